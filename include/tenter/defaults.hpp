@@ -6,16 +6,16 @@
 #include <filesystem>
 #include <vector>
 
-#include "tenter/callbacks/metric_table.hpp"
-#include "tenter/callbacks/progress_bar.hpp"
 #include "tenter/core/hook_host.hpp"
-#include "tenter/hooks/checkpoint_saver_hook.hpp"
-#include "tenter/hooks/csv_sink.hpp"
-#include "tenter/hooks/json_lines_sink.hpp"
-#include "tenter/hooks/non_finite_guard.hpp"
-#include "tenter/hooks/signal_hook.hpp"
-#include "tenter/hooks/summary_saver_hook.hpp"
-#include "tenter/hooks/tensorboard_sink.hpp"
+#include "tenter/stock/guard/non_finite_guard.hpp"
+#include "tenter/stock/print/metric_table.hpp"
+#include "tenter/stock/print/progress_bar.hpp"
+#include "tenter/stock/record/csv_sink.hpp"
+#include "tenter/stock/record/json_lines_sink.hpp"
+#include "tenter/stock/record/summary_saver_hook.hpp"
+#include "tenter/stock/record/tensorboard_sink.hpp"
+#include "tenter/stock/save/checkpoint_saver_hook.hpp"
+#include "tenter/stock/stop/signal_hook.hpp"
 
 namespace tenter {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "tenter/core.hpp"
-#include "tenter/hooks/checkpoint_saver_hook.hpp"
-#include "tenter/hooks/non_finite_guard.hpp"
+#include "tenter/stock/guard/non_finite_guard.hpp"
+#include "tenter/stock/save/checkpoint_saver_hook.hpp"
 
 using namespace tenter;
 

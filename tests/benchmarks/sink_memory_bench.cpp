@@ -8,9 +8,9 @@
 
 #include "support/temp_dir.hpp"
 #include "tenter/core.hpp"
-#include "tenter/hooks/csv_sink.hpp"
-#include "tenter/hooks/json_lines_sink.hpp"
-#include "tenter/hooks/tensorboard_sink.hpp"
+#include "tenter/stock/record/csv_sink.hpp"
+#include "tenter/stock/record/json_lines_sink.hpp"
+#include "tenter/stock/record/tensorboard_sink.hpp"
 
 int main(int argc, char** argv) {
   using namespace tenter;

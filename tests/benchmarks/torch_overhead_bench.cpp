@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "support/temp_dir.hpp"
-#include "tenter/callbacks/hyper_param_setter_with_func.hpp"
 #include "tenter/defaults.hpp"
+#include "tenter/stock/schedule/hyper_param_setter_with_func.hpp"
 #include "tenter/torch.hpp"
 
 namespace {

@@ -3,14 +3,14 @@
 #include <sstream>
 
 #include "conformance/pieces.hpp"
-#include "tenter/callbacks/enable_callback_if.hpp"
-#include "tenter/callbacks/periodic_callback.hpp"
-#include "tenter/callbacks/periodic_trigger.hpp"
-#include "tenter/callbacks/progress_bar.hpp"
-#include "tenter/callbacks/session_run_timeout.hpp"
-#include "tenter/callbacks/tensor_printer.hpp"
 #include "tenter/core/adapters/callback_factory.hpp"
 #include "tenter/core/adapters/callback_to_hook.hpp"
+#include "tenter/stock/print/progress_bar.hpp"
+#include "tenter/stock/print/tensor_printer.hpp"
+#include "tenter/stock/stop/session_run_timeout.hpp"
+#include "tenter/stock/wrap/enable_callback_if.hpp"
+#include "tenter/stock/wrap/periodic_callback.hpp"
+#include "tenter/stock/wrap/periodic_trigger.hpp"
 
 namespace behaviour {
 using namespace tenter;

@@ -5,7 +5,7 @@
 #include "conformance/pieces.hpp"
 #include "conformance/timer.hpp"
 #include "tenter/core/monitored_session.hpp"
-#include "tenter/hooks/final_ops_hook.hpp"
+#include "tenter/stock/run/final_ops_hook.hpp"
 #include "tenter/train/trainer.hpp"
 
 namespace behaviour {

@@ -2,19 +2,19 @@
 #include <set>
 
 #include "conformance/pieces.hpp"
-#include "tenter/hooks/at_end_hook.hpp"
-#include "tenter/hooks/feed_fn_hook.hpp"
-#include "tenter/hooks/final_ops_hook.hpp"
-#include "tenter/hooks/global_step_waiter_hook.hpp"
-#include "tenter/hooks/interruptor_hook.hpp"
-#include "tenter/hooks/logging_tensor_hook.hpp"
-#include "tenter/hooks/nan_tensor_hook.hpp"
-#include "tenter/hooks/periodic_eval_hook.hpp"
-#include "tenter/hooks/profiler_hook.hpp"
-#include "tenter/hooks/reset_summary_hook.hpp"
-#include "tenter/hooks/step_counter_hook.hpp"
-#include "tenter/hooks/stop_at_step_hook.hpp"
-#include "tenter/hooks/summary_saver_hook.hpp"
+#include "tenter/data/feed_fn_hook.hpp"
+#include "tenter/stock/evaluate/periodic_eval_hook.hpp"
+#include "tenter/stock/guard/nan_tensor_hook.hpp"
+#include "tenter/stock/print/logging_tensor_hook.hpp"
+#include "tenter/stock/profile/profiler_hook.hpp"
+#include "tenter/stock/record/reset_summary_hook.hpp"
+#include "tenter/stock/record/step_counter_hook.hpp"
+#include "tenter/stock/record/summary_saver_hook.hpp"
+#include "tenter/stock/run/at_end_hook.hpp"
+#include "tenter/stock/run/final_ops_hook.hpp"
+#include "tenter/stock/run/global_step_waiter_hook.hpp"
+#include "tenter/stock/run/interruptor_hook.hpp"
+#include "tenter/stock/stop/stop_at_step_hook.hpp"
 
 namespace behaviour {
 using namespace tenter;

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "conformance/pieces.hpp"
-#include "tenter/callbacks/best_saver.hpp"
-#include "tenter/callbacks/model_saver.hpp"
-#include "tenter/core/detail/snapshot.hpp"
-#include "tenter/hooks/checkpoint_saver_hook.hpp"
+#include "tenter/core/engine/snapshot.hpp"
+#include "tenter/stock/save/best_saver.hpp"
+#include "tenter/stock/save/checkpoint_saver_hook.hpp"
+#include "tenter/stock/save/model_saver.hpp"
 
 namespace behaviour {
 using namespace tenter;

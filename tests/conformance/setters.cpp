@@ -1,7 +1,7 @@
 // The callbacks that set a hyperparameter, built from the arguments of the originals.
 #include "conformance/pieces.hpp"
-#include "tenter/callbacks/scheduled_hyper_param_setter.hpp"
-#include "tenter/callbacks/stat_monitor_param_setter.hpp"
+#include "tenter/stock/schedule/scheduled_hyper_param_setter.hpp"
+#include "tenter/stock/schedule/stat_monitor_param_setter.hpp"
 
 namespace behaviour {
 using namespace tenter;

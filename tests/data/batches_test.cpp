@@ -5,7 +5,7 @@
 
 #include "support/either_host.hpp"
 #include "support/snapshot_keeper.hpp"
-#include "tenter/callbacks/process_tensors.hpp"
+#include "tenter/stock/run/process_tensors.hpp"
 
 namespace batches_test {
 using namespace tenter;

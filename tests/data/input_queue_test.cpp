@@ -5,7 +5,7 @@
 
 #include "support/either_host.hpp"
 #include "support/snapshot_keeper.hpp"
-#include "tenter/callbacks/session_run_timeout.hpp"
+#include "tenter/stock/stop/session_run_timeout.hpp"
 
 namespace input_queue_test {
 using namespace tenter;

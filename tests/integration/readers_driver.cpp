@@ -10,12 +10,12 @@
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 #include "tenter/graph/ops/state.hpp"
-#include "tenter/hooks/checkpoint_saver_hook.hpp"
-#include "tenter/hooks/csv_sink.hpp"
-#include "tenter/hooks/json_lines_sink.hpp"
-#include "tenter/hooks/profiler_hook.hpp"
-#include "tenter/hooks/tensorboard_sink.hpp"
-#include "tenter/hooks/weight_histogram_hook.hpp"
+#include "tenter/stock/profile/profiler_hook.hpp"
+#include "tenter/stock/record/csv_sink.hpp"
+#include "tenter/stock/record/json_lines_sink.hpp"
+#include "tenter/stock/record/tensorboard_sink.hpp"
+#include "tenter/stock/record/weight_histogram_hook.hpp"
+#include "tenter/stock/save/checkpoint_saver_hook.hpp"
 
 namespace {
 using namespace tenter;

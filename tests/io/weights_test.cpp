@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "support/scores.hpp"
-#include "tenter/callbacks/model_saver.hpp"
 #include "tenter/graph/layers/dense.hpp"
+#include "tenter/stock/save/model_saver.hpp"
 
 namespace weights_test {
 using namespace tenter;

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "tenter/callbacks/best_saver.hpp"
-#include "tenter/callbacks/early_stopping.hpp"
-#include "tenter/callbacks/hyper_param_setter_with_func.hpp"
-#include "tenter/callbacks/inference_runner.hpp"
-#include "tenter/callbacks/stat_monitor_param_setter.hpp"
 #include "tenter/core.hpp"
 #include "tenter/graph.hpp"
+#include "tenter/stock/evaluate/inference_runner.hpp"
+#include "tenter/stock/save/best_saver.hpp"
+#include "tenter/stock/schedule/hyper_param_setter_with_func.hpp"
+#include "tenter/stock/schedule/stat_monitor_param_setter.hpp"
+#include "tenter/stock/stop/early_stopping.hpp"
 
 namespace support {
 

@@ -15,9 +15,9 @@
 #include "support/rig.hpp"
 #include "support/snapshot_keeper.hpp"
 #include "support/temp_dir.hpp"
-#include "tenter/callbacks/inference_runner.hpp"
-#include "tenter/hooks/periodic_eval_hook.hpp"
 #include "tenter/io/weights.hpp"
+#include "tenter/stock/evaluate/inference_runner.hpp"
+#include "tenter/stock/evaluate/periodic_eval_hook.hpp"
 
 namespace tenter {
 /// libtorch's headers claim that every map can be printed, and Catch2 takes them at their word.

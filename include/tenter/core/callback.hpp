@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "tenter/core/detail/hook_base.hpp"
+#include "tenter/core/hook_base.hpp"
 #include "tenter/core/node_name.hpp"
 
 namespace tenter {
 
-/// Override what you need, here and in detail/hook_base.hpp. Events come in this order:
+/// Override what you need, here and in core/hook_base.hpp. Events come in this order:
 ///
 ///   setup_graph, before_train,
 ///   { before_epoch, { { before_run, after_run }, trigger_step }, after_epoch, trigger_epoch },

@@ -11,7 +11,7 @@
 #include <typeinfo>
 #include <utility>
 
-#include "tenter/core/detail/run_state.hpp"
+#include "tenter/core/engine/run_state.hpp"
 #include "tenter/core/session.hpp"
 
 namespace tenter {

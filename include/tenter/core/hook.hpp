@@ -1,11 +1,11 @@
 // `SessionRunHook`: TensorFlow's way to extend a training loop.
 #pragma once
 
-#include "tenter/core/detail/hook_base.hpp"
+#include "tenter/core/hook_base.hpp"
 
 namespace tenter {
 
-/// Override what you need, here and in detail/hook_base.hpp. Events come in this order:
+/// Override what you need, here and in core/hook_base.hpp. Events come in this order:
 ///
 ///   begin, restore, after_create_session,
 ///   { before_epoch, { { before_run, after_run }, after_step }, after_epoch, trigger_epoch },

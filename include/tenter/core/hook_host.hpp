@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "tenter/core/adapters/callback_to_hook.hpp"
-#include "tenter/core/detail/engine.hpp"
 #include "tenter/core/detail/piece.hpp"
+#include "tenter/core/engine/engine.hpp"
 
 namespace tenter {
 

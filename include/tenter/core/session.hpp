@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "tenter/core/detail/lookup.hpp"
-#include "tenter/core/detail/merged_run.hpp"
+#include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/run_args.hpp"
 #include "tenter/core/run_values.hpp"
 #include "tenter/core/session_options.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "tenter/core/detail/engine.hpp"
+#include "tenter/core/engine/engine.hpp"
 
 namespace tenter {
 

@@ -10,7 +10,7 @@
 
 #include "tenter/core/hook.hpp"
 #include "tenter/debug/detail/run_record.hpp"
-#include "tenter/hooks/detail/pattern.hpp"
+#include "tenter/os/pattern.hpp"
 
 namespace tenter {
 

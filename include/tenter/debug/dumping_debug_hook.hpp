@@ -16,10 +16,10 @@
 #include "tenter/core/cadence.hpp"
 #include "tenter/core/hook.hpp"
 #include "tenter/debug/tensor_filter.hpp"
-#include "tenter/hooks/detail/pattern.hpp"
 #include "tenter/io/directory_lock.hpp"
 #include "tenter/io/safetensors.hpp"
 #include "tenter/io/text_formats.hpp"
+#include "tenter/os/pattern.hpp"
 
 namespace tenter {
 

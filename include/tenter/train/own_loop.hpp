@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "tenter/core/detail/engine.hpp"
+#include "tenter/core/engine/engine.hpp"
 #include "tenter/train/ranges.hpp"
 
 namespace tenter::detail {

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "tenter/core/detail/hook_base.hpp"
+#include "tenter/core/hook_base.hpp"
 
 namespace tenter::detail {
 

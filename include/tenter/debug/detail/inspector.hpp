@@ -14,7 +14,7 @@
 #include "tenter/debug/detail/console.hpp"
 #include "tenter/debug/detail/run_record.hpp"
 #include "tenter/debug/detail/tensor_input.hpp"
-#include "tenter/hooks/detail/pattern.hpp"
+#include "tenter/os/pattern.hpp"
 
 namespace tenter::detail {
 

@@ -1,0 +1,108 @@
+// Ends a run whose loss or state has gone non-finite, or takes it back to the last checkpoint.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/cadence.hpp"
+#include "tenter/core/detail/node_list.hpp"
+#include "tenter/core/hook.hpp"
+#include "tenter/stock/detail/finite_check.hpp"
+
+namespace tenter {
+
+struct NonFiniteGuardOptions {
+  /// Fetched and checked in every run.
+  std::vector<NodeName> names{};
+  /// When the model's whole state is checked, besides after each epoch, before each save and at the end.
+  Every every{.steps = 100};
+  /// How often one launch may go back to the last checkpoint before it gives up.
+  int rollbacks = 0;
+  /// Called with 1, 2... once the checkpoint is restored. A resume is exact, so unless the fault was a passing one,
+  /// this must change something.
+  std::function<void(int)> after_rollback{};
+};
+
+/// It throws nothing: the outcome is `diverged`, and that state is not saved.
+template <class B = Graph>
+class NonFiniteGuard : public SessionRunHook<B> {
+ public:
+  using Options = NonFiniteGuardOptions;
+  explicit NonFiniteGuard(Options options = {})
+      : options_(std::move(options)), cadence_(options_.every, "NonFiniteGuard") {
+    if (options_.rollbacks < 0) throw ValueError("NonFiniteGuard: rollbacks is negative ({})", options_.rollbacks);
+  }
+
+  Stage stage() const override { return Stage::decide; }
+  bool needs_steps() const override { return cadence_.needs_steps(); }
+  bool needs_epochs() const override { return cadence_.needs_epochs(); }
+
+  void begin(SessionRunContext<B>& context) override {
+    nodes_ = detail::find_nodes(context, options_.names);
+    rollbacks_ = 0;
+    tripped_ = closing_ = false;
+  }
+
+  void after_create_session(SessionRunContext<B>& context) override {
+    cadence_.reset();
+    cadence_.start(context);
+    finite_.start(context.backend());
+    checked_ = false;
+    if (std::exchange(tripped_, false) && options_.after_rollback) options_.after_rollback(rollbacks_);
+  }
+
+  SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
+  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
+    checked_ = false;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name());
+    }
+  }
+
+  void after_step(SessionRunContext<B>& context) override {
+    if (!cadence_.due(context)) return;
+    check_state(context);
+    cadence_.mark(context);
+  }
+  void trigger_epoch(SessionRunContext<B>& context) override { check_state(context); }
+  void sync(SessionRunContext<B>& context) override { check_state(context); }
+  void suspend(SessionRunContext<B>& context) override { end(context); }
+  void end(SessionRunContext<B>& context) override {
+    closing_ = true;
+    check_state(context);
+  }
+
+ private:
+  void check_state(SessionRunContext<B>& context) {
+    if (tripped_ || std::exchange(checked_, true)) return;
+    if (const auto fault = finite_.fault_in(detail::state_of(context.backend()))) trip(context, *fault);
+  }
+
+  void trip(SessionRunContext<B>& context, const std::string& name) {
+    if (std::exchange(tripped_, true)) return;
+    if (rollbacks_ < options_.rollbacks && !closing_) {
+      context.log().warn("'{}' is not finite at step {}; rolling back ({} of {})", name, context.step(), ++rollbacks_,
+                         options_.rollbacks);
+      return context.request_rollback();
+    }
+    const std::string tries = fmt::format(", after {} roll-back{}", rollbacks_, rollbacks_ == 1 ? "" : "s");
+    context.request_stop(fmt::format("'{}' is not finite{}", name, rollbacks_ > 0 ? tries : ""), Reason::diverged);
+  }
+
+  Options options_;
+  Cadence cadence_;
+  std::vector<detail::NodeOf<B>> nodes_;
+  detail::FiniteCheck finite_;
+  /// Not saved: a roll-back would restore it.
+  int rollbacks_ = 0;
+  bool tripped_ = false;
+  /// The state has been checked since the last run.
+  bool checked_ = false;
+  bool closing_ = false;
+};
+
+}  // namespace tenter

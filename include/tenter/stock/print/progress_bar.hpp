@@ -1,0 +1,174 @@
+// Shows how far the epoch has come, how fast, and some live scalars.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/callback.hpp"
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/stock/print/detail/progress_line.hpp"
+
+namespace tenter {
+
+struct ProgressBarOptions {
+  /// Scalars to show, under the last part of their names. They join a step's first run when a refresh is due.
+  std::vector<NodeName> names{};
+  /// The least time between two refreshes; zero means every step.
+  Seconds refresh_interval{0.1};
+  /// The least time between two lines, where the output is not a terminal.
+  Seconds line_interval{10};
+};
+
+/// One bar an epoch, or one for a whole bare session. Each ends as a line that stays. Only the chief draws.
+template <class B = Graph>
+class ProgressBar : public Callback<B> {
+ public:
+  using Options = ProgressBarOptions;
+  explicit ProgressBar(Options options = {}) : options_(std::move(options)) {
+    if (!(options_.refresh_interval >= Seconds(0) && options_.line_interval >= Seconds(0))) {
+      throw ValueError("ProgressBar: refresh_interval ({} s) and line_interval ({} s) cannot be negative",
+                       options_.refresh_interval.count(), options_.line_interval.count());
+    }
+  }
+
+  bool chief_only() const override { return false; }
+
+  void setup_graph() override {
+    nodes_ = this->get_tensors_maybe_in_tower(options_.names);
+    open_ = false;
+    withheld_.clear();
+    closing_lines_ = 0;
+    session_start_ = last_line_ = now();
+  }
+
+  void before_train() override { close(); }
+
+  void before_epoch() override {
+    if (!this->context().is_chief()) return;
+    open();
+    draw();
+  }
+
+  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
+    if (!context.is_chief()) return {};
+    if (!open_) open();
+    if (std::exchange(asked_, true)) return {};
+    const Seconds time = context.clock().now();
+    if (time < next_refresh_ && !ends_bar(context)) return {};
+    next_refresh_ = time + options_.refresh_interval;
+    refreshing_ = true;
+    return {nodes_};
+  }
+
+  void after_run(SessionRunContext<B>&, const SessionRunValues<B>& values) override {
+    if (values.empty()) return;
+    values_.clear();
+    for (std::size_t i = 0; i < values.size(); ++i) values_.push_back(values[i]);
+  }
+
+  void trigger_step() override {
+    asked_ = false;
+    if (!open_) return;
+    done_ = position();
+    if (std::exchange(refreshing_, false)) draw();
+  }
+
+  void after_epoch() override { close(); }
+  void end(SessionRunContext<B>&) override { close(); }
+
+  void after_train() override {
+    close();
+    if (!withheld_.empty()) this->context().log().info("{}", std::exchange(withheld_, ""));
+  }
+
+ private:
+  /// Piped, this many epochs get their closing line however short they are; after that, one a second does.
+  static constexpr double free_closing_lines = 20;
+
+  Seconds now() const { return this->context().clock().now(); }
+
+  /// A bare session with a step limit is measured in global steps; all else in the steps of the loop.
+  bool follows_limit() const {
+    return !this->context().has_epochs() && this->context().steps_remaining() != detail::no_step_limit;
+  }
+  std::int64_t position() const { return follows_limit() ? this->global_step() : this->local_step() + 1; }
+  std::optional<std::int64_t> total() const {
+    if (follows_limit()) return this->global_step() + this->context().steps_remaining();
+    return this->context().steps_per_epoch();
+  }
+  static bool ends_bar(const SessionRunContext<B>& context) {
+    return context.steps_per_epoch() == context.local_step() + 1 ||
+           context.next_step() - context.step() >= context.steps_remaining();
+  }
+
+  /// In `before_epoch`, or where there is none, in the first `before_run`.
+  void open() {
+    const bool within_step = this->local_step() >= 0;
+    first_ = done_ = position() - (within_step && !follows_limit() ? 1 : 0);
+    start_ = next_refresh_ = now();
+    open_ = true;
+    asked_ = refreshing_ = false;
+    values_.clear();
+  }
+
+  void draw() {
+    Log& log = this->context().log();
+    if (const int columns = log.columns(); columns > 0) return log.set_status(line(columns, false));
+    if (done_ == first_ || done_ == total() || now() - last_line_ < options_.line_interval) return;
+    last_line_ = now();
+    log.info("{}", line(0, false));
+  }
+
+  void close() {
+    if (!std::exchange(open_, false)) return;
+    Log& log = this->context().log();
+    const int columns = log.columns();
+    if (columns > 0) log.set_status("");
+    withheld_ = line(columns, true);
+    values_.clear();
+    if (columns == 0 && closing_lines_ >= free_closing_lines + (now() - session_start_).count()) return;
+    ++closing_lines_;
+    last_line_ = now();
+    log.info("{}", std::exchange(withheld_, ""));
+  }
+
+  std::string line(int columns, bool closing) const {
+    const SessionRunContext<B>& context = this->context();
+    detail::Progress progress{
+        .done = done_, .total = total(), .timed = done_ - first_, .elapsed = now() - start_, .closing = closing};
+    if (context.has_epochs()) progress.title = fmt::format("epoch {}", context.epoch_num());
+    if (context.max_epoch()) progress.title += fmt::format("/{}", *context.max_epoch());
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      const std::string label = detail::printable(detail::base_name(detail::bare_name(options_.names[i])));
+      const Tensor value = B::to_host(values_[i]);
+      progress.values.push_back(value.size() == 1 ? fmt::format("{}={:.4g}", label, value.scalar())
+                                                  : fmt::format("{}={}", label, to_string(value, 4)));
+    }
+    return detail::progress_line(std::move(progress), columns);
+  }
+
+  Options options_;
+  std::vector<detail::NodeOf<B>> nodes_;
+  std::vector<detail::ValueOf<B>> values_;
+
+  bool open_ = false;
+  /// Whether this step has had its first run, and whether it ends with a refresh.
+  bool asked_ = false;
+  bool refreshing_ = false;
+  std::int64_t first_ = 0;
+  std::int64_t done_ = 0;
+  Seconds start_{};
+  Seconds next_refresh_{};
+
+  Seconds session_start_{};
+  Seconds last_line_{};
+  double closing_lines_ = 0;
+  /// The newest closing line, if it was not printed.
+  std::string withheld_;
+};
+
+}  // namespace tenter

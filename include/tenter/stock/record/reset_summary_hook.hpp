@@ -1,0 +1,74 @@
+// Publishes streaming metrics window by window: it reads them, and then runs their reset op.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/detail/node_list.hpp"
+#include "tenter/stock/detail/periodic_hook.hpp"
+#include "tenter/stock/detail/side_update.hpp"
+#include "tenter/stock/record/detail/summaries.hpp"
+
+namespace tenter {
+
+struct ResetSummaryHookOptions {
+  /// Read by a side run, so they can need no feed. They are published as by `SummarySaverHook`.
+  std::vector<NodeName> names{};
+  /// The update that starts a new window. It must not advance the step.
+  NodeName reset{};
+  Every every{};
+  /// Also publishes the window that is open when training ends.
+  bool at_end = false;
+};
+
+/// Each sample falls in exactly one window, and a resume goes on with the open one.
+template <class B = Graph>
+class ResetSummaryHook : public detail::PeriodicHook<B> {
+ public:
+  using Options = ResetSummaryHookOptions;
+  explicit ResetSummaryHook(Options options)
+      : detail::PeriodicHook<B>(Cadence(options.every, "ResetSummaryHook"), options.at_end),
+        options_(std::move(options)) {
+    detail::require_names("ResetSummaryHook", options_.names);
+    if (options_.reset.empty()) throw ValueError("ResetSummaryHook: 'reset' is empty; name the update that resets");
+  }
+
+  std::string state_key() const override { return detail::key_with_names("ResetSummaryHook", options_.names); }
+  void state(State& state) override {
+    detail::PeriodicHook<B>::state(state);
+    state("window_open", window_open_);
+  }
+
+  void begin(SessionRunContext<B>& context) override {
+    detail::PeriodicHook<B>::begin(context);
+    nodes_ = detail::find_nodes(context, options_.names);
+    summaries_ = detail::summaries_of(context, options_.names);
+    reset_ = context.node(options_.reset);
+    window_open_ = false;
+  }
+
+  void after_create_session(SessionRunContext<B>& context) override {
+    detail::PeriodicHook<B>::after_create_session(context);
+    if (!std::exchange(window_open_, true)) reset(context);
+  }
+
+ private:
+  void work(SessionRunContext<B>& context) override {
+    if (this->at_first_run()) return;
+    const auto results = context.session().run(nodes_);
+    for (std::size_t i = 0; i < nodes_.size(); ++i) summaries_[i].publish(context.metrics(), results.tensor(i));
+    reset(context);
+  }
+
+  void reset(SessionRunContext<B>& context) const { detail::run_without_step(context, Fetches<B>(reset_)); }
+
+  Options options_;
+  std::vector<detail::NodeOf<B>> nodes_;
+  std::vector<detail::Summary> summaries_;
+  detail::NodeOf<B> reset_{};
+  bool window_open_ = false;
+};
+
+}  // namespace tenter

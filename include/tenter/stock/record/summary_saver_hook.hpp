@@ -1,0 +1,58 @@
+// Publishes values of the training run as metrics, for the sinks to write.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/detail/node_list.hpp"
+#include "tenter/stock/detail/periodic_fetch_hook.hpp"
+#include "tenter/stock/record/detail/summaries.hpp"
+
+namespace tenter {
+
+struct SummarySaverHookOptions {
+  /// A summary op is published under its tag. Any other node goes by its name, as a histogram unless it is one number.
+  std::vector<NodeName> names{};
+  Every every{.steps = 100};
+  /// Also takes every summary op that the model has, which may be none.
+  bool all = false;
+};
+
+template <class B = Graph>
+class SummarySaverHook : public detail::PeriodicFetchHook<B> {
+ public:
+  using Options = SummarySaverHookOptions;
+  explicit SummarySaverHook(Options options)
+      : detail::PeriodicFetchHook<B>(Cadence(options.every, "SummarySaverHook")), options_(std::move(options)) {
+    if (options_.names.empty() && !options_.all)
+      throw ValueError("SummarySaverHook: give it 'names', or '.all = true'");
+  }
+
+  std::string state_key() const override { return detail::key_with_names("SummarySaverHook", options_.names); }
+
+ private:
+  std::vector<detail::NodeOf<B>> find_nodes(SessionRunContext<B>& context) override {
+    std::vector<NodeName> names = options_.names;
+    auto nodes = detail::find_nodes(context, names);
+    for (const NodeInfo& info : options_.all ? context.backend().describe() : std::vector<NodeInfo>()) {
+      if (info.summary_tag.empty() || std::count(nodes.begin(), nodes.end(), context.node(info.name)) > 0) continue;
+      names.emplace_back(info.name);
+      nodes.push_back(context.node(info.name));
+    }
+    summaries_ = detail::summaries_of(context, names);
+    return nodes;
+  }
+
+  void report(SessionRunContext<B>& context, std::span<const Tensor> values) override {
+    for (std::size_t i = 0; i < values.size(); ++i) summaries_[i].publish(context.metrics(), values[i]);
+  }
+
+  Options options_;
+  std::vector<detail::Summary> summaries_;
+};
+
+}  // namespace tenter

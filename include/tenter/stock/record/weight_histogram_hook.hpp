@@ -1,0 +1,55 @@
+// Publishes a histogram of each of the model's weights, every so often.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/os/pattern.hpp"
+#include "tenter/stock/detail/periodic_hook.hpp"
+
+namespace tenter {
+
+struct WeightHistogramHookOptions {
+  Every every{};
+  /// Which weights, as a shell pattern such as "fc1/*".
+  std::string pattern = "*";
+};
+
+/// The tag is "weights/" and the weight's name. It reads the variables, so it needs no node and no run.
+template <class B = Graph>
+class WeightHistogramHook : public detail::PeriodicHook<B> {
+ public:
+  using Options = WeightHistogramHookOptions;
+  explicit WeightHistogramHook(Options options)
+      : detail::PeriodicHook<B>(Cadence(options.every, "WeightHistogramHook"), false),
+        pattern_(std::move(options.pattern)) {}
+
+  std::string state_key() const override { return fmt::format("{}({})", this->name(), pattern_); }
+  bool chief_only() const override { return true; }
+
+  void after_create_session(SessionRunContext<B>& context) override {
+    detail::PeriodicHook<B>::after_create_session(context);
+    chosen_weights(context);
+  }
+
+ private:
+  StateDict chosen_weights(SessionRunContext<B>& context) const {
+    StateDict weights;
+    context.backend().save(weights, StateScope::weights);
+    std::vector<std::string> names;
+    for (const auto& [name, weight] : weights) names.push_back(name);
+    std::erase_if(weights, [&](const auto& entry) { return !detail::matches(pattern_, entry.first); });
+    if (!weights.empty()) return weights;
+    throw NotFoundError("no weight matches '{}'; {}", pattern_, detail::suggest(pattern_, names));
+  }
+
+  void work(SessionRunContext<B>& context) override {
+    for (const auto& [name, weight] : chosen_weights(context)) context.metrics().histogram("weights/" + name, weight);
+  }
+
+  std::string pattern_;
+};
+
+}  // namespace tenter

@@ -1,0 +1,63 @@
+// Runs extra updates: with each training run, or now and then between two steps.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/detail/node_list.hpp"
+#include "tenter/stock/detail/side_update.hpp"
+#include "tenter/stock/detail/triggered_callback.hpp"
+
+namespace tenter {
+
+struct RunOpOptions {
+  /// Updates that do not advance the step.
+  std::vector<NodeName> names{};
+  /// When they run by a side run, which sees the step's update but has no feeds.
+  Every every{.epochs = 1};
+  /// In place of `every`: they join each hooked run, and share its feeds.
+  bool each_run = false;
+  /// They also run before the first step. A resume does not repeat that.
+  bool before_train = false;
+};
+
+template <class B = Graph>
+class RunOp : public detail::TriggeredCallback<B> {
+ public:
+  using Options = RunOpOptions;
+  explicit RunOp(Options options)
+      : detail::TriggeredCallback<B>(options.each_run || (options.before_train && options.every.empty())
+                                         ? Cadence()
+                                         : Cadence(options.every, "RunOp")),
+        options_(std::move(options)) {
+    detail::require_names("RunOp", options_.names);
+  }
+
+  /// It changes variables, which every worker must do alike.
+  bool chief_only() const override { return false; }
+  std::string state_key() const override { return detail::key_with_names("RunOp", options_.names); }
+
+  void setup_graph() override {
+    detail::TriggeredCallback<B>::setup_graph();
+    updates_ = this->get_tensors_maybe_in_tower(options_.names);
+  }
+
+  void before_train() override {
+    detail::TriggeredCallback<B>::before_train();
+    if (options_.before_train && !this->cadence().last_step()) this->trigger();
+  }
+
+  SessionRunArgs<B> before_run(SessionRunContext<B>&) override {
+    if (options_.each_run) return {updates_};
+    return {};
+  }
+
+ private:
+  void work(SessionRunContext<B>& context) override { detail::run_without_step(context, updates_); }
+
+  Options options_;
+  Fetches<B> updates_;
+};
+
+}  // namespace tenter

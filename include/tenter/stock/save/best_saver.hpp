@@ -1,0 +1,154 @@
+// `MinSaver` and `MaxSaver`: keep the weights that gave a metric its best reading, in a file of their own.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "tenter/io/detail/parse_number.hpp"
+#include "tenter/io/directory_lock.hpp"
+#include "tenter/io/safetensors.hpp"
+#include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/metric_watcher.hpp"
+#include "tenter/stock/mode.hpp"
+
+namespace tenter {
+
+struct BestSaverOptions {
+  std::filesystem::path logdir{};
+  std::string metric{};
+  /// If empty, as in "min-validation-loss". ".safetensors" is added where it is missing.
+  std::string filename{};
+  /// When to look. If empty, every reading counts.
+  Every every{};
+};
+
+namespace detail {
+
+/// The file holds weights alone, and "metric", "score" and "step" as metadata. It yields only to a better score, even
+/// one of another launch.
+template <class B>
+class BestSaver : public MetricWatcher<B> {
+  using Base = MetricWatcher<B>;
+
+ public:
+  using Options = BestSaverOptions;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  std::string state_key() const override { return fmt::format("{}({})", owner_, path_.stem().string()); }
+  void state(State& state) override {
+    Base::state(state);
+    state("best", best_);
+    state("best_step", best_step_);
+  }
+
+  void setup_graph() override {
+    Base::setup_graph();
+    best_.reset();
+    best_step_ = 0;
+    warned_ = false;
+    weights_of(this->context().backend());
+    lock_ = lock_directory(this->context(), path_.parent_path());
+    on_file_ = lock_ ? read_score() : std::nullopt;
+  }
+
+  void before_train() override {
+    if (lock_) finite_.start(this->context().backend());
+    // The last launch may have died between this step's checkpoint and this file.
+    if (best_step_ == this->global_step() && beats_file()) this->context().request_save();
+    Base::before_train();
+  }
+
+  void save(SessionRunContext<B>& context, const StateDict&) override {
+    if (best_step_ != context.step() || !beats_file()) return;
+    const StateDict weights = weights_of(context.backend());
+    if (const auto fault = finite_.fault_in(weights)) {
+      return context.log().warn("not saving '{}': '{}' is not finite", path_.string(), *fault);
+    }
+    write_safetensors(
+        path_, weights,
+        {{"metric", this->metric()}, {"score", fmt::format("{}", *best_)}, {"step", std::to_string(best_step_)}});
+    on_file_ = best_;
+  }
+
+  void cleanup(const Outcome&) override { lock_.reset(); }
+
+ protected:
+  BestSaver(std::string_view owner, Mode mode, const Options& options)
+      : Base(owner, options.metric, options.every), owner_(owner), mode_(mode), path_(options.filename) {
+    if (options.logdir.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
+    if (path_.empty()) {
+      std::string name = (mode == Mode::min ? "min-" : "max-") + options.metric;
+      std::replace(name.begin(), name.end(), '/', '-');
+      path_ = name;
+    }
+    if (path_.extension() != ".safetensors") path_ += ".safetensors";
+    path_ = options.logdir / path_;
+  }
+
+ private:
+  bool is_better(double value, std::optional<double> best) const {
+    return best ? beats(mode_, value, *best) : all_finite(value);
+  }
+  bool beats_file() const { return lock_ && best_ && is_better(*best_, on_file_); }
+
+  void on_reading(double value, std::int64_t step) override {
+    if (!is_better(value, best_)) return;
+    if (step != this->global_step()) {
+      if (std::exchange(warned_, true)) return;
+      return this->context().log().warn(
+          "{}: '{}' dates from step {}, whose weights are gone; look when it is published", owner_, this->metric(),
+          step);
+    }
+    best_ = value;
+    best_step_ = step;
+    this->context().request_save();
+  }
+
+  std::optional<double> read_score() const {
+    if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return std::nullopt;
+    try {
+      SafetensorsMetadata metadata = SafetensorsReader(path_).metadata();
+      if (const auto score = parse_number(metadata["score"]); score && metadata["metric"] == this->metric())
+        return score;
+    } catch (const DataLossError& error) {
+      this->context().log().warn("{}; the next best reading replaces it", error.what());
+      return std::nullopt;
+    }
+    throw ValueError("'{}' exists, and holds no score for '{}'; move it, or choose another filename", path_.string(),
+                     this->metric());
+  }
+
+  std::string_view owner_;
+  Mode mode_;
+  std::filesystem::path path_;
+  std::shared_ptr<DirectoryLock> lock_;
+  FiniteCheck finite_;
+  std::optional<double> best_;
+  std::int64_t best_step_ = 0;
+  std::optional<double> on_file_;
+  bool warned_ = false;
+};
+
+}  // namespace detail
+
+template <class B = Graph>
+class MinSaver : public detail::BestSaver<B> {
+ public:
+  explicit MinSaver(const BestSaverOptions& options) : detail::BestSaver<B>("MinSaver", Mode::min, options) {}
+};
+
+template <class B = Graph>
+class MaxSaver : public detail::BestSaver<B> {
+ public:
+  explicit MaxSaver(const BestSaverOptions& options) : detail::BestSaver<B>("MaxSaver", Mode::max, options) {}
+};
+
+}  // namespace tenter

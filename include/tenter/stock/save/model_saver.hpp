@@ -1,0 +1,60 @@
+// Checkpoints as a callback: one for each trigger, which is each epoch unless a period says otherwise.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "tenter/stock/detail/triggered_callback.hpp"
+#include "tenter/stock/save/detail/checkpointer.hpp"
+
+namespace tenter {
+
+struct ModelSaverOptions {
+  std::filesystem::path logdir{};
+  Every every{.epochs = 1};
+  /// How many of the newest checkpoints stay; 0 keeps all.
+  std::int64_t keep = 10;
+};
+
+/// The files, and the resume from them, are those of `CheckpointSaverHook`. It also saves at the end and on preemption.
+template <class B = Graph>
+class ModelSaver : public detail::TriggeredCallback<B> {
+ public:
+  using Options = ModelSaverOptions;
+  explicit ModelSaver(Options options)
+      : detail::TriggeredCallback<B>(Cadence(options.every, "ModelSaver")),
+        files_("ModelSaver", std::move(options.logdir), options.keep) {}
+
+  Stage stage() const override { return Stage::decide; }
+  bool chief_only() const override { return false; }
+  bool needs_steps() const override { return true; }
+
+  void setup_graph() override {
+    detail::TriggeredCallback<B>::setup_graph();
+    files_.open(this->context());
+  }
+  std::optional<StateDict> restore(SessionRunContext<B>& context) override { return files_.restore(context.log()); }
+  void before_train() override {
+    detail::TriggeredCallback<B>::before_train();
+    files_.start(this->context());
+  }
+  void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
+  void end(SessionRunContext<B>& context) override { files_.request_last_save(context); }
+  void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
+
+  void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
+    if (files_.may_save(context, snapshot) && !files_.is_saved(context.step(), snapshot))
+      files_.save(context, snapshot);
+  }
+  void cleanup(const Outcome&) override { files_.close(); }
+
+ private:
+  void work(SessionRunContext<B>& context) override { context.request_save(); }
+
+  detail::Checkpointer files_;
+};
+
+}  // namespace tenter

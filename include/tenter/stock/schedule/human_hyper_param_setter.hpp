@@ -1,0 +1,190 @@
+// Takes hyperparameters from a text file that a person edits while the job runs.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/cadence.hpp"
+#include "tenter/core/callback.hpp"
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/io/detail/excerpt.hpp"
+#include "tenter/io/detail/settings_text.hpp"
+#include "tenter/io/file.hpp"
+#include "tenter/stock/schedule/hyper_param.hpp"
+
+namespace tenter {
+
+struct HumanHyperParamSetterOptions {
+  std::vector<HyperParam> params{"learning_rate"};
+  /// Lines of "name: value". It need not exist.
+  std::filesystem::path file = "hyper.txt";
+  /// The file is also read after the first step of each launch.
+  Every every{.time = Seconds(1)};
+};
+
+/// While its line is there, a value stands in for that of any schedule; factors still multiply it. A bad line or an
+/// unreadable file is a warning, and changes nothing.
+///
+/// The chief alone reads the file. It publishes each change as the metric "hyper/<name>" or "hyper/<name>/released",
+/// which is how other workers hear of it, and what records the edit.
+template <class B = Graph>
+class HumanHyperParamSetter : public Callback<B> {
+ public:
+  using Options = HumanHyperParamSetterOptions;
+  explicit HumanHyperParamSetter(Options options = {})
+      : path_(std::move(options.file)), cadence_(options.every, "HumanHyperParamSetter") {
+    if (options.params.empty() || path_.empty())
+      throw ValueError("HumanHyperParamSetter: give it 'params' and a 'file'");
+    for (HyperParam& param : options.params) dials_.emplace_back(std::move(param));
+  }
+
+  Stage stage() const override { return Stage::decide; }
+  bool chief_only() const override { return false; }
+  bool needs_steps() const override { return cadence_.every().steps > 0; }
+  bool needs_epochs() const override { return cadence_.needs_epochs(); }
+
+  void state(State& state) override {
+    for (Dial& dial : dials_) state(dial.param.name(), dial);
+  }
+
+  void setup_graph() override {
+    for (Dial& dial : dials_) {
+      dial.value = detail::TunedValue::of(this->context(), dial.param);
+      dial.value->expect_base();
+      dial.typed.reset();
+      dial.changes = dial.releases = 0;
+    }
+  }
+
+  void before_train() override {
+    cadence_.reset();
+    cadence_.start(this->context());
+    last_text_.reset();
+    for (Dial& dial : dials_) dial.value->start();
+  }
+
+  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
+    if (!cadence_.last_step() || cadence_.due(context)) poll();
+  }
+
+  void trigger_step() override {
+    for (Dial& dial : dials_) {
+      if (const auto now = count(dial.tag); std::exchange(dial.changes, now) != now) {
+        dial.typed = this->context().metrics().latest(dial.tag)->value;
+        dial.value->pin(dial.typed);
+        dial.value->set_base(*dial.typed);
+        dial.value->announce(this->context(), fmt::format("'{}' says {:g}", path_.string(), *dial.typed));
+      }
+      if (const auto now = count(dial.release_tag); std::exchange(dial.releases, now) != now) {
+        dial.typed.reset();
+        dial.value->pin(std::nullopt);
+        dial.value->announce(this->context(), fmt::format("'{}' no longer sets it", path_.string()));
+      }
+    }
+  }
+
+  void trigger_epoch() override {
+    if (cadence_.due_epoch(this->context())) trigger();
+  }
+  /// Other workers hear of a change only in the next step, so with them it waits for that.
+  void trigger() override {
+    poll();
+    if (this->context().worker_count() == 1) trigger_step();
+  }
+
+  void cleanup(const Outcome&) override {
+    for (Dial& dial : dials_) dial.value.reset();
+  }
+
+ private:
+  static constexpr std::uint64_t largest_file = 1U << 16U;
+
+  struct Dial {
+    explicit Dial(HyperParam param) : param(std::move(param)) {}
+    void state(State& state) {
+      state("typed", typed);
+      state("changes", changes);
+      state("releases", releases);
+      value->visit_base(state);
+      value->visit_pin(state);
+    }
+
+    HyperParam param;
+    std::string tag = "hyper/" + param.name();
+    std::string release_tag = tag + "/released";
+    std::shared_ptr<detail::TunedValue> value;
+    std::optional<double> typed;
+    std::int64_t changes = 0;
+    std::int64_t releases = 0;
+  };
+
+  std::int64_t count(const std::string& tag) const {
+    return this->context().metrics().latest(tag).value_or(MetricReading()).count;
+  }
+
+  void poll() {
+    SessionRunContext<B>& context = this->context();
+    cadence_.mark(context);
+    if (!context.is_chief()) return;
+    try {
+      const std::optional<std::string> text = read();
+      if (text && text != last_text_) publish(detail::parse_settings(*(last_text_ = text)));
+      last_error_.clear();
+    } catch (const IoError& error) {
+      if (std::exchange(last_error_, error.what()) != error.what()) context.log().warn("{}", error.what());
+    }
+  }
+
+  /// Nothing if there is no file, as for a moment while some editors save.
+  std::optional<std::string> read() const {
+    if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return std::nullopt;
+    const detail::File file(path_, detail::File::Mode::read);
+    const std::uint64_t size = file.size();
+    if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_.string(), largest_file);
+    std::string text(size, '\0');
+    text.resize(file.read(0, std::as_writable_bytes(std::span(text))));
+    return text;
+  }
+
+  void publish(const std::vector<detail::SettingLine>& lines) {
+    std::vector<std::string> names;
+    for (const Dial& dial : dials_) names.push_back(detail::folded_name(dial.param.name()));
+    std::vector<std::optional<double>> wanted(dials_.size());
+    bool all_understood = true;
+    for (const detail::SettingLine& line : lines) {
+      const auto name = std::find(names.begin(), names.end(), detail::folded_name(line.name));
+      if (line.value && name != names.end()) {
+        wanted[static_cast<std::size_t>(name - names.begin())] = line.value;
+        continue;
+      }
+      all_understood = false;
+      this->context().log().warn("'{}', line {}: '{}' is ignored: {}", path_.string(), line.number,
+                                 detail::excerpt(line.text),
+                                 line.value ? "no such parameter; " + detail::suggest(line.name, names) : line.fault);
+    }
+    Metrics& metrics = this->context().metrics();
+    for (std::size_t i = 0; i < dials_.size(); ++i) {
+      if (wanted[i] == dials_[i].typed) continue;
+      if (wanted[i]) metrics.scalar(dials_[i].tag, *wanted[i]);
+      // A line that was not understood may be the one that seems to be gone.
+      if (!wanted[i] && all_understood) metrics.scalar(dials_[i].release_tag, 1);
+    }
+  }
+
+  std::filesystem::path path_;
+  Cadence cadence_;
+  std::vector<Dial> dials_;
+  std::optional<std::string> last_text_;
+  std::string last_error_;
+};
+
+}  // namespace tenter

@@ -1,0 +1,136 @@
+// Stops training once a metric has ceased to get better.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tenter/core/detail/model_state.hpp"
+#include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/metric_watcher.hpp"
+#include "tenter/stock/mode.hpp"
+
+namespace tenter {
+
+struct EarlyStoppingOptions {
+  std::string metric{};
+  Mode mode = Mode::min;
+  /// This many readings in a row without a gain stop the run.
+  std::int64_t patience = 3;
+  /// A gain must be larger than this.
+  double min_delta = 0;
+  /// Puts the best reading's weights back when training is over, in memory only.
+  bool restore_best = false;
+  /// When to look. If empty, every reading counts.
+  Every every{};
+  /// Lifts the verdict of an earlier launch, and grants the full patience again.
+  bool reset = false;
+};
+
+/// The verdict is saved, so relaunching a run that was stopped makes no update.
+template <class B = Graph>
+class EarlyStopping : public detail::MetricWatcher<B> {
+  using Base = detail::MetricWatcher<B>;
+
+ public:
+  using Options = EarlyStoppingOptions;
+  explicit EarlyStopping(Options options)
+      : Base("EarlyStopping", options.metric, options.every), options_(std::move(options)) {
+    if (options_.patience < 1)
+      throw ValueError("EarlyStopping: patience must be at least 1, not {}", options_.patience);
+    if (!(options_.min_delta >= 0)) {
+      throw ValueError("EarlyStopping: min_delta must be 0 or more, not {}", options_.min_delta);
+    }
+  }
+
+  /// The best reading so far, and its step.
+  std::optional<double> best() const { return best_; }
+  std::int64_t best_step() const { return best_step_; }
+
+  std::string state_key() const override {
+    return fmt::format("EarlyStopping({},{})", options_.metric, options_.mode == Mode::min ? "min" : "max");
+  }
+
+  void state(State& state) override {
+    Base::state(state);
+    state("best", best_);
+    state("best_step", best_step_);
+    state("waited", waited_);
+    state("stopped", stopped_);
+    state("best_weights", best_weights_);
+  }
+
+  void setup_graph() override {
+    Base::setup_graph();
+    best_.reset();
+    best_step_ = waited_ = 0;
+    stopped_ = false;
+    best_weights_.clear();
+    if (options_.restore_best) detail::weights_of(this->context().backend());
+  }
+
+  void before_train() override {
+    if (options_.restore_best) finite_.start(this->context().backend());
+    if (options_.reset && std::exchange(stopped_, false)) waited_ = 0;
+    if (stopped_) stop(", found in an earlier launch; '.reset = true' lifts that");
+    Base::before_train();
+  }
+
+  /// After the last checkpoint, which must hold the last training state.
+  void cleanup(const Outcome& outcome) override {
+    const StateDict weights = std::exchange(best_weights_, {});
+    if (!options_.restore_best || weights.empty() || !(outcome.ok() || outcome.reason == Reason::diverged)) return;
+    SessionRunContext<B>& context = this->context();
+    context.backend().load(weights, StateScope::weights);
+    if (context.is_chief()) context.log().info("the model has the weights of step {} again", best_step_);
+  }
+
+ private:
+  void on_reading(double value, std::int64_t step) override {
+    if (stopped_) return;
+    const bool gains = best_ ? detail::beats(options_.mode, value, *best_, options_.min_delta) : all_finite(value);
+    if (gains && weights_are_sound()) {
+      best_ = value;
+      best_step_ = step;
+      waited_ = 0;
+      keep_weights();
+    } else if (++waited_ >= options_.patience) {
+      stopped_ = true;
+      stop("");
+    }
+  }
+
+  /// A loss from before an update can be the best of all, though that update has ruined the weights.
+  bool weights_are_sound() const {
+    return !options_.restore_best || !finite_.fault_in(detail::weights_of(this->context().backend()));
+  }
+
+  void keep_weights() {
+    best_weights_.clear();
+    if (!options_.restore_best) return;
+    if (best_step_ != this->global_step()) {
+      throw StateError("'{}' dates from step {}, whose weights are gone; for restore_best, look when it is published",
+                       options_.metric, best_step_);
+    }
+    best_weights_ = detail::weights_of(this->context().backend());
+    for (auto& [name, tensor] : best_weights_) tensor = tensor.owned();
+  }
+
+  void stop(std::string_view remark) {
+    const std::string since = best_ ? fmt::format(" since {:.6g} at step {}", *best_, best_step_) : "";
+    this->context().request_stop(fmt::format("no gain in '{}' for {} reading{}{}{}", options_.metric, waited_,
+                                             waited_ == 1 ? "" : "s", since, remark));
+  }
+
+  Options options_;
+  std::optional<double> best_;
+  std::int64_t best_step_ = 0;
+  std::int64_t waited_ = 0;
+  bool stopped_ = false;
+  StateDict best_weights_;
+  detail::FiniteCheck finite_;
+};
+
+}  // namespace tenter
