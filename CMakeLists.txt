@@ -21,6 +21,7 @@ if(NOT TENTER_CORE_ONLY)
   add_library(tenter INTERFACE)
   add_library(tenter::tenter ALIAS tenter)
   target_link_libraries(tenter INTERFACE tenter::core Eigen3::Eigen nlohmann_json::nlohmann_json)
+  include(cmake/tenter-compiled.cmake)
 endif()
 
 if(TENTER_INSTALL)

@@ -15,6 +15,10 @@ check_cxx_compiler_flag(-march=native TENTER_HAS_MARCH_NATIVE)
 if(TENTER_NATIVE AND TENTER_HAS_MARCH_NATIVE)
   set(TENTER_NATIVE_FLAGS -march=native)
 endif()
+# Every program here links this one library, so all must share its vector flags.
+add_compile_options(${TENTER_NATIVE_FLAGS})
+target_compile_options(tenter_compiled PRIVATE -Wall -Wextra $<$<BOOL:${TENTER_WERROR}>:-Werror> ${TENTER_NATIVE_FLAGS}
+                                               $<$<CONFIG:Release>:-O2>)
 
 # What the optional parts need. Their tests say that they were skipped where it is missing.
 find_package(ZLIB QUIET)

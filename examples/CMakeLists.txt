@@ -1,6 +1,5 @@
 # Each folder is a project of its own, which also builds when copied out. Here they all land in <build>/examples.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-add_compile_options(${TENTER_NATIVE_FLAGS})
 add_custom_target(examples)
 
 file(GLOB projects CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
@@ -14,7 +13,7 @@ foreach(project ${projects})
     add_subdirectory(${name} ${name}.dir)
     get_directory_property(programs DIRECTORY ${name} BUILDSYSTEM_TARGETS)
     add_dependencies(examples ${programs})
-    # Optimizing takes most of the compile time, and few of the examples compute enough to repay it.
+    # The computing is done within tenter::compiled, so optimizing these would only add compile time.
     if(name STREQUAL "fashion_mnist")
       target_compile_options(fashion_mnist_demo PRIVATE $<$<CONFIG:Release>:-O2>)
     else()

@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(adapters main.cpp)
-target_link_libraries(adapters PRIVATE tenter::tenter)
+target_link_libraries(adapters PRIVATE tenter::compiled)

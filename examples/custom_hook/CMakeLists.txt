@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(custom_hook main.cpp)
-target_link_libraries(custom_hook PRIVATE tenter::tenter)
+target_link_libraries(custom_hook PRIVATE tenter::compiled)

@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(debug_nan main.cpp)
-target_link_libraries(debug_nan PRIVATE tenter::tenter)
+target_link_libraries(debug_nan PRIVATE tenter::compiled)

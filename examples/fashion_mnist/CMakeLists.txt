@@ -10,7 +10,7 @@ endif()
 find_package(ZLIB REQUIRED)
 
 add_library(fashion_mnist_demo OBJECT demo.cpp)
-target_link_libraries(fashion_mnist_demo PUBLIC tenter::tenter ZLIB::ZLIB)
+target_link_libraries(fashion_mnist_demo PUBLIC tenter::compiled ZLIB::ZLIB)
 
 add_executable(fashion_mnist main.cpp)
 target_link_libraries(fashion_mnist PRIVATE fashion_mnist_demo)

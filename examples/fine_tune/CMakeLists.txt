@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(fine_tune main.cpp)
-target_link_libraries(fine_tune PRIVATE tenter::tenter)
+target_link_libraries(fine_tune PRIVATE tenter::compiled)

@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(gan main.cpp)
-target_link_libraries(gan PRIVATE tenter::tenter)
+target_link_libraries(gan PRIVATE tenter::compiled)

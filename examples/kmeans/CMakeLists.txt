@@ -6,4 +6,4 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(kmeans main.cpp)
-target_link_libraries(kmeans PRIVATE tenter::tenter)
+target_link_libraries(kmeans PRIVATE tenter::compiled)

@@ -14,4 +14,4 @@ if(NOT TARGET libtorch::libtorch)
 endif()
 
 add_executable(libtorch main.cpp)
-target_link_libraries(libtorch PRIVATE tenter::tenter libtorch::libtorch ZLIB::ZLIB)
+target_link_libraries(libtorch PRIVATE tenter::compiled libtorch::libtorch ZLIB::ZLIB)

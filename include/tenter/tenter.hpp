@@ -57,3 +57,6 @@
 #include "tenter/stock/wrap/enable_callback_if.hpp"
 #include "tenter/stock/wrap/periodic_callback.hpp"
 #include "tenter/stock/wrap/periodic_trigger.hpp"
+
+// Last, since it names the templates above.
+#include "tenter/detail/instances.hpp"

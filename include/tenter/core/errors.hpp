@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/core/detail/format.hpp"
 
 namespace tenter {

@@ -1,4 +1,4 @@
-// The headers from outside that nearly every test needs; precompiled.
+// The headers that nearly every test needs.
 #pragma once
 
 #include <fmt/format.h>
@@ -21,3 +21,4 @@
 #include <unordered_map>
 
 #include "support/catch.hpp"
+#include "tenter/tenter.hpp"

@@ -1,0 +1,23 @@
+# Defines tenter::compiled: tenter::tenter with its heavy bodies compiled once, in the build of whoever links it and
+# with that build's flags. The parts together are <tenter/compiled.hpp>; apart, they compile side by side.
+function(tenter_add_compiled)
+  add_library(tenter_compiled STATIC EXCLUDE_FROM_ALL)
+  add_library(tenter::compiled ALIAS tenter_compiled)
+  target_link_libraries(tenter_compiled PUBLIC tenter::tenter)
+  target_compile_definitions(tenter_compiled PUBLIC TENTER_COMPILED)
+  set_target_properties(tenter_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  foreach(part GRAPH_BODIES CORE_BODIES GRAPH_INSTANCES LOOP_INSTANCES)
+    set(header tenter.hpp)
+    if(part STREQUAL "GRAPH_BODIES")
+      set(header graph.hpp)
+    endif()
+    string(TOLOWER "${part}" name)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/tenter_${name}.cpp")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#define TENTER_${part}\n#include <tenter/${header}>\n")
+    target_sources(tenter_compiled PRIVATE "${source}")
+  endforeach()
+endfunction()
+
+if(NOT TARGET tenter::compiled)
+  tenter_add_compiled()
+endif()

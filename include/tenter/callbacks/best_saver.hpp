@@ -1,0 +1,1 @@
+#include "tenter/stock/save/best_saver.hpp"

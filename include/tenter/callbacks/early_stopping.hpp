@@ -1,0 +1,1 @@
+#include "tenter/stock/stop/early_stopping.hpp"

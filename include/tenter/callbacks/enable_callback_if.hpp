@@ -1,0 +1,1 @@
+#include "tenter/stock/wrap/enable_callback_if.hpp"

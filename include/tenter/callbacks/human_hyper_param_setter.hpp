@@ -1,0 +1,1 @@
+#include "tenter/stock/schedule/human_hyper_param_setter.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/schedule/hyper_param.hpp"

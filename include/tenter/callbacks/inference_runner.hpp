@@ -1,0 +1,1 @@
+#include "tenter/stock/evaluate/inference_runner.hpp"

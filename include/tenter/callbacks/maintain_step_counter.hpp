@@ -1,0 +1,1 @@
+#include "tenter/stock/run/maintain_step_counter.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/print/metric_table.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/mode.hpp"

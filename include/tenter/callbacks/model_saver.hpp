@@ -1,0 +1,1 @@
+#include "tenter/stock/save/model_saver.hpp"

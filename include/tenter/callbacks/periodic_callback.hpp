@@ -1,0 +1,1 @@
+#include "tenter/stock/wrap/periodic_callback.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/run/process_tensors.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/print/progress_bar.hpp"

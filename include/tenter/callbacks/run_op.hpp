@@ -1,0 +1,1 @@
+#include "tenter/stock/run/run_op.hpp"

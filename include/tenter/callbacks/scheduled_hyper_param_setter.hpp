@@ -1,0 +1,1 @@
+#include "tenter/stock/schedule/scheduled_hyper_param_setter.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/stop/session_run_timeout.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/schedule/stat_monitor_param_setter.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/print/tensor_printer.hpp"

@@ -1,0 +1,13 @@
+// Says where the heavy function bodies are compiled: in every file that needs them, or once (`tenter::compiled`).
+//
+// A header declares such a function as usual. It defines it further down, marked TENTER_BODY, within
+// `#ifdef TENTER_CORE_BODIES` (in graph/: TENTER_GRAPH_BODIES), where the includes that only bodies need go too.
+#pragma once
+
+#ifdef TENTER_COMPILED
+#define TENTER_BODY
+#else
+#define TENTER_BODY inline
+#define TENTER_CORE_BODIES
+#define TENTER_GRAPH_BODIES
+#endif

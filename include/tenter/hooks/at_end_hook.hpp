@@ -1,0 +1,1 @@
+#include "tenter/stock/run/at_end_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/save/checkpoint_saver_hook.hpp"

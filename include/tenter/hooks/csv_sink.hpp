@@ -1,0 +1,1 @@
+#include "tenter/stock/record/csv_sink.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/data/feed_fn_hook.hpp"

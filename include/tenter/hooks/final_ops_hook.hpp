@@ -1,0 +1,1 @@
+#include "tenter/stock/run/final_ops_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/run/global_step_waiter_hook.hpp"

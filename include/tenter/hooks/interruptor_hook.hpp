@@ -1,0 +1,1 @@
+#include "tenter/stock/run/interruptor_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/record/json_lines_sink.hpp"

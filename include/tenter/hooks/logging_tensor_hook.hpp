@@ -1,0 +1,1 @@
+#include "tenter/stock/print/logging_tensor_hook.hpp"

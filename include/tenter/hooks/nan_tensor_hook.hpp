@@ -1,0 +1,1 @@
+#include "tenter/stock/guard/nan_tensor_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/guard/non_finite_guard.hpp"

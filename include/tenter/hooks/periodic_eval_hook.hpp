@@ -1,0 +1,1 @@
+#include "tenter/stock/evaluate/periodic_eval_hook.hpp"

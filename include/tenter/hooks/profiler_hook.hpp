@@ -1,0 +1,1 @@
+#include "tenter/stock/profile/profiler_hook.hpp"

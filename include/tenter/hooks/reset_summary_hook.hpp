@@ -1,0 +1,1 @@
+#include "tenter/stock/record/reset_summary_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/stop/signal_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/record/step_counter_hook.hpp"

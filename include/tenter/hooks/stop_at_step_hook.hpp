@@ -1,0 +1,1 @@
+#include "tenter/stock/stop/stop_at_step_hook.hpp"

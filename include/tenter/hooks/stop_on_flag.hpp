@@ -1,0 +1,1 @@
+#include "tenter/stock/stop/stop_on_flag.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/record/summary_saver_hook.hpp"

@@ -1,0 +1,1 @@
+#include "tenter/stock/record/tensorboard_sink.hpp"

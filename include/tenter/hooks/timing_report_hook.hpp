@@ -1,0 +1,1 @@
+#include "tenter/stock/profile/timing_report_hook.hpp"

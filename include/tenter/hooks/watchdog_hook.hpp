@@ -1,0 +1,1 @@
+#include "tenter/stock/profile/watchdog_hook.hpp"

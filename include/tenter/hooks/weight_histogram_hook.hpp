@@ -1,0 +1,1 @@
+#include "tenter/stock/record/weight_histogram_hook.hpp"
