@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tenter/core/clock.hpp"
+#include "tenter/core/detail/model_facts.hpp"
 #include "tenter/core/session_options.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/tensor.hpp"
