@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "conformance/pieces.hpp"
-#include "tenter/core/engine/snapshot.hpp"
+#include "tenter/core/detail/snapshot_keys.hpp"
 #include "tenter/stock/save/best_saver.hpp"
 #include "tenter/stock/save/checkpoint_saver_hook.hpp"
 #include "tenter/stock/save/model_saver.hpp"

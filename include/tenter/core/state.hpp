@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/field_codec.hpp"
+#include "tenter/core/detail/snapshot_keys.hpp"
 #include "tenter/core/tensor.hpp"
 
 namespace tenter {
@@ -36,7 +38,9 @@ class State {
   bool restoring() const { return target_ == nullptr; }
 
   /// The same visitor, for the fields of a part.
-  State child(std::string_view name) const { return {target_, source_, key(name) + "/"}; }
+  State child(std::string_view name) const;
+  /// The same visitor, for fields that belong to the run: all pieces share them, and they stay when one is removed.
+  State of_run(std::string_view name) const;
 
   /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, vector of numbers, an optional of any of
   /// these, a `StateDict`, or an object with a `state(State&)` member.
@@ -46,94 +50,90 @@ class State {
       State part = child(name);
       field.state(part);
     } else if constexpr (std::is_same_v<T, StateDict>) {
-      visit_all(key(name) + "/", field);
-    } else if (!restoring()) {
-      target_->insert_or_assign(key(name), encode(field));
-    } else if (const auto saved = source_.find(key(name)); saved != source_.end()) {
-      try {
-        decode(saved->second, field);
-      } catch (const ValueError& error) {
-        throw ValueError("the saved field '{}' does not fit its variable: {}", saved->first, error.what());
-      }
+      visit_all(name, field);
+    } else if (restoring()) {
+      take(name, &field, [](const Tensor& saved, void* to) { detail::decode_field(saved, *static_cast<T*>(to)); });
+    } else {
+      put(name, detail::encode_field(field));
     }
+  }
+
+  /// Marks a value that the program chose: a number, an enum, a duration, a string, or an optional of these. It is
+  /// never restored. A relaunch in which it differs says so, with both values.
+  template <class T>
+  void setting(std::string_view name, const T& value) {
+    if (!restoring()) put_setting(name, text_of(value));
   }
 
  private:
   State(StateDict* target, const StateDict& source, std::string prefix)
       : target_(target), source_(source), prefix_(std::move(prefix)) {}
 
-  std::string key(std::string_view name) const { return prefix_ + std::string(name); }
-
-  void visit_all(const std::string& prefix, StateDict& field) {
-    if (!restoring()) {
-      for (const auto& [name, tensor] : field) target_->insert_or_assign(prefix + name, tensor);
-      return;
-    }
-    field.clear();
-    for (auto it = source_.lower_bound(prefix); it != source_.end() && it->first.starts_with(prefix); ++it) {
-      field.emplace(it->first.substr(prefix.size()), it->second.owned());
-    }
-  }
-
-  /// "Nothing" is a shape that no other field takes.
-  static Tensor nothing() { return {DType::boolean, {0, 0, 0}}; }
-
   template <class T>
-  static Tensor encode(const T& field) {
-    if constexpr (std::is_enum_v<T>) {
-      return static_cast<std::int64_t>(field);
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      return field.has_value() ? field : nothing();
-    } else if constexpr (std::is_arithmetic_v<T> || detail::EigenDense<T>) {
-      return field;
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      return Tensor::borrow({std::ssize(field)}, reinterpret_cast<const std::uint8_t*>(field.data())).owned();
+  static std::string text_of(const T& value) {
+    if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+      return std::string(std::string_view(value));
+    } else if constexpr (std::is_enum_v<T>) {
+      return text_of(static_cast<std::int64_t>(value));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      return fmt::format("{}", value);
     } else if constexpr (requires { typename T::period; }) {
-      return field.count();
-    } else if constexpr (requires { field.has_value(); }) {
-      return field ? encode(*field) : nothing();
+      return text_of(std::chrono::duration<double>(value).count()) + " s";
     } else {
       static_assert(
-          requires { requires std::is_arithmetic_v<typename T::value_type>; },
-          "State cannot store this type: give it a member 'void state(tenter::State&)' that visits its fields");
-      return Tensor::of({std::ssize(field)}, field);
+          requires { value.has_value(); }, "a setting is a number, an enum, a duration, a string or an optional");
+      return value.has_value() ? text_of(*value) : "none";
     }
   }
 
-  template <class T>
-  static void decode(const Tensor& saved, T& field) {
-    if constexpr (std::is_enum_v<T>) {
-      field = static_cast<T>(number<std::int64_t>(saved));
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      field = saved == nothing() ? Tensor() : saved.owned();
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      field = number<T>(saved);
-    } else if constexpr (detail::EigenDense<T>) {
-      detail::copy_to_matrix(saved, field);
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      const auto letters = saved.values<std::uint8_t>();
-      field.assign(letters.begin(), letters.end());
-    } else if constexpr (requires { typename T::period; }) {
-      field = T(number<typename T::rep>(saved));
-    } else if constexpr (requires { field.has_value(); }) {
-      field.reset();
-      if (saved != nothing()) decode(saved, field.emplace());
-    } else {
-      using Item = typename T::value_type;
-      const auto items = saved.values<detail::ElementFor<Item>>();
-      field.clear();
-      for (const auto item : items) field.push_back(static_cast<Item>(item));
-    }
-  }
-
-  template <class T>
-  static T number(const Tensor& saved) {
-    return static_cast<T>(saved.reshaped({}).values<detail::ElementFor<T>>()[0]);
-  }
+  std::string key(std::string_view name) const;
+  void put(std::string_view name, Tensor&& value);
+  void put_setting(std::string_view name, const std::string& text);
+  void take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const;
+  void visit_all(std::string_view name, StateDict& field);
 
   StateDict* target_;
   const StateDict& source_;
   std::string prefix_;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY std::string State::key(std::string_view name) const { return std::string(prefix_).append(name); }
+
+TENTER_BODY State State::child(std::string_view name) const { return {target_, source_, key(name) + "/"}; }
+
+TENTER_BODY State State::of_run(std::string_view name) const {
+  return State(target_, source_, std::string(detail::run_prefix)).child(name);
+}
+
+TENTER_BODY void State::put(std::string_view name, Tensor&& value) { (*target_)[key(name)] = std::move(value); }
+
+TENTER_BODY void State::put_setting(std::string_view name, const std::string& text) {
+  put(std::string(name).append(detail::setting_suffix), detail::encode_field(text));
+}
+
+TENTER_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
+  const auto saved = source_.find(key(name));
+  try {
+    if (saved != source_.end()) decode(saved->second, field);
+  } catch (const ValueError& error) {
+    throw ValueError("the saved field '{}' does not fit its variable: {}", saved->first, error.what());
+  }
+}
+
+TENTER_BODY void State::visit_all(std::string_view name, StateDict& field) {
+  const std::string prefix = key(name) + "/";
+  if (!restoring()) {
+    for (const auto& [entry, tensor] : field) (*target_)[prefix + entry] = tensor;
+    return;
+  }
+  field.clear();
+  for (auto it = source_.lower_bound(prefix); it != source_.end() && it->first.starts_with(prefix); ++it) {
+    field[it->first.substr(prefix.size())] = it->second.owned();
+  }
+}
+
+#endif
 
 }  // namespace tenter

@@ -13,8 +13,8 @@
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/detail/snapshot_keys.hpp"
 #include "tenter/core/detail/suggest.hpp"
-#include "tenter/core/engine/snapshot.hpp"
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/name_pattern.hpp"
 

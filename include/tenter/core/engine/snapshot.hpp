@@ -15,12 +15,6 @@
 
 namespace tenter::detail {
 
-inline constexpr std::string_view loop_prefix = "tenter/";
-inline constexpr std::string_view hooks_prefix = "tenter/hooks/";
-inline constexpr std::string_view step_key = "tenter/step";
-/// Between a hook's key, which may hold '/', and its fields.
-inline constexpr std::string_view field_separator = "::";
-
 /// Visits all that is not the model's. `visitor(prefix)` makes a `State` that saves or restores.
 template <class B, class Visitor>
 void visit_loop(RunState& run, HookList<B>& hooks, Visitor visitor) {

@@ -18,10 +18,6 @@
 
 namespace tenter::detail {
 
-/// A snapshot holds the number of workers under this prefix, and for each what differs from the chief's state.
-inline constexpr std::string_view workers_prefix = "tenter/workers/";
-inline constexpr std::string_view worker_count_key = "tenter/workers/count";
-
 inline void check_worker_count(const StateDict& snapshot, int now) {
   const auto entry = snapshot.find(worker_count_key);
   const int saved = entry == snapshot.end() ? 1 : static_cast<int>(entry->second.scalar());

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "tenter/core/detail/model_state.hpp"
-#include "tenter/core/engine/snapshot.hpp"
+#include "tenter/core/detail/snapshot_keys.hpp"
 
 namespace tenter::detail {
 

@@ -1,0 +1,21 @@
+// The names in a snapshot: the model's state goes under its own, and all else under "tenter/". They are frozen.
+#pragma once
+
+#include <string_view>
+
+namespace tenter::detail {
+
+inline constexpr std::string_view loop_prefix = "tenter/";
+inline constexpr std::string_view step_key = "tenter/step";
+inline constexpr std::string_view hooks_prefix = "tenter/hooks/";
+/// Between a hook's key, which may hold '/', and its fields.
+inline constexpr std::string_view field_separator = "::";
+/// State that outlasts the piece that wrote it.
+inline constexpr std::string_view run_prefix = "tenter/run/";
+/// Ends the name of a field that is a setting. Its value is text.
+inline constexpr std::string_view setting_suffix = "@setting";
+/// For each worker but the chief, what differs from the chief's state.
+inline constexpr std::string_view workers_prefix = "tenter/workers/";
+inline constexpr std::string_view worker_count_key = "tenter/workers/count";
+
+}  // namespace tenter::detail
