@@ -1,5 +1,7 @@
-"""Fails when no program in tests/api/ uses a public name of include/, or sets a field of its options."""
+"""Fails when no program in tests/api/ uses a public name of include/, or sets a field of its options, and when a
+released header path is gone or no longer gives a name that it gave."""
 
+import functools
 import re
 import sys
 from pathlib import Path
@@ -65,10 +67,38 @@ def designators(programs, options):
         yield re.findall(r"\.(\w+) =", " ".join(head for head, _ in declarations(body + ";")))
 
 
+@functools.cache
+def names_and_includes(header):
+    return ({name for name, _ in public_names(code_of(header))},
+            re.findall(r'^#include ["<](tenter/[^">]+)', header.read_text(), re.MULTILINE))
+
+
+def names_given_by(path):
+    """The public names that a file has after it includes `path`."""
+    names, reached, waiting = set(), set(), {path}
+    while waiting:
+        reached.add(next_path := waiting.pop())
+        own, includes = names_and_includes(ROOT / "include" / next_path)
+        names |= own
+        waiting |= set(includes) - reached
+    return names
+
+
+def broken_paths():
+    for line in (ROOT / "tests/api/released_headers.txt").read_text().splitlines():
+        path, *names = line.split()
+        if path == "#":
+            continue
+        if not (ROOT / "include" / path).exists():
+            yield f"<{path}> was released, and must stay"
+        elif lost := sorted(set(names) - names_given_by(path)):
+            yield f"<{path}> no longer gives {', '.join(lost)}"
+
+
 def main():
     programs = "\n".join(map(code_of, (ROOT / "tests/api").rglob("*.cpp")))
     words = set(re.findall(r"\w+", programs))
-    seen, faults = set(), []
+    seen, faults = set(), list(broken_paths())
     for header in sorted((ROOT / "include").rglob("*.hpp")):
         for name, fields in public_names(code_of(header)):
             seen.add(name)

@@ -4,6 +4,12 @@
 #include <tenter/mpi.hpp>
 #include <tenter/tenter.hpp>
 
+#include "released/compare.hpp"
+
+namespace api_mpi {
+std::int64_t workers(tenter::SessionOptions&);
+}
+
 namespace {
 
 using namespace tenter;
@@ -79,6 +85,22 @@ int train(const std::filesystem::path& logdir, const std::string& scene) {
   return trainer.outcome().exit_code();
 }
 
+/// `logdir` is a copy of the run that the release stopped. The workers come from the program in tests/api/.
+int resume_released(const std::filesystem::path& logdir) {
+  SessionOptions options;
+  if (api_mpi::workers(options) != 0) return 1;
+  const released::Launch launch{.logdir = logdir, .workers = options.workers};
+  if (!released::train_on_workers(launch).ok()) return 1;
+  if (launch.workers->rank() != 0) return 0;
+  const released::Differences differences = released::differences_from_release("mpi", launch);
+  for (const std::string& difference : differences) fmt::print("{}\n", difference);
+  fmt::print("{} differences from the release\n", differences.size());
+  return 0;
+}
+
 }  // namespace
 
-int main(int argc, char** argv) { return argc == 3 ? train(argv[1], argv[2]) : 2; }
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  return std::string(argv[2]) == "released" ? resume_released(argv[1]) : train(argv[1], argv[2]);
+}

@@ -2,6 +2,7 @@
 
 import array
 import json
+import math
 import os
 import re
 import shutil
@@ -40,6 +41,13 @@ def weights(logdir):
     return array.array("f", data[8 + length:])
 
 
+def largest_gap(ours, theirs):
+    """NaN if any gap is: `max` alone would pass over it."""
+    assert len(ours) == len(theirs) > 0
+    gaps = [abs(a - b) for a, b in zip(ours, theirs)]
+    return math.nan if any(map(math.isnan, gaps)) else max(gaps)
+
+
 def check_ranks_match_one_process(scratch):
     for ranks in (1, 2, 4):
         text = play(ranks, "plain", scratch / f"plain-{ranks}")
@@ -49,11 +57,11 @@ def check_ranks_match_one_process(scratch):
     alone = scratch / "plain-1"
     for ranks in (2, 4):
         logdir = scratch / f"plain-{ranks}"
-        gap = max(abs(a - b) for a, b in zip(weights(logdir), weights(alone)))
+        gap = largest_gap(weights(logdir), weights(alone))
         assert gap < 1e-5, f"{ranks} ranks are {gap} from one process"
         got, expected = records(logdir, "/sec$"), records(alone, "/sec$")
         assert [record[:2] for record in got] == [record[:2] for record in expected], "not only the chief wrote"
-        assert max(abs(a[2] - b[2]) for a, b in zip(got, expected)) < 1e-5, "the metrics are not averaged"
+        assert largest_gap([a[2] for a in got], [b[2] for b in expected]) < 1e-5, "the metrics are not averaged"
         print(f"{ranks} ranks: weights within {gap:.1e} of one process after 100 steps")
 
 
@@ -72,6 +80,12 @@ def check_endings(scratch):
     assert "planted" in text and "ending the job" in text, text
 
 
+def check_released_run(scratch):
+    logdir = Path(shutil.copytree(Path(__file__).parents[1] / "released/data/mpi/stopped", scratch / "released"))
+    text = play(2, "released", logdir)
+    assert "0 differences from the release" in text.splitlines(), text
+
+
 def main():
     if not DRIVER.exists() or not MPIEXEC:
         print("skipped: MPI is not installed")
@@ -84,6 +98,7 @@ def main():
         os.environ.update(OMPI_MCA_orte_tmpdir_base=scratch, OMPI_MCA_btl_vader_backing_directory=scratch)
         check_ranks_match_one_process(Path(scratch))
         check_endings(Path(scratch))
+        check_released_run(Path(scratch))
         check_exact_resume(job(2, "dropout"), kills=10)
     return 0
 
