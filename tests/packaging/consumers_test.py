@@ -1,7 +1,9 @@
 """Uses tenter from projects outside the checkout, in each of the ways that the manual offers."""
 
+import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -30,19 +32,72 @@ def configure(folder, *options):
     run("cmake", "-S", folder, "-B", folder / "build", *generator, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options)
 
 
-def consume(folder, lines, program, *options, target="tenter::tenter"):
-    folder.mkdir()
+def project(folder, lines, program, *options, target):
+    """Configures a project whose `app` links `target`, and returns its compile commands by file name."""
+    folder.mkdir(exist_ok=True)
     (folder / "main.cpp").write_text(program)
     (folder / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.22)\nproject(consumer CXX)\n{lines}\n"
         f"add_executable(app main.cpp)\ntarget_link_libraries(app PRIVATE {target})\n")
     configure(folder, *options)
-    commands = (folder / "build/compile_commands.json").read_text()
-    assert commands.count('"file"') == 1, f"{folder.name}: tenter's own programs joined the build"
-    assert not re.search(r" -(W|O|march|DNDEBUG)", commands), f"{folder.name}: tenter imposed flags: {commands}"
+    commands = json.loads((folder / "build/compile_commands.json").read_text())
+    for entry in commands:
+        assert Path(entry["file"]).is_relative_to(folder), f"{folder.name}: tenter's own programs joined the build"
+        assert not re.search(r" -(W|O|march|DNDEBUG)", entry["command"]), f"{folder.name}: imposed flags: {entry}"
+    return commands
+
+
+def consume(folder, lines, program, *options, target="tenter::tenter"):
+    project(folder, lines, program, *options, target=target)
     run("cmake", "--build", folder / "build")
+    assert not list(folder.rglob("*tenter_compiled.a")), f"{folder.name}: tenter::compiled was built unasked"
+    run(folder / "build/app", cwd=folder)
     print(f"{folder.name}: ok")
-    return run(folder / "build/app", cwd=folder)
+
+
+def compiled_parts(commands):
+    """What a build compiles for tenter::compiled: each source's text, and the flags that name no path."""
+    return {(Path(entry["file"]).read_text(), *re.findall(r" -(?:D|f|std)\S+", entry["command"]))
+            for entry in commands if Path(entry["file"]).name.startswith("tenter_")}
+
+
+def check_ways_to_compile(work, prefix, build):
+    """The README's program with tenter::compiled, with the one file that stands for it, and with headers alone."""
+    readme = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    folder = work / "compiled"
+    shutil.copytree(ROOT / "examples/kmeans", folder / "kmeans")
+    lines = ("find_package(tenter REQUIRED)\nadd_subdirectory(kmeans)\n"
+             'file(GENERATE OUTPUT fmt.txt CONTENT "$<TARGET_LINKER_FILE:fmt::fmt>")')
+    installed = project(folder, lines, readme, f"-DCMAKE_PREFIX_PATH={prefix}", target="tenter::compiled")
+    run("cmake", "--build", folder / "build")
+    run(folder / "build/kmeans/kmeans", cwd=folder)
+
+    # The same sources with the same flags need not be compiled a second time.
+    added = project(work / "compiled_subdirectory", f'add_subdirectory("{ROOT}" tenter)', readme,
+                    target="tenter::compiled")
+    assert compiled_parts(added) and compiled_parts(added) == compiled_parts(installed)
+    assert all("-DTENTER_COMPILED" in entry["command"] for entry in [*added, *installed])
+
+    folders = (Path(build) / "tests/include_folders.txt").read_text().splitlines()
+    compiler = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-pthread", f"-I{prefix / 'include'}",
+                *(f"-idirafter{path}" for path in folders if path and Path(path) != ROOT / "include")]
+    fmt = Path((folder / "build/fmt.txt").read_text())
+    libraries = [fmt, f"-Wl,-rpath,{fmt.parent}"]
+    (folder / "tenter.cpp").write_text("#include <tenter/compiled.hpp>\n")
+    run(*compiler, "-DTENTER_COMPILED", "build/CMakeFiles/app.dir/main.cpp.o", "tenter.cpp", *libraries,
+        "-o", "build/one_file", cwd=folder)
+    # A function that lacks `inline` is defined by both files, and fails the link.
+    (folder / "second.cpp").write_text("#include <tenter/tenter.hpp>\n")
+    run(*compiler, "main.cpp", "second.cpp", *libraries, "-o", "build/header_only", cwd=folder)
+
+    curves = set()
+    for program in ("app", "one_file", "header_only"):
+        (home := folder / f"home_of_{program}").mkdir()
+        assert "loss" in run(folder / "build" / program, cwd=home)
+        records = (home / "runs/first/metrics.csv").read_text().splitlines()
+        curves.add(tuple(line for line in records if '"loss"' in line))
+    assert len(curves) == 1 and all(curves), f"the ways to compile train differently: {curves}"
+    print("compiled, one file and header-only: ok")
 
 
 def sources_without_builds(target):
@@ -73,23 +128,22 @@ def check_examples(work, prefix):
     for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp") if path.parent.name != "libtorch"):
         copy = Path(shutil.copytree(example, work / "examples" / example.name))
         configure(copy, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=None")
+        compiled = "-DTENTER_COMPILED" in (copy / "build/compile_commands.json").read_text()
+        assert compiled or "tenter::core" in (copy / "CMakeLists.txt").read_text(), example.name
         for source in copy.glob("*.[ch]pp"):
             for local in re.findall(r'#include "((?!tenter/)[^"]+)"', source.read_text()):
                 assert (copy / local).exists(), f"{example.name} includes {local}, which is outside its folder"
-    run("cmake", "--build", work / "examples/kmeans/build")
-    run(work / "examples/kmeans/build/kmeans", cwd=work)
     print("examples: ok")
 
 
 def main(build):
     os.environ.pop("CMAKE_CXX_COMPILER_LAUNCHER", None)
     with tempfile.TemporaryDirectory() as scratch:
-        work = Path(scratch)
+        work = Path(scratch).resolve()
         run("cmake", "--install", build, "--prefix", work / "first")
         prefix = (work / "first").rename(work / "moved prefix")
         find = "find_package(tenter 0.1 REQUIRED)"
-        readme = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-        assert "loss" in consume(work / "readme_on_install", find, readme, f"-DCMAKE_PREFIX_PATH={prefix}")
+        check_ways_to_compile(work, prefix, build)
         consume(work / "core_only", "find_package(tenter REQUIRED COMPONENTS core)", CORE_PROGRAM,
                 f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON", target="tenter::core")
 
