@@ -36,8 +36,8 @@ struct DefaultsOptions {
 };
 
 /// Adds a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal hook and the non-finite
-/// guard to a `Trainer` or a `MonitoredSession`. It leaves out each kind that has been added already, so to configure
-/// one further, add your own first. Summaries are the exception: yours come on top.
+/// guard to a `Trainer` or a `MonitoredSession`. It leaves out each one whose role a piece has declared already, so to
+/// configure one further, add your own first. Summaries are the exception: yours come on top.
 template <class B>
 void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   if (options.logdir.empty()) throw ValueError("add_defaults: 'logdir' is empty; give it a folder");
@@ -45,18 +45,20 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   if (names.empty() && detail::find_node(host.backend(), "loss")) names = {"loss"};
   const Every periodically{.epochs = host.has_epochs() ? 1 : 0, .time = std::chrono::minutes(10)};
 
-  if (!host.has("ProgressBar")) host.add(ProgressBar<B>({.names = names}));
-  if (!host.has("MetricTable")) host.add(MetricTable<B>({.every = periodically}));
+  const Declarations added = host.declarations();
+  if (!added.has_role(Role::progress_bar)) host.add(ProgressBar<B>({.names = names}));
+  if (!added.has_role(Role::metric_table)) host.add(MetricTable<B>({.every = periodically}));
   host.add(SummarySaverHook<B>({.names = names, .every = options.summary_every, .all = true}));
-  if (!host.has("TensorBoardSink")) host.add(TensorBoardSink<B>({.logdir = options.logdir}));
-  if (!host.has("JsonLinesSink")) host.add(JsonLinesSink<B>({.logdir = options.logdir}));
-  if (!host.has("CsvSink")) host.add(CsvSink<B>({.logdir = options.logdir}));
-  if (!host.has("CheckpointSaverHook") && !host.has("ModelSaver")) {
+  if (!added.has_role(Role::sink, "tensorboard")) host.add(TensorBoardSink<B>({.logdir = options.logdir}));
+  if (!added.has_role(Role::sink, "jsonl")) host.add(JsonLinesSink<B>({.logdir = options.logdir}));
+  if (!added.has_role(Role::sink, "csv")) host.add(CsvSink<B>({.logdir = options.logdir}));
+  if (!added.has_role(Role::saver)) {
     const Every& every = options.checkpoint_every.empty() ? periodically : options.checkpoint_every;
     host.add(CheckpointSaverHook<B>({.logdir = options.logdir, .every = every, .keep = options.keep}));
   }
-  if (!host.has("NonFiniteGuard")) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));
-  if (!host.has("SignalHook") && !options.signals.empty()) host.add(SignalHook<B>({.signals = options.signals}));
+  if (!added.has_role(Role::guard)) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));
+  if (!added.has_role(Role::signal_handler) && !options.signals.empty())
+    host.add(SignalHook<B>({.signals = options.signals}));
 }
 
 }  // namespace tenter

@@ -6,44 +6,67 @@ from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include" / "tenter"
 
-# Layer -> the layers and outside libraries that it may include, besides itself, core/ and fmt.
+# Layer -> the layers and outside libraries that it may include, besides itself, core/, os/ and fmt.
 ALLOWED = {
     "core": set(),
-    "train": set(),
+    "os": {"the system"},
+    "train": {"core/engine"},
     "loop": set(),
     "graph": {"Eigen"},
     "io": {"nlohmann"},
     "data": set(),
-    "hooks": {"data", "io"},
-    "callbacks": {"hooks", "data", "io"},
-    "debug": {"hooks", "data", "io"},
+    "stock": {"data", "io"},
+    "debug": {"stock", "data", "io"},
 }
 OPTIONAL = {"torch", "mpi"}
+# Folders that only keep released paths working, and how many those are.
+FORWARDING = {"hooks": 23, "callbacks": 21}
 OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "torch": "torch", "ATen": "torch",
-           "c10": "torch", "mpi.h": "mpi", "regex": "<regex>", "zlib.h": "zlib"}
+           "c10": "torch", "mpi.h": "mpi", "regex": "<regex>", "fmt": "core",
+           "cxxabi.h": "core", "immintrin.h": "core", "arm_neon.h": "core"}  # the compiler's own
+FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
 
 
 def layer_of(path):
     head = path.split("/")[0].removesuffix(".hpp")
-    return head if "/" in path or head in OPTIONAL else "top"
+    return head if ("/" in path and head != "detail") or head in OPTIONAL else "top"
+
+
+def target_of(included):
+    if included.startswith("tenter/core/engine/"):
+        return "core/engine"
+    if included.startswith("tenter/"):
+        return layer_of(included.removeprefix("tenter/"))
+    if ".." in included:
+        return ".."
+    return OUTSIDE.get(included.split("/")[0], "the system" if included.endswith(".h") else "core")
+
+
+def is_forwarding(text):
+    return re.fullmatch(r'(//.*\n|#pragma once\n|\n)*#include "tenter/[^"]+"\n', text) is not None
 
 
 def violations(path, text):
     layer = layer_of(path)
     if layer not in {*ALLOWED, *OPTIONAL, "top"}:
-        yield f"{path}: {layer}/ is not a known layer"
+        if layer not in FORWARDING or not is_forwarding(text):
+            yield f"{path}: {layer}/ is not a layer that holds code"
         return
     for included in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', text, re.MULTILINE):
-        if included.startswith("tenter/"):
-            target = layer_of(included.removeprefix("tenter/"))
-        else:
-            target = ".." if ".." in included else OUTSIDE.get(included.split("/")[0], "core")
+        target = target_of(included)
         if layer in ALLOWED:
-            allowed = target in {layer, "core", *ALLOWED[layer]}
+            allowed = target in {layer, "core", "os", *ALLOWED[layer]} or target.startswith(f"{layer}/")
         else:
-            allowed = target == layer or target not in OPTIONAL
+            allowed = target == layer or target not in {*OPTIONAL, *FORWARDING, "the system"}
         if not allowed:
             yield f"{path}: may not include {included}"
+    code = re.sub(r"//.*", "", text)
+    if layer in ("stock", "data", "debug") and re.search(r"\bfriend\b", code):
+        yield f"{path}: a stock piece has no friend"
+    if layer == "core" and re.search(r"\bfriend\b.*(Watcher|Sink|Periodic|Saver|Guard)", code):
+        yield f"{path}: no stock piece is a friend of the core"
+    if layer != "os" and (operation := FILE_OPERATION.search(code)):
+        yield f"{path}: {operation[0]} calls the system, which only os/ does"
 
 
 def not_in_umbrella(headers):
@@ -55,17 +78,25 @@ def not_in_umbrella(headers):
             reached.add(path)
             waiting += re.findall(r'#include "tenter/([^"]+)"', headers[path])
     return [f"{path}: tenter.hpp does not include it" for path in headers
-            if path not in reached and layer_of(path) not in OPTIONAL]
+            if path not in reached and layer_of(path) not in OPTIONAL and path != "compiled.hpp"
+            and not is_forwarding(headers[path])]
 
 
 def main():
     assert list(violations("core/a.hpp", '#include "tenter/graph/graph.hpp"'))
-    assert list(violations("hooks/a.hpp", "#include <Eigen/Core>"))
+    assert list(violations("stock/a.hpp", "#include <Eigen/Core>"))
+    assert list(violations("stock/stop/a.hpp", '#include "tenter/core/engine/requests.hpp"'))
+    assert list(violations("stock/stop/a.hpp", "friend class Engine;"))
+    assert list(violations("io/a.hpp", "#include <unistd.h>"))
+    assert list(violations("io/a.hpp", "std::filesystem::remove(path);"))
+    assert list(violations("hooks/a.hpp", "struct New {};"))
     assert list(violations("tenter.hpp", '#include "tenter/mpi/workers.hpp"'))
     assert not list(violations("debug/a.hpp", '#include "tenter/io/file.hpp"'))
 
-    headers = {str(path.relative_to(INCLUDE)): path.read_text() for path in sorted(INCLUDE.rglob("*.hpp"))}
+    headers = {str(path.relative_to(INCLUDE)): path.read_text() for path in sorted(INCLUDE.rglob("*.*"))}
     found = [line for path, text in headers.items() for line in violations(path, text)] + not_in_umbrella(headers)
+    found += [f"{folder}/ holds the {count} released paths, and gets no new files" for folder, count in FORWARDING.items()
+              if sum(layer_of(path) == folder for path in headers) != count]
     print("\n".join(found) or f"{len(headers)} headers keep to their layers")
     return 1 if found else 0
 

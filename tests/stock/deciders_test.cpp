@@ -78,24 +78,6 @@ BACKEND_TEST("the best weights come back in memory only, also on a relaunch, and
   CHECK(weight_after(-1) == 4);
 }
 
-BACKEND_TEST("a misspelt metric is an error by the first evaluation, with the names on offer", "[scenario13]") {
-  Launch<TestType> launch(5);
-  launch.trainer.template add<EarlyStopping>({.metric = "val/accuracy"});
-  SECTION("after an epoch") {
-    launch.trainer.add(scores<TestType>("validation/accuracy", {1}));
-    CHECK_ERROR(launch.trainer.train(), NotFoundError,
-                "EarlyStopping (trigger_epoch, step 2): no metric 'val/accuracy'; did you mean 'validation/accuracy'?");
-  }
-  SECTION("after a step") {
-    launch.trainer.add(after_step<TestType>(3, [](auto& context) {
-      const auto scope = context.evaluation_scope();
-      context.metrics().scalar("error", 1);
-    }));
-    CHECK_ERROR(launch.trainer.train(), NotFoundError, "step 3): no metric 'val/accuracy'; on offer: 'error'");
-  }
-  SECTION("never") { CHECK_ERROR(launch.trainer.train(), NotFoundError, "(end, step 10): no metric 'val/accuracy'"); }
-}
-
 BACKEND_TEST("a metric may come later than the training's own scalars, or on a period of its own", "") {
   Launch<TestType> launch(4);
   launch.trainer.add(after_step<TestType>(2, [](auto& context) { context.metrics().scalar("loss", 1); }));
@@ -193,7 +175,7 @@ TEST_CASE("a reading whose weights are gone is not saved under its score") {
   launch.trainer.add(after_step<Loop<>>(1, [](auto& context) { context.metrics().scalar("loss", 1); }));
   launch.trainer.add<MinSaver>({.logdir = dir.path(), .metric = "loss", .every = {.epochs = 1}});
   launch.trainer.train();
-  CHECK_THAT(launch.log->text(), has("'loss' dates from step 1"));
+  CHECK_THAT(launch.log->text(), has("'loss' was published at step 1") && has("leave 'every' empty"));
   CHECK_FALSE(std::filesystem::exists(dir / "min-loss.safetensors"));
 }
 

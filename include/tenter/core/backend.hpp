@@ -114,9 +114,8 @@ concept Backend =
 namespace detail {
 
 template <class B>
+class Binding;
 class Engine;
-template <class B>
-class Lifecycle;
 class Team;
 
 /// The types of `B`, or a plain message on what is wrong with it.

@@ -11,37 +11,32 @@
 
 namespace tenter {
 
-/// Call `reset` in `begin` and `start` in `after_create_session`, and visit it in `state`.
+/// A `PeriodicHook` has one that is kept for it. For another, call `reset` in `begin` and `start` in
+/// `after_create_session`, and visit it in `state`.
 /// It is never due twice at one step, even where a step period and an epoch period meet.
 class Cadence {
  public:
   /// Never due.
   Cadence() = default;
   /// `owner` names the piece in errors.
-  Cadence(const Every& every, std::string_view owner) : every_(every) {
-    if (every.empty()) throw ValueError("{}: the period is zero; give 'every' some steps, epochs or time", owner);
-    if (every.steps < 0 || every.epochs < 0 || !(every.time >= Seconds(0))) {
-      throw ValueError("{}: the period is negative ({} steps, {} epochs, {} s)", owner, every.steps, every.epochs,
-                       every.time.count());
-    }
-    if (every.from_first && every.steps > 0 && every.time > Seconds(0)) {
-      throw ValueError("{}: 'from_first' takes a period in steps or in time, not both", owner);
-    }
-  }
+  Cadence(const Every& every, std::string_view owner);
 
   const Every& every() const { return every_; }
-  bool needs_steps() const { return every_.steps > 0 || every_.time > Seconds(0); }
+  bool needs_steps() const { return every_.steps > 0 || has_time(); }
   bool needs_epochs() const { return every_.epochs > 0; }
   /// The step of the last `mark`.
   std::optional<std::int64_t> last_step() const { return last_step_; }
 
-  void reset() { base_step_ = last_step_ = std::nullopt; }
+  void reset() {
+    base_step_ = last_step_ = std::nullopt;
+    waited_ = waited_before_restart_ = {};
+  }
 
   /// Counts from here, unless restored state says from where.
   template <class B>
   void start(const SessionRunContext<B>& context) {
     if (!base_step_) base_step_ = context.step();
-    base_time_ = context.now();
+    base_time_ = context.now() - waited_before_restart_;
   }
 
   /// After a run or a step: has a period of steps or time passed?
@@ -68,29 +63,28 @@ class Cadence {
   void mark(const SessionRunContext<B>& context) {
     base_step_ = last_step_ = context.step();
     last_epoch_ = context.epoch_num();
-    if (every_.time > Seconds(0)) base_time_ = context.now();
+    waited_ = waited_before_restart_ = {};
+    if (has_time()) base_time_ = context.now();
   }
 
-  /// Time is left out: after a restart it counts from `start`.
-  void state(State& state) {
-    state("base_step", base_step_);
-    state("last_step", last_step_);
-    state("last_epoch", last_epoch_);
-  }
+  /// A period in time goes on after a restart: it counts the time spent in launches, not that between them.
+  void state(State& state);
 
  private:
+  bool has_time() const { return every_.time > Seconds(0); }
   bool epoch_matches(std::int64_t epoch) const { return every_.epochs > 0 && epoch % every_.epochs == 0; }
 
   template <class B>
   bool due_at(std::int64_t step, const SessionRunContext<B>& context) const {
     if (last_step_ == step || !needs_steps()) return false;
+    if (has_time()) waited_ = context.now() - base_time_;
     if (every_.from_first && !last_step_) return true;
     const std::int64_t base = base_step_.value_or(0);
     if (every_.steps > 0 &&
         (every_.from_first ? step - base >= every_.steps : detail::crossed(every_.steps, base, step))) {
       return true;
     }
-    return every_.time > Seconds(0) && context.now() - base_time_ >= every_.time;
+    return has_time() && waited_ >= every_.time;
   }
 
   Every every_;
@@ -98,6 +92,34 @@ class Cadence {
   std::optional<std::int64_t> last_step_;
   std::int64_t last_epoch_ = 0;
   Seconds base_time_{};
+  /// As of the last look at the clock.
+  mutable Seconds waited_{};
+  Seconds waited_before_restart_{};
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY Cadence::Cadence(const Every& every, std::string_view owner) : every_(every) {
+  if (every.empty()) throw ValueError("{}: the period is zero; give 'every' some steps, epochs or time", owner);
+  if (every.steps < 0 || every.epochs < 0 || !(every.time >= Seconds(0))) {
+    throw ValueError("{}: the period is negative ({} steps, {} epochs, {} s)", owner, every.steps, every.epochs,
+                     every.time.count());
+  }
+  if (every.from_first && every.steps > 0 && has_time()) {
+    throw ValueError("{}: 'from_first' takes a period in steps or in time, not both", owner);
+  }
+}
+
+TENTER_BODY void Cadence::state(State& state) {
+  state.setting("every", fmt::format("{{.steps = {}, .epochs = {}, .time = {}s{}}}", every_.steps, every_.epochs,
+                                     every_.time.count(), every_.from_first ? ", .from_first = true" : ""));
+  state("base_step", base_step_);
+  state("last_step", last_step_);
+  state("last_epoch", last_epoch_);
+  if (has_time()) state("seconds_waited", waited_);
+  if (state.restoring()) waited_before_restart_ = waited_;
+}
+
+#endif
 
 }  // namespace tenter

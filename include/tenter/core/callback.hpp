@@ -15,7 +15,7 @@ namespace tenter {
 ///
 ///   setup_graph, before_train,
 ///   { before_epoch, { { before_run, after_run }, trigger_step }, after_epoch, trigger_epoch },
-///   end or suspend, cleanup, after_train
+///   end or suspend, after_last_save, cleanup, after_train
 template <class B = Graph>
 class Callback : public detail::HookBase<B> {
  public:
@@ -41,7 +41,7 @@ class Callback : public detail::HookBase<B> {
   /// Joins a session and calls `setup_graph` in the name scope. A callback that holds another calls this on it.
   void setup(SessionRunContext<B>& context) {
     context_ = &context;
-    lifetime_ = context.state_.lifetime;
+    lifetime_ = context.lifetime_;
     if constexpr (requires { context.backend().name_scope(""); }) {
       std::string scope = name_scope();
       std::erase(scope, '_');

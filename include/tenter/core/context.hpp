@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,18 +12,14 @@
 #include <typeinfo>
 #include <utility>
 
-#include "tenter/core/engine/run_state.hpp"
+#include "tenter/core/engine/ending.hpp"
+#include "tenter/core/engine/parts.hpp"
 #include "tenter/core/session.hpp"
 
 namespace tenter {
 
 template <class B>
 class Callback;
-
-namespace detail {
-template <class B>
-class MetricWatcher;
-}
 
 /// The same object in every event, valid as long as the session. Use it on the training thread only.
 template <class B = Graph>
@@ -38,13 +35,15 @@ class SessionRunContext {
   B& backend() const { return session_.backend(); }
   /// For side runs, which call no hook. Not available in `begin`.
   Session<B>& session() const {
-    if (!state_.initialized) throw StateError("nothing can run before the variables are initialized");
+    if (!initialized()) throw StateError("nothing can run before the variables are initialized");
     return session_;
   }
   /// The node of that name, in the whole model or else in its first training tower. `node` throws if there is none.
   Node node(std::string_view name) const { return session_.node(name); }
   std::optional<Node> find(std::string_view name) const { return detail::find_node(backend(), name); }
-  Metrics& metrics() const { return state_.metrics; }
+  Metrics& metrics() const { return parts_.metrics; }
+  /// What the pieces have declared; empty in `begin`.
+  const Declarations& declarations() const { return parts_.declarations; }
   Clock& clock() const { return session_.clock(); }
   Log& log() const { return session_.log(); }
   bool is_chief() const { return session_.options().is_chief; }
@@ -52,13 +51,13 @@ class SessionRunContext {
   int rank() const { return session_.options().workers ? session_.options().workers->rank() : 0; }
   int worker_count() const { return session_.options().workers ? session_.options().workers->size() : 1; }
   /// The time to decide by: the clock's, or among several workers the chief's as they last heard it.
-  Seconds now() const { return state_.chief_time ? *state_.chief_time : clock().now(); }
+  Seconds now() const { return parts_.coordinator->now(); }
 
   /// The one `T` under `key` that this session's hooks have in common. It is made from `args` on first use, and lasts
   /// while any of them holds it.
   template <class T, class... Args>
   std::shared_ptr<T> shared(const std::string& key, Args&&... args) const {
-    std::weak_ptr<void>& slot = state_.shared[typeid(T).name() + (":" + key)];
+    std::weak_ptr<void>& slot = shared_[typeid(T).name() + (":" + key)];
     auto object = std::static_pointer_cast<T>(slot.lock());
     if (!object) slot = object = std::make_shared<T>(std::forward<Args>(args)...);
     return object;
@@ -66,13 +65,15 @@ class SessionRunContext {
 
   /// Hold the result while evaluating: the backend leaves its training mode, and its generators are put back after.
   [[nodiscard]] std::shared_ptr<void> evaluation_scope() const {
-    ++state_.evaluations;
+    ++evaluations_;
     if constexpr (requires(B & model) { model.evaluation_scope(); }) {
       return backend().evaluation_scope();
     } else {
       return nullptr;
     }
   }
+  /// How many evaluation scopes this session has opened.
+  std::int64_t evaluations() const { return evaluations_; }
 
   // The run under way
 
@@ -85,109 +86,110 @@ class SessionRunContext {
     return feeds;
   }
   /// Set from the start of a run if there is a timeout. Input that may block waits through it.
-  const Deadline& deadline() const { return state_.deadline; }
+  const Deadline& deadline() const { return parts_.limits.deadline(); }
 
   // Counters
 
   /// The finished updates: n-1 before step n, and n after it.
-  std::int64_t step() const { return state_.initialized ? backend().step() : 0; }
+  std::int64_t step() const { return initialized() ? backend().step() : 0; }
   /// The step that the coming run will reach, if it moves as far as the last one did.
   std::int64_t next_step() const {
-    return step() + std::clamp<std::int64_t>(steps_remaining(), 1, state_.position.stride);
+    return step() + std::clamp<std::int64_t>(steps_remaining(), 1, position().stride());
   }
   /// The updates left under the tightest `limit_steps`, or the largest int64.
-  std::int64_t steps_remaining() const {
-    if (state_.step_limit == detail::no_step_limit) return detail::no_step_limit;
-    return std::max<std::int64_t>(0, state_.step_limit - step());
-  }
+  std::int64_t steps_remaining() const { return parts_.limits.steps_remaining(step()); }
   /// False under a bare session.
-  bool has_epochs() const { return state_.epochs.has_value(); }
+  bool has_epochs() const { return position().has_epochs(); }
   /// From 1; before the first epoch, the number of the one before it.
-  std::int64_t epoch_num() const { return state_.position.epoch; }
+  std::int64_t epoch_num() const { return position().epoch(); }
   /// The number of the last epoch whose closing events are over.
-  std::int64_t finished_epochs() const { return state_.position.epoch - (state_.position.epoch_open ? 1 : 0); }
+  std::int64_t finished_epochs() const { return position().finished_epochs(); }
   /// The index of the step within its epoch; -1 before the first.
-  std::int64_t local_step() const { return state_.position.local_step; }
+  std::int64_t local_step() const { return position().local_step(); }
   /// Known from `after_create_session` on, unless the user's own range has no size.
-  std::optional<std::int64_t> steps_per_epoch() const { return state_.position.steps_per_epoch; }
-  std::optional<std::int64_t> max_epoch() const { return state_.epochs ? state_.epochs->max_epoch : std::nullopt; }
+  std::optional<std::int64_t> steps_per_epoch() const { return position().steps_per_epoch(); }
+  std::optional<std::int64_t> max_epoch() const { return position().max_epoch(); }
   /// True in `after_step` of a step that the epoch's closing events are known to follow.
-  bool closes_epoch() const { return state_.position.closes_epoch; }
+  bool closes_epoch() const { return position().closes_epoch(); }
   /// True if the state came from a checkpoint.
-  bool restored() const { return state_.restored; }
+  bool restored() const { return parts_.life.restored(); }
 
   // Requests
 
   /// Lets the step finish, with all its events, and starts no other.
-  void request_stop(std::string why = "", Reason reason = Reason::requested) const {
-    state_.request_stop(reason, state_.hook ? state_.hook->name : detail::the_caller, std::move(why));
+  void request_stop(std::string why = "", Reason reason = Reason::requested) const {  // NOLINT(performance-*)
+    requests().request_stop(reason, parts_.calls.who(), why);
   }
-  bool stop_requested() const { return state_.stop.has_value(); }
+  bool stop_requested() const { return requests().stop().has_value(); }
   /// Why the session is stopping, once it is.
-  std::optional<Reason> stop_reason() const { return state_.stop ? std::optional(state_.stop->reason) : std::nullopt; }
-  StopHandle stop_handle() const { return state_.handle; }
+  std::optional<Reason> stop_reason() const {
+    return stop_requested() ? std::optional(requests().stop()->reason) : std::nullopt;
+  }
+  StopHandle stop_handle() const { return requests().handle(); }
 
   /// Asks for this hook's `save` event, after every other event of the step. Diverged or tainted state is refused.
   void request_save() const {
-    if (!state_.hook) throw StateError("only a hook, in one of its events, can request a save");
-    state_.hook->wants_save = state_.save_requested = true;
+    if (!parts_.calls.hook()) throw StateError("only a hook, in one of its events, can request a save");
+    parts_.calls.hook()->wants_save = true;
+    requests().set_save(true);
   }
   /// At the end of this step, drops its records and saves, and starts over from the last checkpoint.
-  void request_rollback() const { state_.rollback_requested = true; }
+  void request_rollback() const { requests().set_rollback(true); }
 
   /// For long work between steps, such as an evaluation. If the run is being preempted it unwinds the event, which is
   /// called again from this hook on after the resume. So change no state before the last call.
   void check_preemption() const {
-    const bool ending_anyway = state_.stop && state_.stop->reason != Reason::preempted;
-    if (state_.interruptible && !ending_anyway && state_.preemption_pending()) throw detail::Interrupted{};
+    if (!requests().preemption_pending() || stop_reason().value_or(Reason::preempted) != Reason::preempted) return;
+    if (parts_.calls.in_repeatable_event() && parts_.coordinator->acts_alone()) throw detail::Interrupted{};
   }
 
   /// For a wait in `before_run`. If a signal or a stop handle asks to stop, it gives up the run by throwing
   /// `OutOfRangeError`, as input that has ended does. The outcome tells the real reason.
   void check_stop() const {
-    if (!state_.stop_pending()) return;
-    state_.poll();
+    if (!requests().stop_pending()) return;
+    requests().poll();
     throw OutOfRangeError("a request to stop ended the wait");
   }
 
   // Settings, made in `begin` or `after_create_session`
 
   /// Declares the last step, for `steps_remaining()`. It stops nothing.
-  void limit_steps(std::int64_t last_step) const { state_.step_limit = std::min(state_.step_limit, last_step); }
+  void limit_steps(std::int64_t last_step) const { parts_.limits.limit_steps(last_step); }
   /// Advances the step by one after each hooked run, unless the model counts its own steps.
-  void count_runs() const { state_.count_runs = true; }
+  void count_runs() const { parts_.life.set_counts_runs(true); }
   /// In `begin`: an input's length, for a trainer that was not given `steps_per_epoch`. The first offer stands.
-  void offer_steps_per_epoch(std::int64_t steps) const {
-    if (state_.epochs && !state_.epochs->steps_per_epoch) state_.epochs->steps_per_epoch = steps;
-  }
+  void offer_steps_per_epoch(std::int64_t steps) const { parts_.position.offer_epoch_length(steps); }
   /// A timeout for every hooked run, counted from before its first `before_run`.
   void limit_run_time(Seconds timeout) const {
     if (!(timeout > Seconds(0))) throw ValueError("a timeout must be positive, not {} s", timeout.count());
-    if (state_.run_timeout == Seconds(0) || timeout < state_.run_timeout) state_.run_timeout = timeout;
+    parts_.limits.limit_run_time(timeout);
   }
   /// Preempts the run once `signal_number` is not zero. It must outlive the session.
-  void preempt_on(const std::atomic<int>& signal_number) const { state_.signal = &signal_number; }
+  void preempt_on(const std::atomic<int>& signal_number) const { requests().watch_signal(signal_number); }
   /// In `begin`. The monitor is served until just before `cleanup`.
-  void add_monitor(ActivityMonitor& monitor) const { state_.monitors.push_back(&monitor); }
+  void add_monitor(ActivityMonitor& monitor) const { parts_.calls.add_monitor(monitor); }
 
  private:
-  friend detail::Engine<B>;
-  friend detail::Lifecycle<B>;
-  friend detail::MetricWatcher<B>;
+  friend detail::Binding<B>;
   friend Callback<B>;
 
-  SessionRunContext(Session<B>& session, detail::RunState& state, const detail::MergedRun<B>& merged)
-      : session_(session), state_(state), merged_(merged) {}
+  SessionRunContext(Session<B>& session, detail::Parts& parts, const detail::MergedRun<B>& merged)
+      : session_(session), parts_(parts), merged_(merged) {}
 
-  /// How many evaluation scopes have been opened. Only its changes mean anything.
-  std::int64_t evaluations() const { return state_.evaluations; }
+  bool initialized() const { return parts_.life.reached(detail::Life::Stage::starting); }
+  const detail::Position& position() const { return parts_.position; }
+  detail::Requests& requests() const { return parts_.requests; }
 
   Session<B>& session_;
-  detail::RunState& state_;
+  detail::Parts& parts_;
   const detail::MergedRun<B>& merged_;
   SessionRunArgs<B>* args_ = nullptr;
   bool args_merged_ = false;
   SessionRunArgs<B> no_args_{};
+  mutable std::map<std::string, std::weak_ptr<void>> shared_;
+  mutable std::int64_t evaluations_ = 0;
+  /// Expires with the session, so that a callback that outlives it can tell.
+  std::shared_ptr<void> lifetime_ = std::make_shared<char>();
 };
 
 }  // namespace tenter

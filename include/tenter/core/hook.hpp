@@ -9,9 +9,9 @@ namespace tenter {
 ///
 ///   begin, restore, after_create_session,
 ///   { before_epoch, { { before_run, after_run }, after_step }, after_epoch, trigger_epoch },
-///   end or suspend, cleanup
+///   end or suspend, after_last_save, cleanup
 ///
-/// `write`, `sync` and `save` follow the last event of a step, the epoch's closing ones included.
+/// `write`, `may_save`, `sync` and `save` follow the last event of a step, the epoch's closing ones included.
 template <class B = Graph>
 class SessionRunHook : public detail::HookBase<B> {
  public:

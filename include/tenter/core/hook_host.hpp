@@ -10,7 +10,7 @@
 
 #include "tenter/core/adapters/callback_to_hook.hpp"
 #include "tenter/core/detail/piece.hpp"
-#include "tenter/core/engine/engine.hpp"
+#include "tenter/core/engine/binding.hpp"
 
 namespace tenter {
 
@@ -23,58 +23,73 @@ class HookHost {
   /// Takes a hook or a callback, as an rvalue or a shared_ptr. The reference lasts as long as this object.
   template <class Given>
   detail::PieceOf<Given>& add(Given&& given) {
-    auto piece = detail::own<B>(std::forward<Given>(given));
-    if constexpr (std::derived_from<detail::PieceOf<Given>, Callback<B>>) {
-      engine_.add(std::make_shared<CallbackToHook<B>>(piece), piece.get());
-    } else if constexpr (std::derived_from<detail::PieceOf<Given>, SessionRunHook<B>>) {
-      engine_.add(piece, piece.get());
+    using Piece = detail::PieceOf<Given>;
+    auto owned = detail::own<B>(std::forward<Given>(given));
+    Piece& piece = *owned;
+    if constexpr (std::derived_from<Piece, Callback<B>>) {
+      add_callback(std::move(owned), detail::step_events_of<B>(piece));
+    } else if constexpr (std::derived_from<Piece, SessionRunHook<B>>) {
+      engine().add(std::move(owned), static_cast<const detail::AnyHook*>(&piece), detail::step_events_of<B>(piece));
     }
-    return *piece;
+    return piece;
   }
 
   /// Builds a piece for this backend from its options: `add<ProgressBar>({.names = {"loss"}})`.
   template <template <class> class Stock>
   Stock<B>& add(typename Stock<B>::Options options = {}) {
-    return add(std::make_shared<Stock<B>>(std::move(options)));
+    return add(detail::share_new(new Stock<B>(std::move(options))));
   }
 
   /// Whether a piece of that `name()` has been added, under whatever wrappers.
-  bool has(std::string_view name) const { return engine_.has(name); }
+  bool has(std::string_view name) const { return binding_.engine().hooks().has(name); }
+  /// What the pieces that have been added so far declare.
+  Declarations declarations() const { return binding_.engine().hooks().declarations(); }
 
   /// True for a `Trainer`.
-  bool has_epochs() { return engine_.context().has_epochs(); }
+  bool has_epochs() { return binding_.context().has_epochs(); }
 
   /// On the training thread. Other threads use `stop_handle()`.
-  void request_stop(std::string why = "") { engine_.context().request_stop(std::move(why)); }
-  StopHandle stop_handle() { return engine_.context().stop_handle(); }
+  void request_stop(std::string why = "") { binding_.context().request_stop(std::move(why)); }
+  StopHandle stop_handle() { return binding_.context().stop_handle(); }
 
   /// Runs with no hooks. It still works after closing, for prediction.
   Session<B>& session() {
-    engine_.open();
-    return engine_.session();
+    engine().open();
+    return binding_.session();
   }
-  B& backend() { return engine_.session().backend(); }
-  Metrics& metrics() { return engine_.context().metrics(); }
-  Log& log() { return engine_.session().log(); }
+  B& backend() { return binding_.session().backend(); }
+  Metrics& metrics() {
+    engine().set_caller_may_publish(true);
+    return binding_.context().metrics();
+  }
+  Log& log() { return binding_.session().log(); }
 
   std::int64_t step() {
-    engine_.open();
-    return engine_.context().step();
+    engine().open();
+    return binding_.context().step();
   }
   /// A run that makes several updates trims their number to this.
   std::int64_t steps_remaining() {
-    engine_.open();
-    return engine_.context().steps_remaining();
+    engine().open();
+    return binding_.context().steps_remaining();
   }
 
   /// How the run ended, also where that was by an exception. Throws until it has.
-  const Outcome& outcome() const { return engine_.outcome(); }
+  const Outcome& outcome() const { return binding_.engine().outcome(); }
 
  protected:
-  HookHost(B& backend, SessionOptions options) : engine_(backend, std::move(options)) {}
+  HookHost(B& backend, SessionOptions&& options) : binding_(backend, std::move(options)) {}
   ~HookHost() = default;
 
-  detail::Engine<B> engine_;
+  detail::Engine& engine() { return binding_.engine(); }
+
+  detail::Binding<B> binding_;
+
+ private:
+  [[gnu::noinline]] void add_callback(std::shared_ptr<Callback<B>>&& callback, detail::StepEvents wants) {
+    const detail::AnyHook* identity = callback.get();
+    engine().add(detail::share_new(new CallbackToHook<B>(std::move(callback))), identity, wants);
+  }
 };
 
 }  // namespace tenter

@@ -1,6 +1,7 @@
 // The run's metrics: hooks publish to them, deciders read them, sinks write them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -12,13 +13,17 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
-#include "tenter/core/detail/utf8.hpp"
+#include "tenter/core/engine/calls.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/tensor.hpp"
 
+#ifdef TENTER_CORE_BODIES
+#include "tenter/core/detail/utf8.hpp"
+#endif
+
 namespace tenter {
 
-/// One published value. Of the last three members, `kind` says which holds it.
+/// One published value. Of `value`, `samples` and `text`, `kind` says which holds it.
 struct MetricRecord {
   MetricKind kind = MetricKind::scalar;
   std::int64_t step = 0;
@@ -27,6 +32,8 @@ struct MetricRecord {
   double value = 0;
   Tensor samples{};
   std::string text{};
+  /// The name of the piece that published it; empty if the caller did.
+  std::string_view publisher{};
 };
 
 /// The newest value of a scalar.
@@ -37,67 +44,35 @@ struct MetricReading {
   std::int64_t count = 0;
 };
 
+/// A record carries the number of finished updates. What is published within a run, such as the body of the user's own
+/// loop, carries the number after that run.
 class Metrics {
  public:
   /// `step` gives the step that new records carry.
   explicit Metrics(std::function<std::int64_t()> step) : step_(std::move(step)) {}
 
-  void scalar(std::string_view tag, double value) {
-    auto& [name, reading] = entry(tag);
-    reading = {value, step_(), reading.count + 1};
-    pending_.push_back({.step = reading.step, .tag = name, .value = value});
-  }
+  void scalar(std::string_view tag, double value);
+  void histogram(std::string_view tag, const Tensor& samples);
+  void text(std::string_view tag, std::string text);
 
-  void histogram(std::string_view tag, const Tensor& samples) {
-    if (!samples.has_value()) throw ValueError("the histogram '{}' was given a tensor with no value", tag);
-    pending_.push_back(
-        {.kind = MetricKind::histogram, .step = step_(), .tag = entry(tag).first, .samples = samples.owned()});
-  }
-
-  void text(std::string_view tag, std::string text) {
-    pending_.push_back({.kind = MetricKind::text, .step = step_(), .tag = entry(tag).first, .text = std::move(text)});
-  }
-
-  std::optional<MetricReading> latest(std::string_view tag) const {
-    const auto found = readings_.find(tag);
-    return found != readings_.end() && found->second.count > 0 ? std::optional(found->second) : std::nullopt;
-  }
-
+  std::optional<MetricReading> latest(std::string_view tag) const;
   /// The scalars published so far, sorted.
-  std::vector<std::string> tags() const {
-    std::vector<std::string> tags;
-    for (const auto& [tag, reading] : readings_) {
-      if (reading.count > 0) tags.push_back(tag);
-    }
-    return tags;
-  }
-
+  std::vector<std::string> tags() const;
   /// What was published since the sinks last wrote.
   std::span<const MetricRecord> pending() const { return pending_; }
 
   /// The newest readings are saved with a checkpoint. Restoring drops what is pending.
-  void state(State& state) {
-    StateDict saved;
-    for (const auto& [tag, reading] : readings_) {
-      if (reading.count == 0) continue;
-      saved[tag] = Tensor::of<double>(
-          {3}, {reading.value, static_cast<double>(reading.step), static_cast<double>(reading.count)});
-    }
-    state("latest", saved);
-    if (!state.restoring()) return;
-    pending_.clear();
-    shared_ = 0;
-    for (auto& [tag, reading] : readings_) reading = {};
-    for (const auto& [tag, fields] : saved) {
-      entry(tag).second = {fields.at(0), static_cast<std::int64_t>(fields.at(1)),
-                           static_cast<std::int64_t>(fields.at(2))};
-    }
-  }
+  void state(State& state);
 
  private:
-  template <class>
-  friend class detail::Lifecycle;
+  friend class detail::Engine;
   friend class detail::Team;
+
+  std::pair<const std::string, MetricReading>& entry(std::string_view tag);
+  MetricRecord& append(MetricKind kind, std::string_view tag);
+
+  /// Moves the pending records from number `first` on to the present step.
+  void refile(std::size_t first);
 
   /// Hands over what is pending. `write` may publish more, which waits for the next time.
   template <class Write>
@@ -111,20 +86,90 @@ class Metrics {
     if (pending_.empty()) std::swap(writing_, pending_);
   }
 
-  std::pair<const std::string, MetricReading>& entry(std::string_view tag) {
-    if (tag.empty()) throw ValueError("a metric needs a tag");
-    const auto found = readings_.find(tag);
-    if (found != readings_.end()) return *found;
-    if (detail::mended_utf8(tag) != tag) throw ValueError("the tag '{}' is not valid UTF-8", detail::mended_utf8(tag));
-    return *readings_.emplace(tag, MetricReading{}).first;
-  }
-
   std::function<std::int64_t()> step_;
+  const detail::Calls* calls_ = nullptr;
   std::map<std::string, MetricReading, std::less<>> readings_;  // never shrinks: records point at its keys
   std::vector<MetricRecord> pending_;
   std::vector<MetricRecord> writing_;
   /// How many of the pending records the other workers have heard of.
   std::size_t shared_ = 0;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY std::pair<const std::string, MetricReading>& Metrics::entry(std::string_view tag) {
+  if (tag.empty()) throw ValueError("a metric needs a tag");
+  const auto found = readings_.find(tag);
+  if (found != readings_.end()) return *found;
+  if (detail::mended_utf8(tag) != tag) throw ValueError("the tag '{}' is not valid UTF-8", detail::mended_utf8(tag));
+  return *readings_.emplace(tag, MetricReading{}).first;
+}
+
+/// `tag` is a key of `readings_`.
+TENTER_BODY MetricRecord& Metrics::append(MetricKind kind, std::string_view tag) {
+  MetricRecord& record = pending_.emplace_back();
+  record.kind = kind;
+  record.step = step_();
+  record.tag = tag;
+  if (calls_ && calls_->hook()) record.publisher = calls_->who();
+  return record;
+}
+
+TENTER_BODY void Metrics::scalar(std::string_view tag, double value) {
+  auto& [name, reading] = entry(tag);
+  MetricRecord& record = append(MetricKind::scalar, name);
+  record.value = value;
+  reading = {value, record.step, reading.count + 1};
+}
+
+TENTER_BODY void Metrics::histogram(std::string_view tag, const Tensor& samples) {
+  if (!samples.has_value()) throw ValueError("the histogram '{}' was given a tensor with no value", tag);
+  Tensor kept = samples.owned();
+  append(MetricKind::histogram, entry(tag).first).samples = std::move(kept);
+}
+
+TENTER_BODY void Metrics::text(std::string_view tag, std::string text) {
+  append(MetricKind::text, entry(tag).first).text = std::move(text);
+}
+
+TENTER_BODY std::optional<MetricReading> Metrics::latest(std::string_view tag) const {
+  const auto found = readings_.find(tag);
+  return found != readings_.end() && found->second.count > 0 ? std::optional(found->second) : std::nullopt;
+}
+
+TENTER_BODY std::vector<std::string> Metrics::tags() const {
+  std::vector<std::string> tags;
+  for (const auto& [tag, reading] : readings_) {
+    if (reading.count > 0) tags.push_back(tag);
+  }
+  return tags;
+}
+
+TENTER_BODY void Metrics::refile(std::size_t first) {
+  for (MetricRecord& record : std::span(pending_).subspan(first)) {
+    record.step = step_();
+    if (record.kind == MetricKind::scalar) entry(record.tag).second.step = record.step;
+  }
+}
+
+TENTER_BODY void Metrics::state(State& state) {
+  StateDict saved;
+  for (const auto& [tag, reading] : readings_) {
+    if (reading.count == 0) continue;
+    saved[tag] =
+        Tensor::of<double>({3}, {reading.value, static_cast<double>(reading.step), static_cast<double>(reading.count)});
+  }
+  state("latest", saved);
+  if (!state.restoring()) return;
+  pending_.clear();
+  shared_ = 0;
+  for (auto& [tag, reading] : readings_) reading = {};
+  for (const auto& [tag, fields] : saved) {
+    entry(tag).second = {fields.at(0), static_cast<std::int64_t>(fields.at(1)),
+                         static_cast<std::int64_t>(fields.at(2))};
+  }
+}
+
+#endif
 
 }  // namespace tenter

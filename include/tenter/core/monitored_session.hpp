@@ -14,7 +14,7 @@ namespace tenter {
 /// only cleans up. `add`, `session`, `stop_handle` and the like are in core/hook_host.hpp.
 template <class B = Graph>
 class MonitoredSession : public HookHost<B> {
-  using HookHost<B>::engine_;
+  using HookHost<B>::binding_, HookHost<B>::engine;
 
  public:
   explicit MonitoredSession(B& backend, SessionOptions options = {}) : HookHost<B>(backend, std::move(options)) {}
@@ -26,25 +26,25 @@ class MonitoredSession : public HookHost<B> {
   RunResults<B> run(Fetches<B> fetches, Feeds<B> feeds = {}, RunOptions options = {}) {
     SessionRunArgs<B> args{std::move(fetches), std::move(feeds), options};
     RunResults<B> results;
-    whole_step([&] { results = engine_.run(args); });
+    engine().run_step([&] { binding_.run(args, results); });
     return results;
   }
 
   /// One step of as many runs as `function(StepContext&)` makes. A recovery starts the function again.
   template <class Function>
   auto run_step_fn(Function&& function) {
-    StepContext<B> context(engine_);
+    StepContext<B> context(binding_);
     using Result = decltype(function(context));
     if constexpr (std::is_void_v<Result>) {
-      whole_step([&] { function(context); });
+      engine().run_step([&] { function(context); });
     } else {
       std::optional<std::decay_t<Result>> result;
-      whole_step([&] { result.emplace(function(context)); });
+      engine().run_step([&] { result.emplace(function(context)); });
       return *std::move(result);
     }
   }
 
-  bool should_stop() { return engine_.should_stop(); }
+  bool should_stop() { return engine().should_stop(); }
 
   /// Calls `body` until `should_stop()`, as `run_scope` does once.
   template <class Body>
@@ -58,18 +58,11 @@ class MonitoredSession : public HookHost<B> {
   /// normally; any other exception skips `end`, reaches `cleanup`, and is thrown on.
   template <class Body>
   Outcome run_scope(Body&& body) {
-    return engine_.scope(body);
+    return engine().run_then_close([&] { body(); });
   }
 
   /// Sends `end` and `cleanup`, and throws the first error of either. A second call only returns the outcome.
-  Outcome close() { return engine_.close(); }
-
- private:
-  template <class Body>
-  void whole_step(Body&& body) {
-    while (!engine_.survive([&] { engine_.step(body); })) {
-    }
-  }
+  Outcome close() { return engine().close(); }
 };
 
 }  // namespace tenter

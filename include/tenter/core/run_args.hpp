@@ -16,15 +16,44 @@
 namespace tenter {
 namespace detail {
 
-/// A string that stays off the heap at the usual lengths of names.
+/// A string that stays off the heap at the usual lengths of names, and costs one store while it is empty.
 class Label {
  public:
   Label() noexcept {}  // NOLINT(modernize-use-equals-default): `= default` would zero the storage
-  explicit Label(std::string_view text) { letters_.append(text); }
-  std::string_view view() const { return {letters_.data(), letters_.size()}; }
+  explicit Label(std::string_view text) { assign(text); }
+  Label(const Label& other) {
+    if (other.size_ > 0) assign(other.view());
+  }
+  Label(Label&& other) noexcept { *this = std::move(other); }
+  Label& operator=(const Label& other) { return *this = Label(other); }  // NOLINT(bugprone-unhandled-self-assignment)
+  Label& operator=(Label&& other) noexcept {
+    if (this == &other) return *this;
+    release();
+    size_ = std::exchange(other.size_, 0);
+    if (size_ > 0) letters_ = other.letters_;
+    return *this;
+  }
+  ~Label() { release(); }
+
+  std::string_view view() const { return {is_long() ? letters_.elsewhere : letters_.here, size_}; }
 
  private:
-  SmallVector<char, 48> letters_;
+  bool is_long() const { return size_ > sizeof(letters_.here); }
+  void assign(std::string_view text) {
+    if (text.size() > sizeof(letters_.here)) letters_.elsewhere = new char[text.size()];
+    size_ = text.size();
+    text.copy(is_long() ? letters_.elsewhere : letters_.here, size_);
+  }
+  void release() noexcept {
+    if (is_long()) [[unlikely]]
+      delete[] letters_.elsewhere;
+  }
+
+  std::size_t size_ = 0;
+  union {
+    char here[48];
+    char* elsewhere;
+  } letters_;
 };
 
 template <class T>

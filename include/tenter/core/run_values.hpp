@@ -112,6 +112,7 @@ class RunResults : public detail::ResultAccess<RunResults<B>, B> {
 
  private:
   friend detail::ResultAccess<RunResults, B>;
+  friend detail::MergedRun<B>;
   Fetches<B> fetches_;
   detail::SmallVector<detail::ValueOf<B>, 8> values_;
   RunMetadata metadata_;

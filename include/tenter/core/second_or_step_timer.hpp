@@ -57,10 +57,12 @@ class SecondOrStepTimer {
   std::optional<std::int64_t> last_triggered_step() const { return last_step_; }
   void reset() { last_step_.reset(); }
 
-  /// After a restart, time counts from the restore.
+  /// After a restart, time counts on from where it was at the save.
   void state(State& state) {
     state("last_step", last_step_);
-    if (state.restoring()) last_time_ = options_.clock->now();
+    Seconds waited = state.restoring() || !last_step_ ? Seconds(0) : options_.clock->now() - last_time_;
+    if (options_.every_secs) state("seconds_waited", waited);
+    if (state.restoring()) last_time_ = options_.clock->now() - waited;
   }
 
  private:

@@ -21,6 +21,7 @@ class Session {
 
   explicit Session(B& backend, SessionOptions options = {})
       : backend_(backend), options_(completed(std::move(options))), executor_(backend, options_), merged_(backend) {}
+  template <class = void>  // or an explicit instantiation would assert
   explicit Session(B&& backend, const SessionOptions& = {}) : Session(backend) {
     static_assert(sizeof(B) == 0, "a session does not own its model: keep the graph or loop in a variable");
   }
@@ -32,7 +33,10 @@ class Session {
     merged_.clear();
     merged_.add(args, "the caller");
     merged_.execute(executor_, clock(), Deadline(clock(), options.timeout), false);
-    return merged_.take(args.fetches, 0);
+    RunResults<B> results;
+    merged_.hand_over(args.fetches, 0, results);
+    merged_.clear();
+    return results;
   }
 
   /// The node of that name, in the whole model or else in its first training tower.
@@ -45,7 +49,7 @@ class Session {
 
  private:
   template <class>
-  friend class detail::Engine;
+  friend class detail::Binding;
 
   static SessionOptions completed(SessionOptions options) {
     if (options.threads < 1) throw ValueError("threads must be at least 1, not {}", options.threads);

@@ -9,7 +9,7 @@
 
 namespace tenter {
 namespace detail {
-struct RunState;
+class Requests;
 }
 
 /// May outlive its session. A request takes effect in `should_stop()` or at the next step boundary.
@@ -26,7 +26,7 @@ class StopHandle {
   void preempt() const noexcept { shared_->preempt.store(true); }
 
  private:
-  friend detail::RunState;
+  friend detail::Requests;
   struct Shared {
     std::atomic<bool> stop = false;
     std::atomic<bool> preempt = false;

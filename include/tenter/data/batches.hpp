@@ -139,6 +139,7 @@ class Batches : public SessionRunHook<B> {
   const Options& options() const { return reader_.options(); }
   std::int64_t batches_per_pass() const { return reader_.per_pass(); }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::input; }
   std::string state_key() const override { return detail::key_with_names("Batches", reader_.names()); }
 

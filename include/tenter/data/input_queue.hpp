@@ -47,6 +47,7 @@ class InputQueue : public SessionRunHook<B> {
     queue_->changed.notify_all();
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::input; }
   void state(State& state) override { state("taken", taken_); }
 

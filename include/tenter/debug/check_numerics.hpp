@@ -29,6 +29,7 @@ class CheckNumerics : public SessionRunHook<B>, private NodeWatcher {
   using Options = CheckNumericsOptions;
   explicit CheckNumerics(Options options = {}) : options_(std::move(options)) {}
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   /// Late, so that a dump holds the node at which this ends the run.
   Stage stage() const override { return Stage::decide; }
 

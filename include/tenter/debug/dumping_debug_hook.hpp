@@ -13,13 +13,12 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/hook.hpp"
 #include "tenter/debug/tensor_filter.hpp"
 #include "tenter/io/directory_lock.hpp"
 #include "tenter/io/safetensors.hpp"
 #include "tenter/io/text_formats.hpp"
 #include "tenter/os/pattern.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -39,34 +38,33 @@ struct DumpingDebugHookOptions {
 
 /// Files are `logdir`/dump-<number>-step-<step>.safetensors. A run that fails is dumped as far as it got.
 template <class B = Graph>
-class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
+class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
  public:
   using Options = DumpingDebugHookOptions;
-  explicit DumpingDebugHook(Options options) : options_(std::move(options)) {
+  explicit DumpingDebugHook(Options options)
+      : PeriodicHook<B>(options.every.empty() ? Cadence() : Cadence(options.every, "DumpingDebugHook")),
+        options_(std::move(options)) {
     if (options_.logdir.empty()) throw ValueError("DumpingDebugHook: give it a logdir");
     if (options_.max_bytes < 1024) {
       throw ValueError("DumpingDebugHook: max_bytes must be at least 1024, not {}", options_.max_bytes);
     }
-    if (!options_.every.empty()) cadence_ = Cadence(options_.every, "DumpingDebugHook");
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
-  bool needs_steps() const override { return cadence_.needs_steps(); }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
-  void state(State& state) override { state("cadence", cadence_); }
 
   void begin(SessionRunContext<B>& context) override {
     fetches_.clear();
     for (const NodeName& name : options_.names) fetches_.add(context.node(name));
     lock_ = detail::lock_directory(context, options_.logdir);
     log_ = &context.log();
-    cadence_.reset();
+    this->cadence().reset();
     warned_ = false;
     find_earlier_dumps();
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    cadence_.start(context);
+    this->cadence().start(context);
     const std::vector<NodeInfo> nodes = context.backend().describe();
     if (std::any_of(nodes.begin(), nodes.end(), [&](const NodeInfo& node) { return fits_patterns(node); })) return;
     // Only a warning, since a user's own loop names its values as it publishes them.
@@ -76,18 +74,17 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     write_dump();
-    due_ = options_.every.empty() || cadence_.due_next(context);
+    due_ = options_.every.empty() || this->cadence().due_next(context);
     if (!due_) return {};
     step_ = context.next_step();
     return {.fetches = fetches_, .options = {.watcher = this}};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
-    if (!due_) return;
-    cadence_.mark(context);
-    step_ = context.step();
-    write_dump();
+    if (due_) this->tick_and_mark(context);
   }
+  void after_step(SessionRunContext<B>&) override {}
+  void trigger_epoch(SessionRunContext<B>&) override {}
 
   void cleanup(const Outcome&) override {
     const auto held_until_written = std::move(lock_);
@@ -105,6 +102,11 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
     /// No less than the file will take.
     std::uint64_t bytes = 256;
   };
+
+  void tick(SessionRunContext<B>& context) override {
+    step_ = context.step();
+    write_dump();
+  }
 
   bool fits_patterns(const NodeInfo& node) const {
     return detail::matches(options_.pattern, node.name) && detail::matches(options_.op_pattern, node.op);
@@ -165,7 +167,6 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
   }
 
   Options options_;
-  Cadence cadence_;
   Fetches<B> fetches_;
   std::shared_ptr<detail::DirectoryLock> lock_;
   Log* log_ = nullptr;

@@ -1,9 +1,64 @@
 // Under `tenter::compiled`: the templates that are compiled once for `Graph` and for `Loop<>`. Part of tenter.hpp.
+// A piece that few programs use is left out, so that only those compile it.
 #pragma once
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TENTER_INSTANCES(TEMPLATE, B) \
-  TEMPLATE class Batches<B>;          \
+#define TENTER_INSTANCES(TEMPLATE, B)                               \
+  TEMPLATE class detail::HookBase<B>;                               \
+  TEMPLATE class SessionRunHook<B>;                                 \
+  TEMPLATE class Callback<B>;                                       \
+  TEMPLATE class SessionRunContext<B>;                              \
+  TEMPLATE class detail::MergedRun<B>;                              \
+  TEMPLATE class Session<B>;                                        \
+  TEMPLATE class detail::Binding<B>;                                \
+  TEMPLATE class HookHost<B>;                                       \
+  TEMPLATE class detail::Forwarder<SessionRunHook<B>, Callback<B>>; \
+  TEMPLATE class detail::Forwarder<Callback<B>, SessionRunHook<B>>; \
+  TEMPLATE class detail::Forwarder<Callback<B>, Callback<B>>;       \
+  TEMPLATE class detail::WithCadence<SessionRunHook<B>>;            \
+  TEMPLATE class detail::WithCadence<Callback<B>>;                  \
+  TEMPLATE class CallbackToHook<B>;                                 \
+  TEMPLATE class HookToCallback<B>;                                 \
+  TEMPLATE class ProxyCallback<B>;                                  \
+  TEMPLATE class CallbackFactory<B>;                                \
+  TEMPLATE class PeriodicHook<B>;                                   \
+  TEMPLATE class TriggeredCallback<B>;                              \
+  TEMPLATE class MetricWatcher<B>;                                  \
+  TEMPLATE class detail::InterruptingHook<B>;                       \
+  TEMPLATE class detail::FetchingHook<B>;                           \
+  TEMPLATE class detail::ScheduleSetter<B>;                         \
+  TEMPLATE class detail::BestSaver<B>;                              \
+  TEMPLATE class detail::GatedCallback<B>;                          \
+  TEMPLATE class Batches<B>;                                        \
+  TEMPLATE class InferenceRunner<B>;                                \
+  TEMPLATE class PeriodicEvalHook<B>;                               \
+  TEMPLATE class ProgressBar<B>;                                    \
+  TEMPLATE class MetricTable<B>;                                    \
+  TEMPLATE class LoggingTensorHook<B>;                              \
+  TEMPLATE class SummarySaverHook<B>;                               \
+  TEMPLATE class StepCounterHook<B>;                                \
+  TEMPLATE class WeightHistogramHook<B>;                            \
+  TEMPLATE class detail::Sink<B>;                                   \
+  TEMPLATE class TensorBoardSink<B>;                                \
+  TEMPLATE class JsonLinesSink<B>;                                  \
+  TEMPLATE class CsvSink<B>;                                        \
+  TEMPLATE class CheckpointSaverHook<B>;                            \
+  TEMPLATE class ModelSaver<B>;                                     \
+  TEMPLATE class MinSaver<B>;                                       \
+  TEMPLATE class MaxSaver<B>;                                       \
+  TEMPLATE class EarlyStopping<B>;                                  \
+  TEMPLATE class StopAtStepHook<B>;                                 \
+  TEMPLATE class SignalHook<B>;                                     \
+  TEMPLATE class HyperParamSetterWithFunc<B>;                       \
+  TEMPLATE class ScheduledHyperParamSetter<B>;                      \
+  TEMPLATE class StatMonitorParamSetter<B>;                         \
+  TEMPLATE class HumanHyperParamSetter<B>;                          \
+  TEMPLATE class NanTensorHook<B>;                                  \
+  TEMPLATE class NonFiniteGuard<B>;                                 \
+  TEMPLATE class ProfilerHook<B>;                                   \
+  TEMPLATE class TimingReportHook<B>;                               \
+  TEMPLATE class PeriodicCallback<B>;                               \
+  TEMPLATE class PeriodicTrigger<B>;                                \
   TEMPLATE void add_defaults(HookHost<B>&, const DefaultsOptions&);
 // NOLINTEND(bugprone-macro-parentheses)
 

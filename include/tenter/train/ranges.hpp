@@ -8,6 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "tenter/train/own_loop.hpp"
+
 namespace tenter::detail {
 
 /// Finds `begin` and `end` as a `for` loop does. std::ranges asks for more than libtorch's loaders, for one, offer.
@@ -20,23 +22,20 @@ auto end_of(auto& range) { return end(range); }
 
 /// One pass over the user's range. `Range` is a reference for a range of the caller's, and a value for a temporary.
 template <class Range>
-class RangeReader {
+class RangeReader final : public Reader {
   using Iterator = decltype(as_for_does::begin_of(std::declval<Range&>()));
   using End = decltype(as_for_does::end_of(std::declval<Range&>()));
   static constexpr bool sized = requires(Range & range) { requires std::integral<decltype(std::size(range))>; };
 
  public:
-  static constexpr bool can_seek = sized && requires(Iterator & iterator) { iterator += 1; };
-
   explicit RangeReader(Range&& range) : range_(std::forward<Range>(range)) {}
 
-  std::optional<std::int64_t> size() {
+  std::optional<std::int64_t> size() override {
     if constexpr (sized) return static_cast<std::int64_t>(std::size(range_));
     return std::nullopt;
   }
 
-  /// Moves to the first or the next element, and says whether there is one.
-  bool pull() {
+  bool pull() override {
     if (at_) {
       ++*at_;
     } else {
@@ -46,10 +45,13 @@ class RangeReader {
     return *at_ != *end_;
   }
 
-  /// Has the effect of the first `count` pulls, of which there must be one or more.
-  void seek(std::int64_t count) requires can_seek {
-    pull();
-    *at_ += count - 1;
+  bool seek(std::int64_t count) override {
+    if constexpr (sized && requires(Iterator & iterator) { iterator += 1; }) {
+      pull();
+      *at_ += count - 1;
+      return true;
+    }
+    return false;
   }
 
   decltype(auto) current() { return **at_; }
@@ -92,10 +94,9 @@ class LoopRange {
   int exceptions_ = std::uncaught_exceptions();
 };
 
-template <class Loop>
 class EpochRange : public LoopRange {
  public:
-  explicit EpochRange(Loop& loop) : loop_(loop) {}
+  explicit EpochRange(OwnLoop& loop) : loop_(loop) {}
   ~EpochRange() {
     if (active_ && unwinding()) loop_.abandon();
   }
@@ -108,13 +109,13 @@ class EpochRange : public LoopRange {
   void next() { active_ = loop_.next_epoch(); }
 
  private:
-  Loop& loop_;
+  OwnLoop& loop_;
 };
 
-template <class Loop, class Range>
+template <class Range>
 class StepRange : public LoopRange {
  public:
-  StepRange(Loop& loop, Range&& range) : loop_(loop), reader_(std::forward<Range>(range)) {}
+  StepRange(OwnLoop& loop, Range&& range) : loop_(loop), reader_(std::forward<Range>(range)) {}
   /// A `break` or a `return` finishes its step here, before any later code can change what the hooks read.
   ~StepRange() noexcept(false) {
     if (active_) unwinding() ? loop_.abandon() : loop_.leave_steps();
@@ -128,7 +129,7 @@ class StepRange : public LoopRange {
   void next() { active_ = loop_.next_step(reader_); }
 
  private:
-  Loop& loop_;
+  OwnLoop& loop_;
   RangeReader<Range> reader_;
 };
 

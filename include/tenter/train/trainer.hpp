@@ -11,7 +11,7 @@
 
 #include "tenter/core/hook_host.hpp"
 #include "tenter/core/step_context.hpp"
-#include "tenter/train/own_loop.hpp"
+#include "tenter/train/ranges.hpp"
 
 namespace tenter {
 
@@ -29,35 +29,25 @@ struct TrainerOptions {
 /// `add`, `session`, `stop_handle` and the like are in core/hook_host.hpp.
 template <class B = Graph>
 class Trainer : public HookHost<B> {
-  using HookHost<B>::engine_;
+  using HookHost<B>::binding_, HookHost<B>::engine;
 
  public:
   using Options = TrainerOptions;
 
   /// Each step is one hooked run of `train_op`: a node, a name, or a list of them.
-  Trainer(B& backend, std::type_identity_t<Fetches<B>> train_op, Options options)
-      : Trainer(
-            backend, [op = std::move(train_op)](StepContext<B>& step) { step.run_with_hooks(op); },
-            std::move(options)) {}
+  Trainer(B& backend, std::type_identity_t<Fetches<B>> train_op, Options options) : Trainer(backend, options, false) {
+    step_ = [op = std::move(train_op)](StepContext<B>& step) { step.run_with_hooks(op); };
+    engine().set_caller_may_publish(binding_.state_is_the_users());
+  }
 
   /// Each step is one call of `step`, which makes its own runs.
   template <std::invocable<StepContext<B>&> Step>
-  Trainer(B& backend, Step step, Options options) : Trainer(backend, std::move(options)) {
+  Trainer(B& backend, Step step, Options options) : Trainer(backend, options, false) {
     step_ = std::move(step);
-    engine_.state().epochs->own_loop = false;
   }
 
   /// For a loop of the user's own, through `epochs()` and `steps()`.
-  Trainer(B& backend, Options options) : HookHost<B>(backend, std::move(options.session)), own_loop_(engine_) {
-    if (options.max_epoch.value_or(0) < 0 || options.steps_per_epoch.value_or(0) < 0 || options.starting_epoch < 1) {
-      throw ValueError(
-          "Trainer: max_epoch ({}) and steps_per_epoch ({}) cannot be negative, and starting_epoch ({}) "
-          "counts from 1",
-          options.max_epoch.value_or(0), options.steps_per_epoch.value_or(0), options.starting_epoch);
-    }
-    engine_.state().epochs = {options.starting_epoch, options.max_epoch, options.steps_per_epoch, true};
-    engine_.context().count_runs();
-  }
+  Trainer(B& backend, Options options) : Trainer(backend, options, true) {}
 
   // Each form is spelt out for a temporary, since braced arguments match no parameter pack.
   Trainer(B&& backend, const std::type_identity_t<Fetches<B>>&, const Options&) : Trainer(std::move(backend), {}) {}
@@ -70,21 +60,20 @@ class Trainer : public HookHost<B> {
   /// Trains to the end and closes. An error reaches `cleanup` and `after_train`, and is then thrown on.
   Outcome train() {
     if (!step_) throw StateError("train() needs a train op or a step function; without one, loop over epochs()");
-    return engine_.scope([&] {
-      while (!engine_.should_stop() && !engine_.state().epochs_done()) engine_.survive([&] { advance(); });
-    });
+    StepContext<B> context(binding_);
+    return engine().train([&] { step_(context); });
   }
 
   /// `for (auto epoch : trainer.epochs())`: the numbers of the epochs that are left.
   auto epochs() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");
-    return own_loop_.epochs();
+    return detail::EpochRange(own_loop_);
   }
 
   /// `for (auto& batch : trainer.steps(range))`: each pass of the body is one step, with the hooks around it.
   template <class Range>
   auto steps(Range&& range) {
-    return own_loop_.steps(std::forward<Range>(range));
+    return detail::StepRange<Range>(own_loop_, std::forward<Range>(range));
   }
 
   /// Gives the hooks a value that is at hand, under a name that they can fetch.
@@ -99,27 +88,19 @@ class Trainer : public HookHost<B> {
   /// Ends the user's own loop. A second call only returns the outcome.
   Outcome close() { return own_loop_.close(); }
 
-  std::int64_t epoch_num() { return engine_.context().epoch_num(); }
-  std::int64_t local_step() { return engine_.context().local_step(); }
+  std::int64_t epoch_num() { return binding_.context().epoch_num(); }
+  std::int64_t local_step() { return binding_.context().local_step(); }
 
  private:
-  /// Does the next thing that the position calls for, so that a resume or a recovery needs no code of its own.
-  void advance() {
-    const detail::Position& at = engine_.state().position;
-    const std::int64_t steps_left = *at.steps_per_epoch - (at.local_step + 1);
-    if (!at.epoch_open) {
-      engine_.open_epoch();
-    } else if (steps_left > 0) {
-      StepContext<B> context(engine_);
-      engine_.step([&] { step_(context); }, steps_left == 1);
-    } else {
-      engine_.close_epoch();
-      engine_.settle();
-    }
+  Trainer(B& backend, Options& options, bool own_loop)
+      : HookHost<B>(backend, std::move(options.session)),
+        own_loop_(engine(), binding_, binding_.parts(), binding_.session().options()) {
+    binding_.parts().position.follow({options.starting_epoch, options.max_epoch, options.steps_per_epoch, own_loop});
+    binding_.context().count_runs();
   }
 
   std::function<void(StepContext<B>&)> step_;
-  detail::OwnLoop<B> own_loop_;
+  detail::OwnLoop own_loop_;
 };
 
 }  // namespace tenter

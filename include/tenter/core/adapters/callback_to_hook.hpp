@@ -19,6 +19,10 @@ class CallbackToHook : public detail::Forwarder<SessionRunHook<B>, Callback<B>> 
   explicit CallbackToHook(Given&& callback)  // NOLINT(bugprone-forwarding-reference-overload): constrained
       : detail::Forwarder<SessionRunHook<B>, Callback<B>>(detail::own<B>(std::forward<Given>(callback))) {}
 
+  void declare(Declarations& declarations) override {
+    declarations.include(this->inner());
+    declarations.nothing_else(*this);
+  }
   void begin(SessionRunContext<B>& context) override { this->inner().setup(context); }
   void after_create_session(SessionRunContext<B>&) override { this->inner().before_train(); }
   void after_step(SessionRunContext<B>&) override { this->inner().trigger_step(); }

@@ -21,6 +21,10 @@ class HookToCallback : public detail::Forwarder<Callback<B>, SessionRunHook<B>> 
 
   std::string display_name() const override { return "HookToCallback"; }
   std::string name_scope() const override { return ""; }
+  void declare(Declarations& declarations) override {
+    declarations.include(this->inner());
+    declarations.nothing_else(*this);
+  }
 
   void setup_graph() override { this->inner().begin(this->context()); }
   void before_train() override { this->inner().after_create_session(this->context()); }

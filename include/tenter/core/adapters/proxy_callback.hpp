@@ -18,7 +18,7 @@ template <class B, class Given>
 std::shared_ptr<Callback<B>> as_callback(Given&& given) {
   auto piece = own<B>(std::forward<Given>(given));
   if constexpr (std::derived_from<PieceOf<Given>, SessionRunHook<B>>) {
-    return std::make_shared<HookToCallback<B>>(std::move(piece));
+    return share_new(new HookToCallback<B>(std::move(piece)));
   } else {
     return piece;
   }
@@ -39,6 +39,10 @@ class ProxyCallback : public detail::Forwarder<Callback<B>, Callback<B>> {
 
   std::string display_name() const override { return "Proxy-" + this->inner().display_name(); }
   std::string name_scope() const override { return ""; }
+  void declare(Declarations& declarations) override {
+    declarations.include(this->inner());
+    declarations.nothing_else(*this);
+  }
 
   void setup_graph() override { this->inner().setup(this->context()); }
   void before_train() override { this->inner().before_train(); }

@@ -28,6 +28,8 @@ class Forwarder : public Base {
   bool needs_steps() const override { return inner_->needs_steps(); }
   bool needs_epochs() const override { return inner_->needs_epochs(); }
   void state(State& state) override { inner_->state(state); }
+  void kept_state(State& state) override { inner_->kept_state(state); }
+  Cadence* kept_cadence() override { return inner_->kept_cadence(); }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override { return inner_->before_run(context); }
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
@@ -37,10 +39,12 @@ class Forwarder : public Base {
   void write(SessionRunContext<B>& context, std::span<const MetricRecord> records) override {
     inner_->write(context, records);
   }
+  bool may_save(SessionRunContext<B>& context) override { return inner_->may_save(context); }
   void sync(SessionRunContext<B>& context) override { inner_->sync(context); }
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override { inner_->save(context, snapshot); }
   void end(SessionRunContext<B>& context) override { inner_->end(context); }
   void suspend(SessionRunContext<B>& context) override { inner_->suspend(context); }
+  void after_last_save(SessionRunContext<B>& context) override { inner_->after_last_save(context); }
   void cleanup(const Outcome& outcome) override { inner_->cleanup(outcome); }
 
  private:

@@ -31,6 +31,31 @@ using BackendOf = typename PieceOf<Given>::BackendType;
 template <class Given>
 concept Piece = std::derived_from<PieceOf<Given>, HookBase<BackendOf<Given>>>;
 
+/// In place of make_shared, which would compile a control block for every class of piece.
+template <class Type>
+std::shared_ptr<Type> share_new(Type* piece) {
+  if constexpr (requires { piece->weak_from_this(); }) {
+    return std::shared_ptr<Type>(piece);
+  } else {
+    return {std::shared_ptr<AnyHook>(static_cast<AnyHook*>(piece)), piece};
+  }
+}
+
+/// Which of every step's events a piece needs. Where that is not certain, it gets them.
+template <class B, class Type>
+StepEvents step_events_of(const Type& piece) {
+  constexpr bool ignores_runs = requires {
+    requires std::same_as<decltype(&Type::before_run), decltype(&HookBase<B>::before_run)>;
+    requires std::same_as<decltype(&Type::after_run), decltype(&HookBase<B>::after_run)>;
+  };
+  constexpr bool is_hook = std::derived_from<Type, SessionRunHook<B>>;
+  constexpr bool ignores_steps = is_hook ? requires {
+    requires std::same_as<decltype(&Type::after_step), decltype(&SessionRunHook<B>::after_step)>;
+  }
+              : requires { requires std::same_as<decltype(&Type::trigger_step), decltype(&Callback<B>::trigger_step)>; };
+              return typeid(piece) == typeid(Type) ? StepEvents{!ignores_runs, !ignores_steps} : StepEvents{};
+}
+
 template <class B, class Given>
 std::shared_ptr<PieceOf<Given>> own(Given&& given) {
   using Type = PieceOf<Given>;
@@ -48,7 +73,7 @@ std::shared_ptr<PieceOf<Given>> own(Given&& given) {
       throw ValueError("moving a {} as a {} would slice it; pass a shared_ptr", type_name(typeid(given)),
                        type_name(typeid(Type)));
     }
-    return std::make_shared<Type>(std::forward<Given>(given));
+    return share_new(new Type(std::forward<Given>(given)));
   }
 }
 

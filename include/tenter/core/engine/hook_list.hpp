@@ -1,146 +1,165 @@
 // A session's hooks in calling order, and the one place that calls them.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <exception>
-#include <map>
 #include <memory>
-#include <new>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "tenter/core/detail/any_hook.hpp"
+#include "tenter/core/engine/ending.hpp"
+#include "tenter/core/engine/model.hpp"
+#include "tenter/core/engine/parts.hpp"
+
+#ifdef TENTER_CORE_BODIES
+#include <map>
+#include <utility>
+
 #include "tenter/core/detail/first_error.hpp"
-#include "tenter/core/engine/run_state.hpp"
-#include "tenter/core/hook.hpp"
+#endif
 
 namespace tenter::detail {
 
-/// Deals with the exception that is leaving `hook`: `StopTraining` becomes a request, and all else travels on.
-inline void handle_hook_error(RunState& state, const HookRecord& hook, std::string_view phase) {
-  state.hook = nullptr;
-  try {
-    throw;
-  } catch (const StopTraining& stop) {
-    return state.request_stop(Reason::requested, hook.name, stop.what());
-  } catch (const Interrupted&) {
-    state.position.pending_hook = hook.key;
-    throw;
-  } catch (Error& error) {
-    error.locate(fmt::format("{} ({}, step {})", hook.name, phase, state.step()));
-  } catch (...) {  // the user's own type: it travels on unchanged, and the outcome names the hook
-  }
-  state.blame = {std::current_exception(), hook.name, phase};
-  throw;
-}
-
-template <class B>
 class HookList {
  public:
-  struct Slot : HookRecord {
-    std::shared_ptr<SessionRunHook<B>> hook;
-    /// Its request for the run under way, and where its results start.
-    SessionRunArgs<B> args{};
-    std::size_t offset = 0;
-
-    /// Has the hook build its request in place: moving it would cost as much as the rest of its step.
-    void ask(SessionRunContext<B>& context) {
-      std::destroy_at(&args);
-      try {
-        ::new (static_cast<void*>(&args)) SessionRunArgs<B>(hook->before_run(context));
-      } catch (...) {
-        ::new (static_cast<void*>(&args)) SessionRunArgs<B>{};
-        throw;
-      }
-    }
-  };
-  using Event = void (SessionRunHook<B>::*)(SessionRunContext<B>&);
-
-  explicit HookList(RunState& state) : state_(state) {}
+  HookList(Model& model, Parts& parts, Endings& endings) : model_(model), parts_(parts), endings_(endings) {}
 
   /// `identity` is the piece itself, under any adapter.
-  void add(std::shared_ptr<SessionRunHook<B>> hook, const void* identity) {
-    if (!identities_.insert(identity).second) throw ValueError("this {} was added already", hook->name());
-    added_.push_back(std::move(hook));
-  }
-
-  bool has(std::string_view name) const {
-    return std::any_of(added_.begin(), added_.end(), [&](const auto& hook) { return hook->name() == name; });
-  }
+  void add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants);
+  bool has(std::string_view name) const;
+  /// Of every hook that was added, so that all workers get the same.
+  Declarations declarations() const;
 
   /// Fixes the order, and gives each hook a key of its own.
-  void arrange(bool is_chief) {
-    std::map<std::string, int> uses;
-    slots_.reserve(added_.size());
-    for (const Stage stage : {Stage::input, Stage::observe, Stage::decide}) {
-      if (stage == Stage::decide) first_decider_ = slots_.size();
-      for (const auto& hook : added_) {
-        if (hook->stage() != stage) continue;
-        std::string key = hook->state_key();
-        if (const int use = ++uses[key]; use > 1) key += "#" + std::to_string(use);
-        if (!is_chief && hook->chief_only()) continue;
-        const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
-        slots_.push_back({{hook->name(), std::move(key), kind}, hook});
-      }
-    }
-  }
+  void arrange(bool is_chief);
+  std::span<HookSlot> slots() { return slots_; }
 
-  std::vector<Slot>& slots() { return slots_; }
-
+  /// Calls `function` as the hook's event. `StopTraining` becomes a request, and all else travels on.
   template <class Function>
-  void call(Slot& slot, std::string_view phase, Function&& function) {
-    const ActivityScope activity(state_, slot.kind, slot.name, phase);
-    state_.hook = &slot;
+  [[gnu::always_inline]] void call(HookSlot& slot, Phase phase, Function&& function) {
+    Calls& calls = parts_.calls;
+    calls.enter(slot.kind, slot.name, phase);
+    calls.set_hook(slot, phase);
     try {
-      function(slot);
+      function();
     } catch (...) {
-      handle_hook_error(state_, slot, phase);
+      return take_exception(slot, phase);
     }
-    state_.hook = nullptr;
+    calls.clear_hook();
+    calls.leave();
   }
 
-  /// An error cuts off the later hooks.
-  template <class Function>
-  void each(std::string_view phase, Function&& function) {
-    for (Slot& slot : slots_) call(slot, phase, function);
-  }
-
-  /// Every hook is called; the first error is thrown afterwards.
-  template <class Function>
-  void each_regardless(std::string_view phase, Function&& function) {
-    FirstError errors;
-    for (Slot& slot : slots_) errors.attempt([&] { call(slot, phase, function); });
-    errors.rethrow();
-  }
-
-  void send(std::string_view phase, Event event, SessionRunContext<B>& context) {
-    each(phase, [&](Slot& slot) { (*slot.hook.*event)(context); });
-  }
-
-  /// Starts at the hook whose key is `from`, if there is one. `before_deciders()` is called once, between the stages.
-  template <class Function>
-  void send(std::string_view phase, Event event, SessionRunContext<B>& context, std::string_view from,
-            Function before_deciders) {
-    const auto named = [&](const Slot& slot) { return slot.key == from; };
-    const auto found = from.empty() ? slots_.end() : std::find_if(slots_.begin(), slots_.end(), named);
-    std::size_t next = found == slots_.end() ? 0 : static_cast<std::size_t>(found - slots_.begin());
-    const auto send_up_to = [&](std::size_t end) {
-      for (; next < end; ++next) call(slots_[next], phase, [&](Slot& slot) { (*slot.hook.*event)(context); });
-    };
-    send_up_to(first_decider_);
-    before_deciders();
-    send_up_to(slots_.size());
-  }
+  void send(HookSlot& slot, Phase event, Model::Payload& payload);
+  /// To every hook. An error cuts off the later ones.
+  void send(Phase event, Model::Payload&& payload = {});
+  /// To every hook, or for `save` to those that asked. The first error is thrown afterwards.
+  void send_regardless(Phase event, Model::Payload&& payload = {});
+  /// The position's pending event, from the hook at which it goes on. Workers share their metrics before the deciders.
+  void send_pending_event();
 
  private:
-  RunState& state_;
-  std::vector<std::shared_ptr<SessionRunHook<B>>> added_;
+  void take_exception(const HookSlot& slot, Phase phase);
+
+  Model& model_;
+  Parts& parts_;
+  Endings& endings_;
+  std::vector<HookSlot> added_;
   std::set<const void*> identities_;
-  std::vector<Slot> slots_;
+  std::vector<HookSlot> slots_;
   std::size_t first_decider_ = 0;
+  Model::Payload no_payload_;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY void HookList::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
+  if (!identities_.insert(identity).second) throw ValueError("this {} was added already", hook->name());
+  added_.push_back({std::move(hook), wants});
+}
+
+TENTER_BODY bool HookList::has(std::string_view name) const {
+  for (const HookSlot& slot : added_) {
+    if (slot.hook->name() == name) return true;
+  }
+  return false;
+}
+
+TENTER_BODY Declarations HookList::declarations() const {
+  Declarations all;
+  for (const HookSlot& slot : added_) all.include(*slot.hook);
+  return all;
+}
+
+TENTER_BODY void HookList::arrange(bool is_chief) {
+  std::map<std::string, std::int64_t> uses;
+  for (const Stage stage : {Stage::input, Stage::observe, Stage::decide}) {
+    if (stage == Stage::decide) first_decider_ = slots_.size();
+    for (const HookSlot& added : added_) {
+      const AnyHook& hook = *added.hook;
+      if (hook.stage() != stage) continue;
+      std::string key = hook.state_key();
+      if (const std::int64_t use = ++uses[key]; use > 1) key += fmt::format("#{}", use);
+      if (!is_chief && hook.chief_only()) continue;
+      const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
+      slots_.push_back({added.hook, added.wants, hook.name(), std::move(key), kind});
+    }
+  }
+}
+
+TENTER_BODY void HookList::send(HookSlot& slot, Phase event, Model::Payload& payload) {
+  call(slot, event, [&] { model_.send(*slot.hook, event, payload); });
+}
+
+TENTER_BODY void HookList::send(Phase event, Model::Payload&& payload) {
+  for (HookSlot& slot : slots_) send(slot, event, payload);
+}
+
+TENTER_BODY void HookList::send_regardless(Phase event, Model::Payload&& payload) {
+  FirstError errors;
+  for (HookSlot& slot : slots_) {
+    if (event != Phase::save || std::exchange(slot.wants_save, false))
+      errors.attempt([&] { send(slot, event, payload); });
+  }
+  errors.rethrow();
+}
+
+TENTER_BODY void HookList::send_pending_event() {
+  const Position& position = parts_.position;
+  const Phase event = position.pending() == Boundary::after_step    ? Phase::after_step
+                      : position.pending() == Boundary::after_epoch ? Phase::after_epoch
+                                                                    : Phase::trigger_epoch;
+  const bool to_all = event != Phase::after_step || parts_.calls.monitored();
+  std::size_t next = 0;
+  for (std::size_t i = 0; !position.pending_hook().empty() && i < slots_.size(); ++i) {
+    if (slots_[i].key == position.pending_hook()) next = i;
+  }
+  for (const bool deciders : {false, true}) {
+    if (deciders) parts_.coordinator->share_metrics();
+    for (const std::size_t end = deciders ? slots_.size() : first_decider_; next < end; ++next) {
+      if (to_all || slots_[next].wants.after_step) send(slots_[next], event, no_payload_);
+    }
+  }
+}
+
+TENTER_BODY void HookList::take_exception(const HookSlot& slot, Phase phase) {
+  parts_.calls.clear_hook();
+  parts_.calls.leave();
+  Ending ending = endings_.of(std::current_exception());
+  if (ending.kind == Ending::Kind::stop) {
+    parts_.requests.request_stop(Reason::requested, slot.name, ending.why);
+    if (phase != Phase::before_run || slot.kind != Activity::Kind::input) return;
+    ending = endings_.of(std::make_exception_ptr(OutOfRangeError(ending.why)));  // the run lacks its feeds
+  }
+  // An exception of the user's own type travels on unchanged, and the outcome names the hook.
+  if (ending.error) ending.error->locate(fmt::format("{} ({}, step {})", slot.name, name_of(phase), model_.step()));
+  endings_.blame(ending.exception, slot.name, &slot, phase);
+  ending.rethrow();
+}
+
+#endif
 
 }  // namespace tenter::detail

@@ -77,11 +77,12 @@ class MergedRun {
     return {{fetches.data(), fetches.size()}, {results_.data() + offset, fetches.size()}, options_, metadata_};
   }
 
-  /// Hands one requester its results for good, and lets go of all others, so that the backend may reuse them.
-  RunResults<B> take(const Fetches<B>& fetches, std::size_t offset) {
-    RunResults<B> taken(fetches, {results_.data() + offset, fetches.size()}, std::move(metadata_));
-    clear();
-    return taken;
+  /// Gives one requester its results for good. Call `clear` next, so that the backend may reuse the others.
+  void hand_over(const Fetches<B>& fetches, std::size_t offset, RunResults<B>& results) {
+    results.fetches_ = fetches;
+    results.values_.clear();
+    for (std::size_t i = 0; i < fetches.size(); ++i) results.values_.emplace_back(std::move(results_[offset + i]));
+    if (options_.trace || !results.metadata_.timings.empty()) results.metadata_ = std::move(metadata_);
   }
 
  private:

@@ -4,50 +4,157 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "tenter/core/state.hpp"
 
 namespace tenter::detail {
 
-/// The events between two steps, in order. Checkpoints store these numbers.
-enum class Boundary { none = 0, after_step = 1, after_epoch = 2, trigger_epoch = 3 };
-
-struct Position {
-  std::int64_t epoch = 0;
-  std::int64_t local_step = -1;
-  std::optional<std::int64_t> steps_per_epoch{};
-  bool epoch_open = false;
-  /// How far the last run that moved the global step moved it.
-  std::int64_t stride = 1;
-
-  /// The event that preemption cut short, and the hook at which it goes on.
-  Boundary pending = Boundary::none;
-  std::string pending_hook{};
-  bool closes_epoch = false;
-
-  /// The backend's generators at the start of the epoch, from which a user's own loader is replayed.
-  StateDict epoch_random{};
-
-  void state(State& state) {
-    state("epoch", epoch);
-    state("local_step", local_step);
-    state("steps_per_epoch", steps_per_epoch);
-    state("epoch_open", epoch_open);
-    state("stride", stride);
-    state("pending", pending);
-    state("pending_hook", pending_hook);
-    state("closes_epoch", closes_epoch);
-    state("epoch_random", epoch_random);
-  }
-};
-
-/// What a trainer tells the engine about its epochs.
-struct EpochPlan {
+/// What a trainer tells the engine. A bare session has none.
+struct TrainingPlan {
   std::int64_t starting_epoch = 1;
   std::optional<std::int64_t> max_epoch{};
   std::optional<std::int64_t> steps_per_epoch{};
   /// The user's own range decides where an epoch ends.
   bool own_loop = false;
 };
+
+/// The events between two steps, in order. Checkpoints store these numbers.
+enum class Boundary { none = 0, after_step = 1, after_epoch = 2, trigger_epoch = 3 };
+
+class Position {
+ public:
+  enum class Next { open_epoch, step, close_epoch };
+
+  // The plan
+
+  /// Throws if it makes no sense.
+  void follow(const TrainingPlan& plan);
+  /// The first length stands.
+  void offer_epoch_length(std::int64_t steps) {
+    if (plan_ && !plan_->steps_per_epoch) plan_->steps_per_epoch = steps;
+  }
+  bool has_epochs() const { return plan_.has_value(); }
+  bool own_loop() const { return plan_ && plan_->own_loop; }
+  std::optional<std::int64_t> max_epoch() const { return plan_ ? plan_->max_epoch : std::nullopt; }
+  /// The length that the trainer or an input has asked for, as opposed to one found by running through a range.
+  std::optional<std::int64_t> planned_epoch_length() const { return plan_ ? plan_->steps_per_epoch : std::nullopt; }
+
+  // Where it stands
+
+  std::int64_t epoch() const { return epoch_; }
+  std::int64_t finished_epochs() const { return epoch_ - (epoch_open_ ? 1 : 0); }
+  std::int64_t local_step() const { return local_step_; }
+  std::int64_t steps_done() const { return local_step_ + 1; }
+  std::optional<std::int64_t> steps_per_epoch() const { return steps_per_epoch_; }
+  bool epoch_open() const { return epoch_open_; }
+  bool closes_epoch() const { return closes_epoch_; }
+  /// How far the last run that moved the global step moved it.
+  std::int64_t stride() const { return stride_; }
+  /// The event that is under way or that preemption cut short, and the key of the hook at which it goes on.
+  Boundary pending() const { return pending_; }
+  const std::string& pending_hook() const { return pending_hook_; }
+  /// The backend's generators at the start of the epoch, from which a user's own loader is replayed.
+  const StateDict& epoch_random() const { return epoch_random_; }
+
+  bool done() const { return max_epoch() && !epoch_open_ && epoch_ >= *max_epoch(); }
+  Next next() const {
+    if (!epoch_open_) return Next::open_epoch;
+    return steps_done() < *steps_per_epoch_ ? Next::step : Next::close_epoch;
+  }
+  /// False between `before_epoch` and the first step, where nothing is written or saved.
+  bool at_rest() const { return !epoch_open_ || local_step_ >= 0; }
+
+  // Moving it
+
+  void start() {
+    if (plan_) epoch_ = plan_->starting_epoch - 1;
+    steps_per_epoch_ = planned_epoch_length();
+  }
+  void open_epoch() {
+    ++epoch_;
+    local_step_ = -1;
+    epoch_open_ = true;
+  }
+  void keep_epoch_random(StateDict&& generators) { epoch_random_ = std::move(generators); }
+  void set_epoch_length(std::int64_t steps) { steps_per_epoch_ = steps; }
+  void begin_step() { ++local_step_; }
+  void take_back_step() { --local_step_; }
+  void note_stride(std::int64_t stride) { stride_ = stride; }
+  /// In the user's own loop the epoch's closing events wait for the code below the inner loop.
+  void end_step() {
+    closes_epoch_ = plan_ && !plan_->own_loop && steps_per_epoch_ == steps_done();
+    pending_ = Boundary::after_step;
+  }
+  void close_epoch() {
+    epoch_random_.clear();
+    closes_epoch_ = closes_epoch_ || own_loop();
+    if (pending_ == Boundary::none) pending_ = Boundary::after_epoch;
+  }
+
+  /// Every hook has had the pending event.
+  void finish_event() {
+    if (!pending_hook_.empty()) pending_hook_.clear();
+    if (pending_ == Boundary::trigger_epoch) epoch_open_ = closes_epoch_ = false;
+    const bool closing_follows = pending_ == Boundary::after_step && closes_epoch_;
+    pending_ = closing_follows                     ? Boundary::after_epoch
+               : pending_ == Boundary::after_epoch ? Boundary::trigger_epoch
+                                                   : Boundary::none;
+  }
+  void interrupt_at(const std::string& hook_key) { pending_hook_ = hook_key; }
+  void drop_events() { pending_ = Boundary::none; }
+
+  /// Throws if a checkpoint's epochs have another length than this run's.
+  static void check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now);
+  void state(State& state);
+
+ private:
+  std::optional<TrainingPlan> plan_;
+  std::int64_t epoch_ = 0;
+  std::int64_t local_step_ = -1;
+  std::optional<std::int64_t> steps_per_epoch_;
+  bool epoch_open_ = false;
+  std::int64_t stride_ = 1;
+  Boundary pending_ = Boundary::none;
+  std::string pending_hook_;
+  bool closes_epoch_ = false;
+  StateDict epoch_random_;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY void Position::follow(const TrainingPlan& plan) {
+  if (plan.max_epoch.value_or(0) < 0 || plan.steps_per_epoch.value_or(0) < 0 || plan.starting_epoch < 1) {
+    throw ValueError(
+        "Trainer: max_epoch ({}) and steps_per_epoch ({}) cannot be negative, and starting_epoch ({}) counts from 1",
+        plan.max_epoch.value_or(0), plan.steps_per_epoch.value_or(0), plan.starting_epoch);
+  }
+  plan_ = plan;
+}
+
+TENTER_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
+  if (!saved || !now || saved == now) return;
+  throw ValueError(
+      "the checkpoint has {} steps an epoch, but this run has {}; go back to that, or start afresh in "
+      "another directory",
+      *saved, *now);
+}
+
+TENTER_BODY void Position::state(State& state) {
+  std::optional<std::int64_t> length = steps_per_epoch_;
+  state("steps_per_epoch", length);
+  if (state.restoring()) check_epoch_length(length, planned_epoch_length());
+  steps_per_epoch_ = planned_epoch_length() ? planned_epoch_length() : length;
+  state("epoch", epoch_);
+  state("local_step", local_step_);
+  state("epoch_open", epoch_open_);
+  state("stride", stride_);
+  state("pending", pending_);
+  state("pending_hook", pending_hook_);
+  state("closes_epoch", closes_epoch_);
+  state("epoch_random", epoch_random_);
+}
+
+#endif
 
 }  // namespace tenter::detail

@@ -1,4 +1,4 @@
-// Keeps several workers' sessions in step: they vote on stops, failures and saves, and share metrics and snapshots.
+// The coordinator of several workers: they vote on stops, failures and saves, and share metrics and snapshots.
 #pragma once
 
 #include <array>
@@ -6,97 +6,71 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "tenter/core/engine/run_state.hpp"
+#include "tenter/core/engine/coordinator.hpp"
 #include "tenter/core/engine/wire.hpp"
-#include "tenter/core/workers.hpp"
+#include "tenter/core/metrics.hpp"
+#include "tenter/core/session_options.hpp"
 
 namespace tenter::detail {
 
-inline void check_worker_count(const StateDict& snapshot, int now) {
-  const auto entry = snapshot.find(worker_count_key);
-  const int saved = entry == snapshot.end() ? 1 : static_cast<int>(entry->second.scalar());
-  if (saved == now) return;
-  throw ValueError(
-      "the checkpoint was written by {} workers, but this run has {}; go back to that number, or load "
-      "its weights into a new run",
-      saved, now);
-}
-
 /// Every exchange starts with a vote of one shape. So a worker that has failed needs just one more vote to tell the
 /// others, wherever they are, and no user code runs between a vote and the broadcasts that it calls for.
-class Team {
+class Team final : public Coordinator {
  public:
-  /// Where in the loop a vote is held. Workers that disagree on this have fallen out of step.
-  enum class Point { open, run, decide, settle, save, close };
+  Team(Workers& workers, Requests& requests, Metrics& metrics, const Clock& clock, Log& log)
+      : Coordinator(requests, clock), workers_(workers), metrics_(metrics), log_(log) {}
 
-  Team(Workers& workers, RunState& state, const Clock& clock) : workers_(workers), state_(state), clock_(clock) {}
+  Seconds now() const override { return chief_time_ ? *chief_time_ : clock().now(); }
+  bool acts_alone() const override { return false; }
+  bool stopping() const override { return agreed_stop_.has_value(); }
+  void poll() override {}
+  void start_over() override { agreed_stop_.reset(); }
 
-  Workers& workers() const { return workers_; }
-  /// A worker's own wish to stop counts only once all have heard of it.
-  bool stopping() const { return stopping_; }
-  /// True once all have heard of a failure.
-  bool failed() const { return failed_; }
-  void start_over() { stopping_ = false; }
+  void agree(Point point) override { vote_on_requests(point, true); }
+  bool agree_to_save(bool allow) override { return vote_on_requests(Point::act, allow); }
 
-  /// The others have fetched their input too. False if the input of any has ended, which stops them all.
-  bool ready_to_run(bool ready, std::optional<Seconds> patience = {}) {
-    const Ballot result = vote(Point::run, {{quit, !ready}}, patience);
-    return result[quit] == 0;
+  bool all_have_input() override { return vote(Point::run, {})[veto] == 0; }
+  void leave_step(bool before_run) override {
+    vote(Point::run, {{veto, 1}}, before_run ? std::nullopt : std::optional(grace));
   }
+  void share_metrics() override { share_metrics(vote(Point::decide, {})); }
 
-  /// Averages the scalars that the chief has newly published over the workers that have too, and gives everyone the
-  /// chief's readings.
-  void share_metrics() { share_metrics(vote(Point::decide, {})); }
-
-  /// Makes the stop, roll-back and save requests the same everywhere. The chief alone decides on saves.
-  void agree(Point point) {
-    state_.poll();
-    const bool wants_stop = state_.stop && (!stopping_ || state_.stop->reason != agreed_reason_);
-    const Ballot result = vote(point, {{stop, wants_stop ? claim(urgency(state_.stop->reason)) : 0},
-                                       {rollback, state_.rollback_requested},
-                                       {save, is_chief() && state_.save_requested}});
-    share_metrics(result);
-    state_.rollback_requested = result[rollback] != 0;
-    state_.save_requested = result[save] != 0;
-    if (result[stop] == 0) return;
-    state_.stop = hear(claimant(result[stop]), state_.stop.value_or(Outcome()));
-    agreed_reason_ = state_.stop->reason;
-    stopping_ = true;
-  }
-
-  /// Tells the others. If they are stuck waiting for this worker elsewhere, the job is ended.
-  void report(const Outcome& failure) {
-    failed_ = true;
+  /// If the others are stuck waiting for this worker elsewhere, the job is ended.
+  void report_failure(const Outcome& failure) override {
+    if (std::exchange(failed_, true)) return;
+    // Said here too, since the job may be ended before the chief can hear of it.
+    log_.warn("worker {} {}", workers_.rank(), to_string(failure));
     Ballot ballot{};
     ballot[fail] = claim(1);
     workers_.vote(ballot, grace);
     hear(claimant(ballot[fail]), failure);
   }
 
-  /// The chief's snapshot, as this worker had it.
-  std::optional<StateDict> distribute(std::optional<StateDict> snapshot) {
-    if (vote(Point::open, {{save, snapshot.has_value()}})[save] == 0) return std::nullopt;
+  void distribute(std::optional<StateDict>& snapshot) override {
+    check_worker_count(snapshot, workers_.size());
+    if (vote(Point::open, {{save, snapshot.has_value()}})[save] == 0) return;
     StateDict all = std::move(snapshot).value_or(StateDict());
     broadcast(workers_, all, 0);
-    StateDict own;
-    State::restoring_from(all, std::string(workers_prefix))(std::to_string(workers_.rank()), own);
-    own.merge(all);
-    return own;
+    State::restoring_from(all, std::string(workers_prefix))(std::to_string(workers_.rank()), snapshot.emplace());
+    snapshot->merge(all);
   }
 
-  void share_weights(StateDict& weights) {
+  bool share_weights(StateDict& weights, const std::function<void(StateDict&)>& read) override {
+    read(weights);
     vote(Point::open, {});
     broadcast(workers_, weights, 0);
+    return !is_chief();
   }
 
-  /// Adds to the chief's snapshot whatever differs in the others'.
-  void collect(StateDict& snapshot) {
+  void collect(StateDict& snapshot) override {
     vote(Point::save, {});
     StateDict digests;
     for (const auto& [name, tensor] : snapshot) digests[name] = digest(tensor);
@@ -110,13 +84,12 @@ class Team {
       broadcast(workers_, differences, from);
       State::saving_to(snapshot, std::string(workers_prefix))(std::to_string(from), differences);
     }
-    snapshot.emplace(worker_count_key, workers_.size());
+    snapshot[std::string(worker_count_key)] = workers_.size();
   }
 
-  static constexpr Seconds grace{5};
-
  private:
-  enum Field : std::size_t { fail, point_max, point_min, time, metrics, quit, stop, rollback, save, field_count };
+  static constexpr Seconds grace{5};
+  enum Field : std::size_t { fail, point_max, point_min, time, metrics, veto, stop, rollback, save, field_count };
   using Ballot = std::array<std::int64_t, field_count>;
 
   bool is_chief() const { return workers_.rank() == 0; }
@@ -141,8 +114,8 @@ class Team {
     for (const auto& [field, value] : wishes) ballot[field] = value;
     ballot[point_max] = static_cast<std::int64_t>(point);
     ballot[point_min] = -ballot[point_max];
-    ballot[time] = is_chief() ? static_cast<std::int64_t>(clock_.now().count() * 1e9) : INT64_MIN;
-    ballot[metrics] = is_chief() && state_.metrics.pending().size() > state_.metrics.shared_ ? 1 : 0;
+    ballot[time] = is_chief() ? static_cast<std::int64_t>(clock().now().count() * 1e9) : INT64_MIN;
+    ballot[metrics] = is_chief() && metrics_.pending_.size() > metrics_.shared_ ? 1 : 0;
     workers_.vote(ballot, patience);
     if (ballot[fail] != 0) {
       failed_ = true;
@@ -154,8 +127,29 @@ class Team {
       failed_ = true;
       throw StateError("the workers have fallen out of step; each must make the same runs, and stop by request_stop");
     }
-    state_.chief_time = Seconds(static_cast<double>(ballot[time]) * 1e-9);
+    chief_time_ = Seconds(static_cast<double>(ballot[time]) * 1e-9);
     return ballot;
+  }
+
+  /// The chief alone decides on saves. Returns whether all `allow` one.
+  bool vote_on_requests(Point point, bool allow) {
+    requests().poll();
+    const std::optional<Outcome>& own_stop = requests().stop();
+    const bool is_news = own_stop && own_stop->reason != agreed_stop_;
+    const Ballot result = vote(point, {{stop, is_news ? claim(urgency(own_stop->reason)) : 0},
+                                       {rollback, requests().rollback()},
+                                       {save, is_chief() && requests().save()},
+                                       {veto, !allow}});
+    share_metrics(result);
+    // The deciders have seen the chief's records, and only the chief writes them.
+    if (!is_chief() && std::exchange(metrics_.shared_, 0) > 0) metrics_.pending_.clear();
+    requests().set_rollback(result[rollback] != 0);
+    requests().set_save(result[save] != 0);
+    if (result[stop] != 0) {
+      requests().replace_stop(hear(claimant(result[stop]), own_stop.value_or(Outcome())));
+      agreed_stop_ = own_stop->reason;
+    }
+    return result[veto] == 0;
   }
 
   Outcome hear(int from, Outcome outcome) {
@@ -168,42 +162,69 @@ class Team {
     return outcome;
   }
 
+  /// The scalars that the others have not heard of. Each tag has its count, and then each record's value and step.
+  StateDict unshared_scalars() const {
+    std::map<std::string_view, std::vector<double>> numbers;
+    for (const MetricRecord& record : metrics_.pending().subspan(metrics_.shared_)) {
+      if (record.kind != MetricKind::scalar) continue;
+      std::vector<double>& list = numbers[record.tag];
+      if (list.empty()) list.push_back(static_cast<double>(metrics_.latest(record.tag)->count));
+      list.push_back(record.value);
+      list.push_back(static_cast<double>(record.step));
+    }
+    StateDict scalars;
+    for (const auto& [tag, list] : numbers) scalars[std::string(tag)] = encode_field(list);
+    return scalars;
+  }
+
+  /// Everyone takes over the chief's new scalars, each averaged over the workers that have published it too.
   void share_metrics(const Ballot& result) {
     if (result[metrics] == 0) return;
-    Metrics& own = state_.metrics;
-    StateDict fresh;
-    for (std::size_t i = own.shared_; i < own.pending_.size(); ++i) {
-      if (own.pending_[i].kind == MetricKind::scalar) fresh[std::string(own.pending_[i].tag)] = i;
-    }
-    StateDict chiefs = fresh;
+    const StateDict own = unshared_scalars();
+    StateDict chiefs = own;
     broadcast(workers_, chiefs, 0);
-    const auto record = [&](const std::string& tag) -> MetricRecord* {
-      const auto found = fresh.find(tag);
-      return found == fresh.end() ? nullptr : &own.pending_[static_cast<std::size_t>(found->second.scalar())];
-    };
-
     std::vector<double> sums;
-    for (const auto& [tag, ignored] : chiefs) {
-      const MetricRecord* mine = record(tag);
-      sums.insert(sums.end(), {mine ? mine->value : 0.0, mine ? 1.0 : 0.0});
+    for (const auto& [tag, list] : chiefs) {
+      const auto mine = own.find(tag);
+      for (std::int64_t at = 1; at < list.size(); at += 2) {
+        const bool published = mine != own.end() && at < mine->second.size();
+        sums.push_back(published ? mine->second.at(at) : 0);
+        sums.push_back(published ? 1 : 0);
+      }
     }
     workers_.average(sums);
-    const double* next = sums.data();
-    for (const auto& [tag, ignored] : chiefs) {
-      const bool published_elsewhere = next[1] * workers_.size() > 1.5;
-      if (is_chief() && published_elsewhere) own.entry(tag).second.value = record(tag)->value = next[0] / next[1];
-      next += 2;
+
+    std::vector<MetricRecord>& pending = metrics_.pending_;
+    if (!is_chief()) pending.resize(metrics_.shared_);
+    const double* sum = sums.data();
+    for (const auto& [tag, list] : chiefs) {
+      auto& [name, reading] = metrics_.entry(tag);
+      std::size_t record = metrics_.shared_;
+      for (std::int64_t at = 1; at < list.size(); at += 2, sum += 2, ++record) {
+        const bool published_elsewhere = sum[1] * workers_.size() > 1.5;
+        reading = {published_elsewhere ? sum[0] / sum[1] : list.at(at), static_cast<std::int64_t>(list.at(at + 1)),
+                   static_cast<std::int64_t>(list.at(0))};
+        if (!is_chief()) metrics_.append(MetricKind::scalar, name).step = reading.step;
+        while (pending[record].kind != MetricKind::scalar || pending[record].tag != name) ++record;
+        pending[record].value = reading.value;
+      }
     }
-    share(workers_, 0, [&](State& state) { own.state(state); });
-    own.shared_ = own.pending_.size();
+    metrics_.shared_ = pending.size();
   }
 
   Workers& workers_;
-  RunState& state_;
-  const Clock& clock_;
-  bool stopping_ = false;
-  Reason agreed_reason_ = Reason::finished;
+  Metrics& metrics_;
+  Log& log_;
+  std::optional<Seconds> chief_time_;
+  /// A worker's own wish to stop counts only once all have heard of it.
+  std::optional<Reason> agreed_stop_;
   bool failed_ = false;
 };
+
+inline std::unique_ptr<Coordinator> make_coordinator(const SessionOptions& options, Requests& requests,
+                                                     Metrics& metrics) {
+  if (!options.workers || options.workers->size() == 1) return std::make_unique<Coordinator>(requests, *options.clock);
+  return std::make_unique<Team>(*options.workers, requests, metrics, *options.clock, *options.log);
+}
 
 }  // namespace tenter::detail

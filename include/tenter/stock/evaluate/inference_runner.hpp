@@ -12,31 +12,25 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/data/batches.hpp"
-#include "tenter/stock/detail/triggered_callback.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
+namespace detail {
+
 template <class B>
-class InferenceRunner;
-
-/// One pass over `Batches`, or a function from 0, 1, 2... to the feeds of that batch. The function ends an evaluation
-/// by returning `std::nullopt` or throwing `OutOfRangeError`; a run that throws it does too.
-template <class B = Graph>
-class InferenceInput {
+class InferenceBatches {
  public:
-  InferenceInput() = default;
-  InferenceInput(BatchesOptions options) : reader_(std::move(options)) {}
+  InferenceBatches() = default;
+  InferenceBatches(BatchesOptions options) : reader_(std::move(options)) {}
   template <class Any>
-  InferenceInput(const Batches<Any>& batches) : reader_(batches.options()) {}
+  InferenceBatches(const Batches<Any>& batches) : reader_(batches.options()) {}
   template <std::invocable<std::int64_t> Function>
-  InferenceInput(Function function) : function_(std::move(function)) {}
-
- private:
-  friend InferenceRunner<B>;
+  InferenceBatches(Function function) : function_(std::move(function)) {}
 
   bool empty() const { return !reader_ && !function_; }
   void setup(const SessionRunContext<B>& context) {
-    if (reader_) nodes_ = detail::find_nodes(context, reader_->names());
+    if (reader_) nodes_ = find_nodes(context, reader_->names());
   }
   std::optional<Feeds<B>> batch(std::int64_t index) {
     if (!reader_) return function_(index);
@@ -44,9 +38,20 @@ class InferenceInput {
     return reader_->feeds<B>(nodes_, index);
   }
 
-  std::optional<detail::BatchReader> reader_;
-  std::vector<detail::NodeOf<B>> nodes_;
+ private:
+  std::optional<BatchReader> reader_;
+  std::vector<NodeOf<B>> nodes_;
   std::function<std::optional<Feeds<B>>(std::int64_t)> function_;
+};
+
+}  // namespace detail
+
+/// One pass over `Batches`, or a function from 0, 1, 2... to the feeds of that batch. The function ends an evaluation
+/// by returning `std::nullopt` or throwing `OutOfRangeError`; a run that throws it does too.
+template <class B = Graph>
+class InferenceInput : public detail::InferenceBatches<B> {
+ public:
+  using detail::InferenceBatches<B>::InferenceBatches;
 };
 
 template <class B = Graph>
@@ -63,11 +68,11 @@ struct InferenceRunnerOptions {
 
 /// Batches are weighted by their size, which is the first axis of the first feed that has one.
 template <class B = Graph>
-class InferenceRunner : public detail::TriggeredCallback<B> {
+class InferenceRunner : public TriggeredCallback<B> {
  public:
   using Options = InferenceRunnerOptions<B>;
   explicit InferenceRunner(Options options)
-      : detail::TriggeredCallback<B>(Cadence(options.every, "InferenceRunner")), options_(std::move(options)) {
+      : TriggeredCallback<B>(options.every, "InferenceRunner"), options_(std::move(options)) {
     if (options_.input.empty()) throw ValueError("InferenceRunner: 'input' is empty; give it Batches or a function");
     detail::require_names("InferenceRunner", options_.names);
     for (const auto& name : options_.names) {
@@ -76,10 +81,14 @@ class InferenceRunner : public detail::TriggeredCallback<B> {
     }
   }
 
+  void declare(Declarations& declarations) override {
+    for (const NodeName& tag : tags_) declarations.publishes(tag);
+    declarations.nothing_else(*this);
+  }
   std::string state_key() const override { return detail::key_with_names("InferenceRunner", tags_); }
 
   void setup_graph() override {
-    detail::TriggeredCallback<B>::setup_graph();
+    TriggeredCallback<B>::setup_graph();
     nodes_ = this->get_tensors_maybe_in_tower(options_.names);
     options_.input.setup(this->context());
   }
@@ -89,7 +98,7 @@ class InferenceRunner : public detail::TriggeredCallback<B> {
   }
 
  private:
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     std::vector<double> sums(nodes_.size());
     const double examples = accumulate(context, sums);
     if (examples == 0) return context.log().warn("{}: the input gave no example, so nothing is published", state_key());

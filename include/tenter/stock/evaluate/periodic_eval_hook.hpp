@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tenter/core/adapters/callback_factory.hpp"
-#include "tenter/stock/detail/periodic_hook.hpp"
+#include "tenter/stock/detail/interrupting_hook.hpp"
 
 namespace tenter {
 
@@ -34,12 +34,11 @@ struct PeriodicEvalHookOptions {
 /// The evaluation runs within `context.evaluation_scope()`. An `OutOfRangeError` ends it, and training goes on.
 /// A long one calls `context.check_preemption()` between batches, and publishes only after the last call.
 template <class B = Graph>
-class PeriodicEvalHook : public detail::PeriodicHook<B> {
+class PeriodicEvalHook : public detail::InterruptingHook<B> {
  public:
   using Options = PeriodicEvalHookOptions<B>;
   explicit PeriodicEvalHook(Options options)
-      : detail::PeriodicHook<B>(Cadence(options.every, "PeriodicEvalHook"), options.at_end),
-        options_(std::move(options)) {
+      : detail::InterruptingHook<B>(options.every, "PeriodicEvalHook", options.at_end), options_(std::move(options)) {
     if (static_cast<bool>(options_.function) == (options_.writer != nullptr)) {
       throw ValueError("PeriodicEvalHook: give exactly one of 'function' and 'writer'");
     }
@@ -48,12 +47,12 @@ class PeriodicEvalHook : public detail::PeriodicHook<B> {
   bool chief_only() const override { return true; }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::PeriodicHook<B>::begin(context);
+    detail::InterruptingHook<B>::begin(context);
     if (options_.writer) options_.writer->begin(context);
   }
 
  private:
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     const auto scope = context.evaluation_scope();
     try {
       options_.function(context);

@@ -26,6 +26,7 @@ class NanTensorHook : public SessionRunHook<B> {
     detail::require_names("NanTensorHook", options_.names);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   void begin(SessionRunContext<B>& context) override { nodes_ = detail::find_nodes(context, options_.names); }
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
 

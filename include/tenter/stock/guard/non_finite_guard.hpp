@@ -8,10 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/core/hook.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -29,17 +28,21 @@ struct NonFiniteGuardOptions {
 
 /// It throws nothing: the outcome is `diverged`, and that state is not saved.
 template <class B = Graph>
-class NonFiniteGuard : public SessionRunHook<B> {
+class NonFiniteGuard : public PeriodicHook<B> {
  public:
   using Options = NonFiniteGuardOptions;
   explicit NonFiniteGuard(Options options = {})
-      : options_(std::move(options)), cadence_(options_.every, "NonFiniteGuard") {
+      : PeriodicHook<B>(options.every, "NonFiniteGuard"), options_(std::move(options)) {
     if (options_.rollbacks < 0) throw ValueError("NonFiniteGuard: rollbacks is negative ({})", options_.rollbacks);
   }
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::guard);
+    declarations.nothing_else(*this);
+  }
   Stage stage() const override { return Stage::decide; }
-  bool needs_steps() const override { return cadence_.needs_steps(); }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
+  /// Each launch counts its period afresh, so that a guard can come and go.
+  void kept_state(State&) override {}
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, options_.names);
@@ -48,8 +51,8 @@ class NonFiniteGuard : public SessionRunHook<B> {
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    cadence_.reset();
-    cadence_.start(context);
+    this->cadence().reset();
+    this->cadence().start(context);
     finite_.start(context.backend());
     checked_ = false;
     if (std::exchange(tripped_, false) && options_.after_rollback) options_.after_rollback(rollbacks_);
@@ -63,13 +66,11 @@ class NonFiniteGuard : public SessionRunHook<B> {
     }
   }
 
-  void after_step(SessionRunContext<B>& context) override {
-    if (!cadence_.due(context)) return;
-    check_state(context);
-    cadence_.mark(context);
-  }
   void trigger_epoch(SessionRunContext<B>& context) override { check_state(context); }
-  void sync(SessionRunContext<B>& context) override { check_state(context); }
+  bool may_save(SessionRunContext<B>& context) override {
+    check_state(context);
+    return !tripped_;
+  }
   void suspend(SessionRunContext<B>& context) override { end(context); }
   void end(SessionRunContext<B>& context) override {
     closing_ = true;
@@ -77,6 +78,8 @@ class NonFiniteGuard : public SessionRunHook<B> {
   }
 
  private:
+  void tick(SessionRunContext<B>& context) override { check_state(context); }
+
   void check_state(SessionRunContext<B>& context) {
     if (tripped_ || std::exchange(checked_, true)) return;
     if (const auto fault = finite_.fault_in(detail::state_of(context.backend()))) trip(context, *fault);
@@ -94,7 +97,6 @@ class NonFiniteGuard : public SessionRunHook<B> {
   }
 
   Options options_;
-  Cadence cadence_;
   std::vector<detail::NodeOf<B>> nodes_;
   detail::FiniteCheck finite_;
   /// Not saved: a roll-back would restore it.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/detail/periodic_fetch_hook.hpp"
+#include "tenter/stock/detail/fetching_hook.hpp"
 
 namespace tenter {
 
@@ -30,12 +30,12 @@ struct LoggingTensorHookOptions {
 
 /// As in "step 200: loss = 0.41, accuracy = 0.86 (1.204 s)", with the time since the line before.
 template <class B = Graph>
-class LoggingTensorHook : public detail::PeriodicFetchHook<B> {
+class LoggingTensorHook : public detail::FetchingHook<B> {
  public:
   using Options = LoggingTensorHookOptions;
   explicit LoggingTensorHook(Options options)
-      : detail::PeriodicFetchHook<B>(
-            options.at_end && options.every.empty() ? Cadence() : Cadence(options.every, "LoggingTensorHook")),
+      : detail::FetchingHook<B>(options.at_end && options.every.empty() ? Cadence()
+                                                                        : Cadence(options.every, "LoggingTensorHook")),
         options_(std::move(options)),
         names_(options_.names) {
     for (const auto& name : names_) labels_.push_back(name.str());
@@ -46,23 +46,21 @@ class LoggingTensorHook : public detail::PeriodicFetchHook<B> {
     detail::require_names("LoggingTensorHook", names_);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override { return detail::key_with_names("LoggingTensorHook", names_); }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::PeriodicFetchHook<B>::begin(context);
+    this->fetch(context, detail::find_nodes(context, names_));
     last_time_.reset();
   }
 
   void end(SessionRunContext<B>& context) override {
-    if (options_.at_end) this->report_by_side_run(context);
+    if (options_.at_end) this->tick_by_side_run(context);
   }
 
  private:
-  std::vector<detail::NodeOf<B>> find_nodes(SessionRunContext<B>& context) override {
-    return detail::find_nodes(context, names_);
-  }
-
-  void report(SessionRunContext<B>& context, std::span<const Tensor> values) override {
+  void tick(SessionRunContext<B>& context) override {
+    const std::span<const Tensor> values = this->values();
     if (options_.formatter) {
       std::map<std::string, Tensor> by_label;
       for (std::size_t i = 0; i < values.size(); ++i) by_label.emplace(labels_[i], values[i]);

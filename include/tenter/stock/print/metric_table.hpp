@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/stock/detail/triggered_callback.hpp"
+#include "tenter/stock/periodic.hpp"
 #include "tenter/stock/print/detail/text_width.hpp"
 
 namespace tenter {
@@ -22,18 +22,22 @@ struct MetricTableOptions {
 
 /// Each scalar's newest value, sorted by tag. With nothing new it prints nothing.
 template <class B = Graph>
-class MetricTable : public detail::TriggeredCallback<B> {
+class MetricTable : public TriggeredCallback<B> {
  public:
   using Options = MetricTableOptions;
   explicit MetricTable(const Options& options = {})
-      : detail::TriggeredCallback<B>(Cadence(options.every, "MetricTable")), at_end_(options.at_end) {}
+      : TriggeredCallback<B>(options.every, "MetricTable"), at_end_(options.at_end) {}
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::metric_table);
+    declarations.nothing_else(*this);
+  }
   /// After the observers, wherever it stands in the list.
   Stage stage() const override { return Stage::decide; }
 
   /// What a checkpoint brought back is not news.
   void before_train() override {
-    detail::TriggeredCallback<B>::before_train();
+    TriggeredCallback<B>::before_train();
     const Metrics& metrics = this->context().metrics();
     shown_.clear();
     for (const std::string& tag : metrics.tags()) shown_[tag] = metrics.latest(tag)->count;
@@ -41,11 +45,11 @@ class MetricTable : public detail::TriggeredCallback<B> {
   }
 
   void end(SessionRunContext<B>& context) override {
-    if (at_end_) work(context);
+    if (at_end_) tick(context);
   }
 
  private:
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     std::vector<std::pair<std::string, double>> rows;
     int width = 0;
     for (const std::string& tag : context.metrics().tags()) {

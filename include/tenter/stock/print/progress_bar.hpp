@@ -35,6 +35,10 @@ class ProgressBar : public Callback<B> {
     }
   }
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::progress_bar);
+    declarations.nothing_else(*this);
+  }
   bool chief_only() const override { return false; }
 
   void setup_graph() override {
@@ -92,9 +96,7 @@ class ProgressBar : public Callback<B> {
   Seconds now() const { return this->context().clock().now(); }
 
   /// A bare session with a step limit is measured in global steps; all else in the steps of the loop.
-  bool follows_limit() const {
-    return !this->context().has_epochs() && this->context().steps_remaining() != detail::no_step_limit;
-  }
+  bool follows_limit() const { return !this->context().has_epochs() && this->context().steps_remaining() != INT64_MAX; }
   std::int64_t position() const { return follows_limit() ? this->global_step() : this->local_step() + 1; }
   std::optional<std::int64_t> total() const {
     if (follows_limit()) return this->global_step() + this->context().steps_remaining();

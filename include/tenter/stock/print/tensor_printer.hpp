@@ -29,6 +29,7 @@ class TensorPrinter : public Callback<B> {
     }
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   void setup_graph() override { nodes_ = this->get_tensors_maybe_in_tower(options_.names); }
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
 

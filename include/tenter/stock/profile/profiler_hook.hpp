@@ -9,10 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/hook.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/chrome_trace.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -24,20 +23,20 @@ struct ProfilerHookOptions {
 /// Writes `logdir`/timeline-<step>.json right after the traced run, in case a later hook never returns, and again
 /// with the rest of the step's events once they are over. A session's first run only warms up and is never traced.
 template <class B = Graph>
-class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
+class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
  public:
   using Options = ProfilerHookOptions;
-  explicit ProfilerHook(Options options) : logdir_(std::move(options.logdir)), cadence_(options.every, "ProfilerHook") {
+  explicit ProfilerHook(Options options)
+      : PeriodicHook<B>(options.every, "ProfilerHook"), logdir_(std::move(options.logdir)) {
     if (logdir_.empty()) throw ValueError("ProfilerHook: give it a logdir");
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
   bool needs_steps() const override { return true; }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
-  void state(State& state) override { state("cadence", cadence_); }
 
   void begin(SessionRunContext<B>& context) override {
-    cadence_.reset();
+    this->cadence().reset();
     clock_ = &context.clock();
     context.add_monitor(*this);
     spans_.reserve(256);
@@ -45,28 +44,24 @@ class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
     step_is_over_ = true;
   }
 
-  void after_create_session(SessionRunContext<B>& context) override { cadence_.start(context); }
-
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     if (std::exchange(step_is_over_, false)) finish_step();
-    if (cadence_.every().from_first && !cadence_.last_step()) cadence_.mark(context);
-    tracing_ = warm_ && (traced_step_ || cadence_.due_next(context));
+    if (this->cadence().every().from_first && !this->cadence().last_step()) this->cadence().mark(context);
+    tracing_ = warm_ && (traced_step_ || this->cadence().due_next(context));
     step_before_run_ = context.step();
     return {.options = {.trace = tracing_}};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (!std::exchange(warm_, true)) cadence_.start(context);
+    if (!std::exchange(warm_, true)) this->cadence().start(context);
     if (!tracing_) return;
     const std::vector<NodeTiming>& timings = values.run_metadata().timings;
     ops_.insert(ops_.end(), timings.begin(), timings.end());
-    if (traced_step_ || context.step() == step_before_run_) return;
-    cadence_.mark(context);
-    traced_step_ = context.step();
-    write_timeline(*traced_step_, spans_.end());
+    if (!traced_step_ && context.step() != step_before_run_) this->tick_and_mark(context);
   }
 
   void after_step(SessionRunContext<B>&) override { step_is_over_ = true; }
+  void trigger_epoch(SessionRunContext<B>&) override {}
 
   void cleanup(const Outcome&) override {
     finish_step();
@@ -80,6 +75,11 @@ class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
     Seconds end;
   };
   using SpanIterator = typename std::vector<Span>::iterator;
+
+  void tick(SessionRunContext<B>& context) override {
+    traced_step_ = context.step();
+    write_timeline(*traced_step_, spans_.end());
+  }
 
   // Every step is recorded, since the hooks ahead of this one have run by the time that a step is known to be due.
   void enter(const Activity&) override { entered_ = clock_->now(); }
@@ -109,7 +109,6 @@ class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
   }
 
   std::filesystem::path logdir_;
-  Cadence cadence_;
   const Clock* clock_ = nullptr;
   std::vector<Span> spans_;
   std::vector<NodeTiming> ops_;

@@ -1,6 +1,8 @@
 // Reports where a training's time goes: to input, to computing, and to each hook.
 #pragma once
 
+#include "tenter/stock/periodic.hpp"
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -8,9 +10,6 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/hook.hpp"
 
 namespace tenter {
 
@@ -24,22 +23,25 @@ struct TimingReportHookOptions {
 
 /// Each report covers the session so far, without its opening. Hooks of one name share a row.
 template <class B = Graph>
-class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
+class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
  public:
   using Options = TimingReportHookOptions;
-  explicit TimingReportHook(Options options = {}) : options_(options) {
-    if (!options.every.empty() || !options.at_end) cadence_ = Cadence(options.every, "TimingReportHook");
+  explicit TimingReportHook(Options options = {})
+      : PeriodicHook<B>(options.every.empty() && options.at_end ? Cadence()
+                                                                : Cadence(options.every, "TimingReportHook")),
+        options_(options) {
     if (!(options.warn_share > 0 && options.warn_share <= 1)) {
       throw ValueError("TimingReportHook: warn_share must be above 0 and at most 1, not {}", options.warn_share);
     }
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
-  bool needs_steps() const override { return cadence_.needs_steps(); }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
+  /// A report covers one launch.
+  void kept_state(State&) override {}
 
   void begin(SessionRunContext<B>& context) override {
-    cadence_.reset();
+    this->cadence().reset();
     rows_.clear();
     steps_ = 0;
     started_ = false;
@@ -47,19 +49,13 @@ class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
     context.add_monitor(*this);
   }
 
-  void after_create_session(SessionRunContext<B>& context) override { cadence_.start(context); }
-
   void after_step(SessionRunContext<B>& context) override {
     ++steps_;
-    if (cadence_.due(context)) report();
-  }
-
-  void trigger_epoch(SessionRunContext<B>& context) override {
-    if (cadence_.due_epoch(context)) report();
+    PeriodicHook<B>::after_step(context);
   }
 
   void cleanup(const Outcome&) override {
-    if (options_.at_end && cadence_.last_step() != context_->step()) report();
+    if (options_.at_end && this->cadence().last_step() != context_->step()) tick(*context_);
   }
 
  private:
@@ -107,9 +103,8 @@ class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
     return {total, text};
   }
 
-  void report() {
+  void tick(SessionRunContext<B>&) override {
     if (steps_ == 0) return;
-    cadence_.mark(*context_);
     Seconds rest = end_ - start_;
     std::string text = fmt::format("time spent in {} steps: {:.3f} s", steps_, rest.count());
     for (const Kind kind : {Kind::input, Kind::compute, Kind::hook}) {
@@ -130,7 +125,6 @@ class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
   }
 
   Options options_;
-  Cadence cadence_;
   SessionRunContext<B>* context_ = nullptr;
   std::map<std::pair<Kind, std::string_view>, Row> rows_;
   std::int64_t steps_ = 0;

@@ -23,6 +23,11 @@ class CsvSink : public detail::Sink<B> {
   using Options = CsvSinkOptions;
   explicit CsvSink(Options options) : detail::Sink<B>("CsvSink", std::move(options.logdir), "metrics.csv") {}
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::sink, "csv");
+    declarations.nothing_else(*this);
+  }
+
  private:
   /// Without the byte order mark, Excel reads the file in a local code page.
   void start_file(SessionRunContext<B>&, std::int64_t, std::string& out) const override {

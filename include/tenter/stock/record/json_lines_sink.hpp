@@ -23,6 +23,11 @@ class JsonLinesSink : public detail::Sink<B> {
   explicit JsonLinesSink(Options options)
       : detail::Sink<B>("JsonLinesSink", std::move(options.logdir), "metrics.jsonl") {}
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::sink, "jsonl");
+    declarations.nothing_else(*this);
+  }
+
  private:
   void encode(SessionRunContext<B>&, const MetricRecord& record, std::string& out) const override {
     if (record.kind != MetricKind::scalar) return;

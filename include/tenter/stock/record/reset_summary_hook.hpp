@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/detail/periodic_hook.hpp"
+#include "tenter/stock/detail/interrupting_hook.hpp"
 #include "tenter/stock/detail/side_update.hpp"
 #include "tenter/stock/record/detail/summaries.hpp"
 
@@ -25,24 +25,27 @@ struct ResetSummaryHookOptions {
 
 /// Each sample falls in exactly one window, and a resume goes on with the open one.
 template <class B = Graph>
-class ResetSummaryHook : public detail::PeriodicHook<B> {
+class ResetSummaryHook : public detail::InterruptingHook<B> {
  public:
   using Options = ResetSummaryHookOptions;
   explicit ResetSummaryHook(Options options)
-      : detail::PeriodicHook<B>(Cadence(options.every, "ResetSummaryHook"), options.at_end),
-        options_(std::move(options)) {
+      : detail::InterruptingHook<B>(options.every, "ResetSummaryHook", options.at_end), options_(std::move(options)) {
     detail::require_names("ResetSummaryHook", options_.names);
     if (options_.reset.empty()) throw ValueError("ResetSummaryHook: 'reset' is empty; name the update that resets");
   }
 
+  void declare(Declarations& declarations) override {
+    for (const detail::Summary& summary : summaries_) declarations.publishes(summary.tag);
+    declarations.nothing_else(*this);
+  }
   std::string state_key() const override { return detail::key_with_names("ResetSummaryHook", options_.names); }
   void state(State& state) override {
-    detail::PeriodicHook<B>::state(state);
+    detail::InterruptingHook<B>::state(state);
     state("window_open", window_open_);
   }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::PeriodicHook<B>::begin(context);
+    detail::InterruptingHook<B>::begin(context);
     nodes_ = detail::find_nodes(context, options_.names);
     summaries_ = detail::summaries_of(context, options_.names);
     reset_ = context.node(options_.reset);
@@ -50,12 +53,12 @@ class ResetSummaryHook : public detail::PeriodicHook<B> {
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    detail::PeriodicHook<B>::after_create_session(context);
+    PeriodicHook<B>::after_create_session(context);
     if (!std::exchange(window_open_, true)) reset(context);
   }
 
  private:
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     if (this->at_first_run()) return;
     const auto results = context.session().run(nodes_);
     for (std::size_t i = 0; i < nodes_.size(); ++i) summaries_[i].publish(context.metrics(), results.tensor(i));

@@ -1,12 +1,11 @@
 // Publishes the speed of training as "global_step/sec".
 #pragma once
 
+#include "tenter/stock/periodic.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <utility>
-
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/hook.hpp"
 
 namespace tenter {
 
@@ -18,27 +17,32 @@ struct StepCounterHookOptions {
 };
 
 template <class B = Graph>
-class StepCounterHook : public SessionRunHook<B> {
+class StepCounterHook : public PeriodicHook<B> {
  public:
   using Options = StepCounterHookOptions;
   explicit StepCounterHook(const Options& options = {})
-      : cadence_(options.every, "StepCounterHook"), warn_if_stuck_(options.warn_if_stuck) {}
+      : PeriodicHook<B>(options.every, "StepCounterHook"), warn_if_stuck_(options.warn_if_stuck) {}
 
+  void declare(Declarations& declarations) override {
+    declarations.publishes(tag);
+    declarations.nothing_else(*this);
+  }
   bool needs_steps() const override { return true; }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
-  void state(State& state) override { state("cadence", cadence_); }
 
   void begin(SessionRunContext<B>&) override {
-    cadence_.reset();
+    this->cadence().reset();
     watching_ = warn_if_stuck_;
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    cadence_.start(context);
+    this->cadence().start(context);
     start_window(context);
     step_start_ = context.step();
     previous_start_.reset();
+    ran_ = false;
   }
+
+  void after_run(SessionRunContext<B>&, const SessionRunValues<B>&) override { ran_ = true; }
 
   void after_step(SessionRunContext<B>& context) override {
     if (watching_ && previous_start_ == step_start_) {
@@ -48,22 +52,23 @@ class StepCounterHook : public SessionRunHook<B> {
           step_start_);
       watching_ = false;
     }
-    previous_start_ = std::exchange(step_start_, context.step());
-    if (cadence_.due(context)) report(context);
+    // A resume may send this event again before any run.
+    if (ran_) previous_start_ = std::exchange(step_start_, context.step());
+    PeriodicHook<B>::after_step(context);
   }
 
-  void after_epoch(SessionRunContext<B>& context) override {
-    if (cadence_.due_epoch(context)) report(context);
-  }
+  void after_epoch(SessionRunContext<B>& context) override { PeriodicHook<B>::trigger_epoch(context); }
+  void trigger_epoch(SessionRunContext<B>&) override {}
 
  private:
-  void report(SessionRunContext<B>& context) {
-    const bool only_starts = cadence_.every().from_first && !cadence_.last_step();
+  static constexpr const char* tag = "global_step/sec";
+
+  void tick(SessionRunContext<B>& context) override {
+    const bool only_starts = this->cadence().every().from_first && !this->cadence().last_step();
     const Seconds elapsed = context.clock().now() - window_time_;
     if (!only_starts && elapsed > Seconds(0) && context.step() > window_step_) {
-      context.metrics().scalar("global_step/sec", static_cast<double>(context.step() - window_step_) / elapsed.count());
+      context.metrics().scalar(tag, static_cast<double>(context.step() - window_step_) / elapsed.count());
     }
-    cadence_.mark(context);
     start_window(context);
   }
 
@@ -72,12 +77,12 @@ class StepCounterHook : public SessionRunHook<B> {
     window_time_ = context.clock().now();
   }
 
-  Cadence cadence_;
   std::int64_t window_step_ = 0;
   Seconds window_time_{};
 
   bool warn_if_stuck_;
   bool watching_ = false;
+  bool ran_ = false;
   /// The global step before the step under way, and before the one before it.
   std::int64_t step_start_ = 0;
   std::optional<std::int64_t> previous_start_;

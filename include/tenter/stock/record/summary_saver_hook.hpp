@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/detail/periodic_fetch_hook.hpp"
+#include "tenter/stock/detail/fetching_hook.hpp"
 #include "tenter/stock/record/detail/summaries.hpp"
 
 namespace tenter {
@@ -23,19 +23,22 @@ struct SummarySaverHookOptions {
 };
 
 template <class B = Graph>
-class SummarySaverHook : public detail::PeriodicFetchHook<B> {
+class SummarySaverHook : public detail::FetchingHook<B> {
  public:
   using Options = SummarySaverHookOptions;
   explicit SummarySaverHook(Options options)
-      : detail::PeriodicFetchHook<B>(Cadence(options.every, "SummarySaverHook")), options_(std::move(options)) {
+      : detail::FetchingHook<B>(options.every, "SummarySaverHook"), options_(std::move(options)) {
     if (options_.names.empty() && !options_.all)
       throw ValueError("SummarySaverHook: give it 'names', or '.all = true'");
   }
 
+  void declare(Declarations& declarations) override {
+    for (const detail::Summary& summary : summaries_) declarations.mirrors(summary.tag);
+    declarations.nothing_else(*this);
+  }
   std::string state_key() const override { return detail::key_with_names("SummarySaverHook", options_.names); }
 
- private:
-  std::vector<detail::NodeOf<B>> find_nodes(SessionRunContext<B>& context) override {
+  void begin(SessionRunContext<B>& context) override {
     std::vector<NodeName> names = options_.names;
     auto nodes = detail::find_nodes(context, names);
     for (const NodeInfo& info : options_.all ? context.backend().describe() : std::vector<NodeInfo>()) {
@@ -44,10 +47,12 @@ class SummarySaverHook : public detail::PeriodicFetchHook<B> {
       nodes.push_back(context.node(info.name));
     }
     summaries_ = detail::summaries_of(context, names);
-    return nodes;
+    this->fetch(context, std::move(nodes));
   }
 
-  void report(SessionRunContext<B>& context, std::span<const Tensor> values) override {
+ private:
+  void tick(SessionRunContext<B>& context) override {
+    const std::span<const Tensor> values = this->values();
     for (std::size_t i = 0; i < values.size(); ++i) summaries_[i].publish(context.metrics(), values[i]);
   }
 

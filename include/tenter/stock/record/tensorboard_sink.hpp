@@ -26,6 +26,11 @@ class TensorBoardSink : public detail::Sink<B> {
   explicit TensorBoardSink(Options options)
       : detail::Sink<B>("TensorBoardSink", std::move(options.logdir), std::string(prefix), std::string(suffix)) {}
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::sink, "tensorboard");
+    declarations.nothing_else(*this);
+  }
+
  private:
   static constexpr std::string_view prefix = "events.out.tfevents.";
   static constexpr std::string_view suffix = ".tenter";

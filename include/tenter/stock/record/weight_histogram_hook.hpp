@@ -7,7 +7,7 @@
 
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/os/pattern.hpp"
-#include "tenter/stock/detail/periodic_hook.hpp"
+#include "tenter/stock/detail/interrupting_hook.hpp"
 
 namespace tenter {
 
@@ -19,18 +19,19 @@ struct WeightHistogramHookOptions {
 
 /// The tag is "weights/" and the weight's name. It reads the variables, so it needs no node and no run.
 template <class B = Graph>
-class WeightHistogramHook : public detail::PeriodicHook<B> {
+class WeightHistogramHook : public detail::InterruptingHook<B> {
  public:
   using Options = WeightHistogramHookOptions;
   explicit WeightHistogramHook(Options options)
-      : detail::PeriodicHook<B>(Cadence(options.every, "WeightHistogramHook"), false),
+      : detail::InterruptingHook<B>(options.every, "WeightHistogramHook", false),
         pattern_(std::move(options.pattern)) {}
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override { return fmt::format("{}({})", this->name(), pattern_); }
   bool chief_only() const override { return true; }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    detail::PeriodicHook<B>::after_create_session(context);
+    detail::InterruptingHook<B>::after_create_session(context);
     chosen_weights(context);
   }
 
@@ -45,7 +46,7 @@ class WeightHistogramHook : public detail::PeriodicHook<B> {
     throw NotFoundError("no weight matches '{}'; {}", pattern_, detail::suggest(pattern_, names));
   }
 
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     for (const auto& [name, weight] : chosen_weights(context)) context.metrics().histogram("weights/" + name, weight);
   }
 

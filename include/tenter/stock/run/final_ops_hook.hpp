@@ -24,6 +24,7 @@ class FinalOpsHook : public SessionRunHook<B> {
     detail::require_names("FinalOpsHook", options_.names);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   /// Empty until training is over, and after an error or a preemption.
   const std::optional<RunResults<B>>& values() const { return values_; }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tenter/core/adapters/callback_factory.hpp"
-#include "tenter/stock/detail/periodic_hook.hpp"
+#include "tenter/stock/detail/interrupting_hook.hpp"
 
 namespace tenter {
 
@@ -30,12 +30,11 @@ struct InterruptorHookOptions {
 };
 
 template <class B = Graph>
-class InterruptorHook : public detail::PeriodicHook<B> {
+class InterruptorHook : public detail::InterruptingHook<B> {
  public:
   using Options = InterruptorHookOptions<B>;
   explicit InterruptorHook(Options options)
-      : detail::PeriodicHook<B>(Cadence(options.every, "InterruptorHook"), options.at_end),
-        options_(std::move(options)) {
+      : detail::InterruptingHook<B>(options.every, "InterruptorHook", options.at_end), options_(std::move(options)) {
     if (!options_.function && options_.listeners.empty()) {
       throw ValueError("InterruptorHook: give it a 'function' or 'listeners'");
     }
@@ -45,12 +44,12 @@ class InterruptorHook : public detail::PeriodicHook<B> {
   }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::PeriodicHook<B>::begin(context);
+    detail::InterruptingHook<B>::begin(context);
     for (const auto& listener : options_.listeners) listener->begin(context);
   }
 
  private:
-  void work(SessionRunContext<B>& context) override {
+  void tick(SessionRunContext<B>& context) override {
     for (const auto& listener : options_.listeners) listener->before_interrupt(context);
     options_.function(context);
     for (const auto& listener : options_.listeners) listener->after_interrupt(context);

@@ -14,6 +14,7 @@ class MaintainStepCounter : public Callback<B> {
   using Options = MaintainStepCounterOptions;
   explicit MaintainStepCounter(Options = {}) {}
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return false; }
   void setup_graph() override { this->context().count_runs(); }
 };

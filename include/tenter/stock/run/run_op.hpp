@@ -7,7 +7,7 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/stock/detail/side_update.hpp"
-#include "tenter/stock/detail/triggered_callback.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -23,28 +23,29 @@ struct RunOpOptions {
 };
 
 template <class B = Graph>
-class RunOp : public detail::TriggeredCallback<B> {
+class RunOp : public TriggeredCallback<B> {
  public:
   using Options = RunOpOptions;
   explicit RunOp(Options options)
-      : detail::TriggeredCallback<B>(options.each_run || (options.before_train && options.every.empty())
-                                         ? Cadence()
-                                         : Cadence(options.every, "RunOp")),
+      : TriggeredCallback<B>(options.each_run || (options.before_train && options.every.empty())
+                                 ? Cadence()
+                                 : Cadence(options.every, "RunOp")),
         options_(std::move(options)) {
     detail::require_names("RunOp", options_.names);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   /// It changes variables, which every worker must do alike.
   bool chief_only() const override { return false; }
   std::string state_key() const override { return detail::key_with_names("RunOp", options_.names); }
 
   void setup_graph() override {
-    detail::TriggeredCallback<B>::setup_graph();
+    TriggeredCallback<B>::setup_graph();
     updates_ = this->get_tensors_maybe_in_tower(options_.names);
   }
 
   void before_train() override {
-    detail::TriggeredCallback<B>::before_train();
+    TriggeredCallback<B>::before_train();
     if (options_.before_train && !this->cadence().last_step()) this->trigger();
   }
 
@@ -54,7 +55,7 @@ class RunOp : public detail::TriggeredCallback<B> {
   }
 
  private:
-  void work(SessionRunContext<B>& context) override { detail::run_without_step(context, updates_); }
+  void tick(SessionRunContext<B>& context) override { detail::run_without_step(context, updates_); }
 
   Options options_;
   Fetches<B> updates_;

@@ -47,12 +47,14 @@ class BestSaver : public MetricWatcher<B> {
     Base::state(state);
     state("best", best_);
     state("best_step", best_step_);
+    state("held", held_);
   }
 
   void setup_graph() override {
     Base::setup_graph();
     best_.reset();
     best_step_ = 0;
+    held_.clear();
     warned_ = false;
     weights_of(this->context().backend());
     lock_ = lock_directory(this->context(), path_.parent_path());
@@ -62,13 +64,25 @@ class BestSaver : public MetricWatcher<B> {
   void before_train() override {
     if (lock_) finite_.start(this->context().backend());
     // The last launch may have died between this step's checkpoint and this file.
-    if (best_step_ == this->global_step() && beats_file()) this->context().request_save();
+    if (has_best_weights() && beats_file()) this->context().request_save();
     Base::before_train();
   }
 
+  /// The coming run will change the weights before they can be saved, so a new best takes a copy.
+  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
+    const std::optional<double> before = best_;
+    Base::before_run(context);
+    if (best_ == before) return {};
+    held_ = weights_of(context.backend());
+    for (auto& [name, tensor] : held_) tensor = tensor.owned();
+    return {};
+  }
+
   void save(SessionRunContext<B>& context, const StateDict&) override {
-    if (best_step_ != context.step() || !beats_file()) return;
-    const StateDict weights = weights_of(context.backend());
+    const bool is_due = has_best_weights() && beats_file();
+    const StateDict held = std::exchange(held_, {});
+    if (!is_due) return;
+    const StateDict weights = held.empty() ? weights_of(context.backend()) : held;
     if (const auto fault = finite_.fault_in(weights)) {
       return context.log().warn("not saving '{}': '{}' is not finite", path_.string(), *fault);
     }
@@ -82,7 +96,7 @@ class BestSaver : public MetricWatcher<B> {
 
  protected:
   BestSaver(std::string_view owner, Mode mode, const Options& options)
-      : Base(owner, options.metric, options.every), owner_(owner), mode_(mode), path_(options.filename) {
+      : Base(options.metric, options.every, owner), owner_(owner), mode_(mode), path_(options.filename) {
     if (options.logdir.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
     if (path_.empty()) {
       std::string name = (mode == Mode::min ? "min-" : "max-") + options.metric;
@@ -97,6 +111,7 @@ class BestSaver : public MetricWatcher<B> {
   bool is_better(double value, std::optional<double> best) const {
     return best ? beats(mode_, value, *best) : all_finite(value);
   }
+  bool has_best_weights() const { return !held_.empty() || best_step_ == this->global_step(); }
   bool beats_file() const { return lock_ && best_ && is_better(*best_, on_file_); }
 
   void on_reading(double value, std::int64_t step) override {
@@ -104,11 +119,13 @@ class BestSaver : public MetricWatcher<B> {
     if (step != this->global_step()) {
       if (std::exchange(warned_, true)) return;
       return this->context().log().warn(
-          "{}: '{}' dates from step {}, whose weights are gone; look when it is published", owner_, this->metric(),
-          step);
+          "{}: '{}' was published at step {}, and the weights have changed since, so they are not saved; leave "
+          "'every' empty, or give it the period at which that is published",
+          owner_, this->metric(), step);
     }
     best_ = value;
     best_step_ = step;
+    held_.clear();
     this->context().request_save();
   }
 
@@ -133,6 +150,8 @@ class BestSaver : public MetricWatcher<B> {
   FiniteCheck finite_;
   std::optional<double> best_;
   std::int64_t best_step_ = 0;
+  /// The best weights, where they are no longer the model's.
+  StateDict held_;
   std::optional<double> on_file_;
   bool warned_ = false;
 };
@@ -143,12 +162,14 @@ template <class B = Graph>
 class MinSaver : public detail::BestSaver<B> {
  public:
   explicit MinSaver(const BestSaverOptions& options) : detail::BestSaver<B>("MinSaver", Mode::min, options) {}
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
 };
 
 template <class B = Graph>
 class MaxSaver : public detail::BestSaver<B> {
  public:
   explicit MaxSaver(const BestSaverOptions& options) : detail::BestSaver<B>("MaxSaver", Mode::max, options) {}
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
 };
 
 }  // namespace tenter

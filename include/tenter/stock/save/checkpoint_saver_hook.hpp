@@ -9,8 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/hook.hpp"
+#include "tenter/stock/periodic.hpp"
 #include "tenter/stock/save/detail/checkpointer.hpp"
 
 namespace tenter {
@@ -41,11 +40,11 @@ struct CheckpointSaverHookOptions {
 
 /// It also saves before the first step of a fresh run, at the end, and on preemption.
 template <class B = Graph>
-class CheckpointSaverHook : public SessionRunHook<B> {
+class CheckpointSaverHook : public PeriodicHook<B> {
  public:
   using Options = CheckpointSaverHookOptions<B>;
   explicit CheckpointSaverHook(Options options)
-      : cadence_(options.every, "CheckpointSaverHook"),
+      : PeriodicHook<B>(options.every, "CheckpointSaverHook"),
         files_("CheckpointSaverHook", std::move(options.logdir), options.keep),
         listeners_(std::move(options.listeners)) {
     for (const auto& listener : listeners_) {
@@ -53,13 +52,15 @@ class CheckpointSaverHook : public SessionRunHook<B> {
     }
   }
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::saver);
+    if (listeners_.empty()) declarations.nothing_else(*this);
+  }
   Stage stage() const override { return Stage::decide; }
   bool needs_steps() const override { return true; }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
-  void state(State& state) override { state("cadence", cadence_); }
 
   void begin(SessionRunContext<B>& context) override {
-    cadence_.reset();
+    this->cadence().reset();
     ended_ = nullptr;
     files_.open(context);
     tell(&Listener::begin, context);
@@ -68,16 +69,10 @@ class CheckpointSaverHook : public SessionRunHook<B> {
   std::optional<StateDict> restore(SessionRunContext<B>& context) override { return files_.restore(context.log()); }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    cadence_.start(context);
+    this->cadence().start(context);
     files_.start(context);
     due_ = false;
-    if (!context.restored() || cadence_.every().from_first) ask(context);
-  }
-  void after_step(SessionRunContext<B>& context) override {
-    if (cadence_.due(context)) ask(context);
-  }
-  void trigger_epoch(SessionRunContext<B>& context) override {
-    if (cadence_.due_epoch(context)) ask(context);
+    if (!context.restored() || this->cadence().every().from_first) this->tick_and_mark(context);
   }
   void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
   void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
@@ -94,7 +89,7 @@ class CheckpointSaverHook : public SessionRunHook<B> {
     tell(&Listener::before_save, context);
     if (!is_saved) files_.save(context, snapshot);
     tell(&Listener::after_save, context, files_.path(context.step()));
-    cadence_.start(context);  // a slow save must not use up the next period
+    this->cadence().start(context);  // a slow save must not use up the next period
   }
 
   /// The last save comes after `end`, so the listeners hear of the end here.
@@ -107,8 +102,7 @@ class CheckpointSaverHook : public SessionRunHook<B> {
  private:
   using Listener = CheckpointSaverListener<B>;
 
-  void ask(SessionRunContext<B>& context) {
-    cadence_.mark(context);
+  void tick(SessionRunContext<B>& context) override {
     due_ = true;
     context.request_save();
   }
@@ -119,7 +113,6 @@ class CheckpointSaverHook : public SessionRunHook<B> {
     for (const auto& listener : listeners_) ((*listener).*event)(context, args...);
   }
 
-  Cadence cadence_;
   detail::Checkpointer files_;
   std::vector<std::shared_ptr<Listener>> listeners_;
   /// The save that was asked for is one of the period's, which the listeners hear of even if the file exists.

@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "tenter/stock/detail/triggered_callback.hpp"
+#include "tenter/stock/periodic.hpp"
 #include "tenter/stock/save/detail/checkpointer.hpp"
 
 namespace tenter {
@@ -21,24 +21,28 @@ struct ModelSaverOptions {
 
 /// The files, and the resume from them, are those of `CheckpointSaverHook`. It also saves at the end and on preemption.
 template <class B = Graph>
-class ModelSaver : public detail::TriggeredCallback<B> {
+class ModelSaver : public TriggeredCallback<B> {
  public:
   using Options = ModelSaverOptions;
   explicit ModelSaver(Options options)
-      : detail::TriggeredCallback<B>(Cadence(options.every, "ModelSaver")),
+      : TriggeredCallback<B>(options.every, "ModelSaver"),
         files_("ModelSaver", std::move(options.logdir), options.keep) {}
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::saver);
+    declarations.nothing_else(*this);
+  }
   Stage stage() const override { return Stage::decide; }
   bool chief_only() const override { return false; }
   bool needs_steps() const override { return true; }
 
   void setup_graph() override {
-    detail::TriggeredCallback<B>::setup_graph();
+    TriggeredCallback<B>::setup_graph();
     files_.open(this->context());
   }
   std::optional<StateDict> restore(SessionRunContext<B>& context) override { return files_.restore(context.log()); }
   void before_train() override {
-    detail::TriggeredCallback<B>::before_train();
+    TriggeredCallback<B>::before_train();
     files_.start(this->context());
   }
   void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
@@ -52,7 +56,7 @@ class ModelSaver : public detail::TriggeredCallback<B> {
   void cleanup(const Outcome&) override { files_.close(); }
 
  private:
-  void work(SessionRunContext<B>& context) override { context.request_save(); }
+  void tick(SessionRunContext<B>& context) override { context.request_save(); }
 
   detail::Checkpointer files_;
 };

@@ -47,6 +47,13 @@ class HumanHyperParamSetter : public Callback<B> {
     for (HyperParam& param : options.params) dials_.emplace_back(std::move(param));
   }
 
+  void declare(Declarations& declarations) override {
+    for (const Dial& dial : dials_) {
+      declarations.publishes(dial.tag);
+      declarations.publishes(dial.release_tag);
+    }
+    declarations.nothing_else(*this);
+  }
   Stage stage() const override { return Stage::decide; }
   bool chief_only() const override { return false; }
   bool needs_steps() const override { return cadence_.every().steps > 0; }

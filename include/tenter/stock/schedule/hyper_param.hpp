@@ -16,29 +16,30 @@
 
 namespace tenter {
 namespace detail {
-class TunedValue;
-}
 
-class HyperParam {
+struct ParamAccess {
+  std::string param_name{};
+  /// Empty for a parameter of the backend.
+  std::function<void(double)> setter{};
+  std::optional<double> initial_value{};
+};
+
+}  // namespace detail
+
+class HyperParam : public detail::ParamAccess {
  public:
   /// A parameter of the backend: a graph's scalar variable, or what a `Loop` tracks or adds under that name.
   template <class Name>
-  requires std::is_convertible_v<const Name&, NodeName> HyperParam(const Name& name) : name_(NodeName(name).str()) {}
+  requires std::is_convertible_v<const Name&, NodeName> HyperParam(const Name& name)
+      : ParamAccess{NodeName(name).str()} {}
 
   /// Anything else. `initial` is what factors multiply until a schedule gives a value.
   HyperParam(std::string name, std::function<void(double)> set, std::optional<double> initial = {})
-      : name_(std::move(name)), set_(std::move(set)), initial_(initial) {
-    if (!set_) throw ValueError("the setter of '{}' is empty", name_);
+      : ParamAccess{std::move(name), std::move(set), initial} {
+    if (!setter) throw ValueError("the setter of '{}' is empty", param_name);
   }
 
-  const std::string& name() const { return name_; }
-
- private:
-  friend detail::TunedValue;
-
-  std::string name_;
-  std::function<void(double)> set_;
-  std::optional<double> initial_;
+  const std::string& name() const { return param_name; }
 };
 
 namespace detail {
@@ -50,10 +51,10 @@ class TunedValue {
   /// In `setup_graph`.
   template <class B>
   static std::shared_ptr<TunedValue> of(const SessionRunContext<B>& context, const HyperParam& param) {
-    auto value = context.template shared<TunedValue>(param.name_, param.name_);
-    if (param.set_) {
-      value->set_ = param.set_;
-      value->read_ = [initial = param.initial_] { return initial; };
+    auto value = context.template shared<TunedValue>(param.name(), param.name());
+    if (param.setter) {
+      value->set_ = param.setter;
+      value->read_ = [initial = param.initial_value] { return initial; };
     } else if (!value->set_) {
       value->bind(context.backend());
     }

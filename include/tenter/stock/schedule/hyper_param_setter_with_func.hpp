@@ -65,6 +65,7 @@ class HyperParamSetterWithFunc : public detail::ScheduleSetter<B> {
       throw ValueError("HyperParamSetterWithFunc: give exactly one of 'factor' and 'value'");
     }
   }
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
 
  private:
   std::optional<double> value_at(std::int64_t position) const override { return function_(position); }

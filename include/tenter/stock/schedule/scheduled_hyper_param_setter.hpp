@@ -46,6 +46,7 @@ class ScheduledHyperParamSetter : public detail::ScheduleSetter<B> {
     if (twice != points.end()) throw ValueError("ScheduledHyperParamSetter: there are two points at {}", twice->first);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string display_name() const override {
     std::string points;
     for (const auto& [position, value] : options_.schedule) {

@@ -33,13 +33,13 @@ struct StatMonitorParamSetterOptions {
 
 /// A plateau is a full window in which no reading beats the oldest. After one, the window starts afresh.
 template <class B = Graph>
-class StatMonitorParamSetter : public detail::MetricWatcher<B> {
-  using Base = detail::MetricWatcher<B>;
+class StatMonitorParamSetter : public MetricWatcher<B> {
+  using Base = MetricWatcher<B>;
 
  public:
   using Options = StatMonitorParamSetterOptions;
   explicit StatMonitorParamSetter(Options options)
-      : Base("StatMonitorParamSetter", options.metric, options.every), options_(std::move(options)) {
+      : Base(options.metric, options.every, "StatMonitorParamSetter"), options_(std::move(options)) {
     if (options_.last_k < 2) {
       throw ValueError("StatMonitorParamSetter: last_k must be at least 2, not {}", options_.last_k);
     }
@@ -50,6 +50,7 @@ class StatMonitorParamSetter : public detail::MetricWatcher<B> {
     }
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override {
     return fmt::format("StatMonitorParamSetter({},{})", options_.param.name(), options_.metric);
   }

@@ -31,13 +31,13 @@ struct EarlyStoppingOptions {
 
 /// The verdict is saved, so relaunching a run that was stopped makes no update.
 template <class B = Graph>
-class EarlyStopping : public detail::MetricWatcher<B> {
-  using Base = detail::MetricWatcher<B>;
+class EarlyStopping : public MetricWatcher<B> {
+  using Base = MetricWatcher<B>;
 
  public:
   using Options = EarlyStoppingOptions;
   explicit EarlyStopping(Options options)
-      : Base("EarlyStopping", options.metric, options.every), options_(std::move(options)) {
+      : Base(options.metric, options.every, "EarlyStopping"), options_(std::move(options)) {
     if (options_.patience < 1)
       throw ValueError("EarlyStopping: patience must be at least 1, not {}", options_.patience);
     if (!(options_.min_delta >= 0)) {
@@ -49,6 +49,7 @@ class EarlyStopping : public detail::MetricWatcher<B> {
   std::optional<double> best() const { return best_; }
   std::int64_t best_step() const { return best_step_; }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override {
     return fmt::format("EarlyStopping({},{})", options_.metric, options_.mode == Mode::min ? "min" : "max");
   }
@@ -78,13 +79,17 @@ class EarlyStopping : public detail::MetricWatcher<B> {
     Base::before_train();
   }
 
-  /// After the last checkpoint, which must hold the last training state.
-  void cleanup(const Outcome& outcome) override {
+  void after_last_save(SessionRunContext<B>& context) override {
     const StateDict weights = std::exchange(best_weights_, {});
-    if (!options_.restore_best || weights.empty() || !(outcome.ok() || outcome.reason == Reason::diverged)) return;
-    SessionRunContext<B>& context = this->context();
+    if (!options_.restore_best || weights.empty()) return;
     context.backend().load(weights, StateScope::weights);
     if (context.is_chief()) context.log().info("the model has the weights of step {} again", best_step_);
+  }
+
+  /// For a wrapper that does not pass `after_last_save` on.
+  void cleanup(const Outcome& outcome) override {
+    if (outcome.ok() || outcome.reason == Reason::diverged) after_last_save(this->context());
+    best_weights_.clear();
   }
 
  private:
@@ -111,8 +116,10 @@ class EarlyStopping : public detail::MetricWatcher<B> {
     best_weights_.clear();
     if (!options_.restore_best) return;
     if (best_step_ != this->global_step()) {
-      throw StateError("'{}' dates from step {}, whose weights are gone; for restore_best, look when it is published",
-                       options_.metric, best_step_);
+      throw StateError(
+          "'{}' was published at step {}, and the weights have changed since; for restore_best, leave 'every' "
+          "empty, or give it the period at which that is published",
+          options_.metric, best_step_);
     }
     best_weights_ = detail::weights_of(this->context().backend());
     for (auto& [name, tensor] : best_weights_) tensor = tensor.owned();

@@ -97,6 +97,11 @@ class SignalHook : public SessionRunHook<B> {
   }
   void cleanup(const Outcome&) override { catchers_.clear(); }
 
+  void declare(Declarations& declarations) override {
+    declarations.role(Role::signal_handler);
+    declarations.nothing_else(*this);
+  }
+
  private:
   std::vector<int> signals_;
   std::vector<std::shared_ptr<detail::SignalCatcher>> catchers_;

@@ -32,6 +32,7 @@ class StopAtStepHook : public SessionRunHook<B> {
     }
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool needs_steps() const override { return true; }
   std::string state_key() const override {
     return options_.num_steps ? fmt::format("StopAtStepHook(num_steps={})", *options_.num_steps) : "StopAtStepHook";

@@ -26,13 +26,13 @@ struct StopOnConvergenceOptions {
 
 /// A change from or to a value that is not finite is never small. The verdict survives a restart.
 template <class B = Graph>
-class StopOnConvergence : public detail::MetricWatcher<B> {
-  using Base = detail::MetricWatcher<B>;
+class StopOnConvergence : public MetricWatcher<B> {
+  using Base = MetricWatcher<B>;
 
  public:
   using Options = StopOnConvergenceOptions;
   explicit StopOnConvergence(Options options)
-      : Base("StopOnConvergence", options.metric, options.every), options_(std::move(options)) {
+      : Base(options.metric, options.every, "StopOnConvergence"), options_(std::move(options)) {
     if (!options_.relative && !options_.absolute) throw ValueError("StopOnConvergence: give 'relative' or 'absolute'");
     if (!(options_.relative.value_or(0) >= 0 && options_.absolute.value_or(0) >= 0)) {
       throw ValueError("StopOnConvergence: a tolerance is negative or NaN");
@@ -42,6 +42,7 @@ class StopOnConvergence : public detail::MetricWatcher<B> {
     }
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   /// A node's value may differ between workers, and the chief's decides.
   bool chief_only() const override { return true; }
   std::string state_key() const override { return "StopOnConvergence(" + options_.metric + ")"; }
@@ -63,13 +64,16 @@ class StopOnConvergence : public detail::MetricWatcher<B> {
     stop_if_converged();
   }
 
-  SessionRunArgs<B> before_run(SessionRunContext<B>&) override {
+  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     if (node_) return {*node_};
-    return {};
+    return Base::before_run(context);
   }
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (!node_) return Base::after_run(context, values);
-    on_reading(values.scalar(), context.step());
+    if (node_) return on_reading(values.scalar(), context.step());
+    // In the user's own loop a node exists only once it has been published, unless another piece has asked for it.
+    if (options_.every.empty() && !context.metrics().latest(options_.metric)) node_ = context.find(options_.metric);
+    if (node_) return on_reading(context.session().run(*node_).scalar(), context.step());
+    Base::after_run(context, values);
   }
   void trigger_step() override {
     if (!node_) Base::trigger_step();

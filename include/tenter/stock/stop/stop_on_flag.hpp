@@ -24,6 +24,7 @@ class StopOnFlag : public SessionRunHook<B> {
     detail::require_names("StopOnFlag", names_);
   }
 
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::decide; }
   void begin(SessionRunContext<B>& context) override { nodes_ = detail::find_nodes(context, names_); }
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }

@@ -30,6 +30,10 @@ class PeriodicCallback : public detail::GatedCallback<B> {
         cadence_(options.every, "PeriodicCallback") {}
 
   std::string display_name() const override { return "PeriodicCallback-" + this->inner().display_name(); }
+  void declare(Declarations& declarations) override {
+    declarations.include(this->inner());
+    declarations.nothing_else(*this);
+  }
   bool needs_steps() const override { return cadence_.needs_steps() || this->inner().needs_steps(); }
   bool needs_epochs() const override { return cadence_.needs_epochs() || this->inner().needs_epochs(); }
   void state(State& state) override {

@@ -1,0 +1,64 @@
+// The members of a hook or a callback that do not depend on the backend. The events that do are in core/hook_base.hpp.
+#pragma once
+
+#include <string>
+#include <typeinfo>
+
+#include "tenter/core/detail/type_name.hpp"
+#include "tenter/core/outcome.hpp"
+#include "tenter/core/state.hpp"
+
+namespace tenter {
+
+class Cadence;
+class Declarations;
+
+/// Within an event, hooks are called by stage, and then in the order added.
+enum class Stage {
+  input,    ///< feeds the run; its time counts as input
+  observe,  ///< measures and publishes
+  decide,   ///< acts on what was published
+};
+
+namespace detail {
+
+class AnyHook {
+ public:
+  AnyHook() = default;
+  virtual ~AnyHook() = default;
+
+  /// For errors, reports and outcomes: the class's name.
+  virtual std::string name() const { return type_name(typeid(*this)); }
+  /// The name, with the wrappers and details that a reader may want.
+  virtual std::string display_name() const { return name(); }
+  /// What a checkpoint files this hook's state under. Add the options that tell two of a kind apart.
+  virtual std::string state_key() const { return name(); }
+  virtual Stage stage() const { return Stage::observe; }
+  /// A worker that is not the chief drops such a hook.
+  virtual bool chief_only() const = 0;
+  /// If true, opening fails when nothing advances the global step.
+  virtual bool needs_steps() const { return false; }
+  /// If true, opening fails in a run that has no epochs.
+  virtual bool needs_epochs() const { return false; }
+
+  /// States the piece's role and the tags that it publishes. It may come more than once; the tags count after `begin`.
+  virtual void declare(Declarations& /*declarations*/) {}
+  /// Visits the fields that must survive a restart. Restoring comes between `begin` and `after_create_session`.
+  virtual void state(State& /*state*/) {}
+  /// Exactly once for every hook that was begun, however the session ends.
+  virtual void cleanup(const Outcome& /*outcome*/) {}
+
+  /// What the engine keeps for one of the public bases, whatever its subclass overrides: a period, which it resets and
+  /// starts, and the base's own fields.
+  virtual Cadence* kept_cadence() { return nullptr; }
+  virtual void kept_state(State& /*state*/) {}
+
+ protected:
+  AnyHook(const AnyHook&) = default;
+  AnyHook(AnyHook&&) noexcept = default;
+  AnyHook& operator=(const AnyHook&) = default;
+  AnyHook& operator=(AnyHook&&) noexcept = default;
+};
+
+}  // namespace detail
+}  // namespace tenter

@@ -1,0 +1,163 @@
+// Takes snapshots and restores them. Hooks find and store them, so nothing here knows a file format.
+#pragma once
+
+#include <optional>
+
+#include "tenter/core/engine/hook_list.hpp"
+#include "tenter/core/session_options.hpp"
+
+#ifdef TENTER_CORE_BODIES
+#include <set>
+#include <string>
+#include <utility>
+#endif
+
+namespace tenter::detail {
+
+class Snapshots {
+ public:
+  Snapshots(Model& model, Parts& parts, HookList& hooks, const SessionOptions& options)
+      : model_(model), parts_(parts), hooks_(hooks), options_(options) {}
+
+  /// Keeps the loop's state as `begin` has left it.
+  void remember_start();
+  /// Puts the model and the loop back to that.
+  void return_to_start();
+
+  /// Asks the hooks for one. Every worker gets its own part of it.
+  std::optional<StateDict> find();
+  /// Restores it. Without one, every worker takes over the chief's weights.
+  void start_from(std::optional<StateDict>&& snapshot);
+
+  /// Asks every hook whether it may, has the sinks sync, and hands a snapshot to the hooks that wanted one.
+  void save();
+
+ private:
+  /// Saves to `target` or restores from `source` all that is not the model's.
+  void visit_loop(StateDict* target, const StateDict* source);
+  bool state_may_be_saved();
+  StateDict take();
+  void warn_of_orphans(const StateDict& snapshot);
+  bool is_first_worker() const { return !options_.workers || options_.workers->rank() == 0; }
+  void forget_who_asked();
+
+  Model& model_;
+  Parts& parts_;
+  HookList& hooks_;
+  const SessionOptions& options_;
+  StateDict at_start_;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* source) {
+  const auto visitor = [&](std::string_view prefix) {
+    return target ? State::saving_to(*target, std::string(prefix))
+                  : State::restoring_from(*source, std::string(prefix));
+  };
+  State loop = visitor(loop_prefix);
+  loop("position", parts_.position);
+  loop("metrics", parts_.metrics);
+  for (HookSlot& slot : hooks_.slots()) {
+    State fields = visitor(fmt::format("{}{}{}", hooks_prefix, slot.key, field_separator));
+    hooks_.call(slot, Phase::state, [&] {
+      slot.hook->kept_state(fields);
+      slot.hook->state(fields);
+    });
+  }
+}
+
+TENTER_BODY void Snapshots::remember_start() {
+  visit_loop(&at_start_, nullptr);
+  for (auto& [name, tensor] : at_start_) tensor = tensor.owned();
+}
+
+TENTER_BODY void Snapshots::return_to_start() {
+  model_.initialize();
+  visit_loop(nullptr, &at_start_);
+  forget_who_asked();
+}
+
+TENTER_BODY void Snapshots::forget_who_asked() {
+  for (HookSlot& slot : hooks_.slots()) slot.wants_save = false;
+}
+
+TENTER_BODY std::optional<StateDict> Snapshots::find() {
+  Model::Payload found;
+  for (HookSlot& slot : hooks_.slots()) {
+    if (!found.snapshot && is_first_worker()) hooks_.send(slot, Phase::restore, found);
+  }
+  parts_.coordinator->distribute(found.snapshot);
+  return std::move(found.snapshot);
+}
+
+TENTER_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot) {
+  parts_.life.set_restored(snapshot.has_value());
+  if (!snapshot) {
+    StateDict weights;
+    const auto read = [&](StateDict& own) { model_.save(own, StateScope::weights); };
+    if (parts_.coordinator->share_weights(weights, read)) model_.load(weights, StateScope::weights);
+    return;
+  }
+  const StateDict saved = *std::move(snapshot);
+  const auto step = saved.find(step_key);
+  if (step == saved.end()) throw ValueError("cannot resume from weights alone: there is no '{}'", step_key);
+  // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
+  Position trial = parts_.position;
+  State::restoring_from(saved, std::string(loop_prefix))("position", trial);
+
+  model_.load(saved, StateScope::all);
+  model_.set_step(stored_number<std::int64_t>(step->second));
+  visit_loop(nullptr, &saved);
+  if (options_.is_chief) warn_of_orphans(saved);
+}
+
+TENTER_BODY void Snapshots::warn_of_orphans(const StateDict& snapshot) {
+  std::set<std::string> owners;
+  for (const auto& [key, tensor] : snapshot) {
+    if (!key.starts_with(hooks_prefix) || key.ends_with(setting_suffix)) continue;
+    owners.insert(key.substr(hooks_prefix.size(), key.rfind(field_separator) - hooks_prefix.size()));
+  }
+  for (const HookSlot& slot : hooks_.slots()) owners.erase(slot.key);
+  for (const auto& owner : owners) {
+    options_.log->warn("the checkpoint holds state for {}, which is not part of this run", owner);
+  }
+}
+
+TENTER_BODY bool Snapshots::state_may_be_saved() {
+  Coordinator& coordinator = *parts_.coordinator;
+  const auto diverged = [&] { return coordinator.stopping() && parts_.requests.stops_as(Reason::diverged); };
+  if (diverged()) return false;
+  Model::Payload answer{.may_save = !model_.tainted()};
+  if (!answer.may_save) options_.log->warn("not saving: an error left the state half updated");
+  for (HookSlot& slot : hooks_.slots()) {
+    if (answer.may_save) hooks_.send(slot, Phase::may_save, answer);
+  }
+  if (answer.may_save) hooks_.send(Phase::sync);
+  return coordinator.agree_to_save(answer.may_save) && !diverged() && !parts_.requests.rollback();
+}
+
+TENTER_BODY StateDict Snapshots::take() {
+  StateDict snapshot;
+  model_.save(snapshot, StateScope::all);
+  const auto first = snapshot.lower_bound(loop_prefix);
+  if (first != snapshot.end() && first->first.starts_with(loop_prefix)) {
+    throw ValueError("cannot save '{}': names that start with '{}' are reserved", first->first, loop_prefix);
+  }
+  visit_loop(&snapshot, nullptr);
+  snapshot[std::string(step_key)] = model_.step();
+  parts_.coordinator->collect(snapshot);
+  return snapshot;
+}
+
+TENTER_BODY void Snapshots::save() {
+  parts_.requests.set_save(false);
+  if (!state_may_be_saved()) return forget_who_asked();
+  Model::Payload payload{.snapshot = take()};
+  if (!is_first_worker()) forget_who_asked();
+  hooks_.send_regardless(Phase::save, std::move(payload));
+}
+
+#endif
+
+}  // namespace tenter::detail
