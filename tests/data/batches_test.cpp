@@ -136,4 +136,27 @@ TEST_CASE("Batches names what is wrong with its options") {
   CHECK_ERROR(batches_of<Graph>(Under::trainer, 1, {.data = {{"dat", five}}}), NotFoundError, "did you mean 'data'");
 }
 
+BACKEND_TEST("trainers that follow each other on one model get the batches of one long run", "[promise7]") {
+  const std::optional<std::int64_t> length = GENERATE(std::optional<std::int64_t>(), 2);
+  const bool numbered = GENERATE(true, false);
+  const auto batches = [&](std::int64_t trainers, std::int64_t epochs) {
+    Rig<TestType> rig;
+    add_echo(rig, "seen", "data");
+    Strings seen;
+    for (std::int64_t done = 0; done < trainers; ++done) {
+      TrainerOptions options = rig.epochs(epochs + (numbered ? done : 0), numbered ? length : std::nullopt);
+      options.starting_epoch = 1 + (numbered ? done : 0);
+      options.session.initialize = done == 0;
+      Trainer trainer(rig.backend, "train", options);
+      trainer.add(Batches<TestType>(
+          {.data = {{"data", counting(8)}}, .size = 3, .shuffle = true, .passes = trainers == 1 ? 9 : 2}));
+      trainer.add(ProcessTensors<TestType>(
+          {{"seen"}, [&](auto&, auto& values) { seen.push_back(to_string(values.tensor())); }}));
+      trainer.train();
+    }
+    return seen;
+  };
+  CHECK(batches(5, 1) == batches(1, 5));
+}
+
 }  // namespace batches_test

@@ -12,7 +12,7 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/core/hook.hpp"
-#include "tenter/data/detail/shuffle.hpp"
+#include "tenter/data/detail/input_cursor.hpp"
 
 namespace tenter {
 
@@ -35,97 +35,29 @@ namespace detail {
 /// Gives any batch by its number, counted across passes.
 class BatchReader {
  public:
-  explicit BatchReader(BatchesOptions options) : options_(std::move(options)), buffers_(options_.data.size()) {
-    if (options_.data.empty()) throw ValueError("Batches: 'data' is empty; give it pairs of a node and its examples");
-    if (options_.size < 1) throw ValueError("Batches: the batch size must be at least 1, not {}", options_.size);
-    if (options_.passes.value_or(0) < 0) throw ValueError("Batches: passes is negative ({})", *options_.passes);
-    for (const auto& [name, values] : options_.data) {
-      if (!values.has_value() || values.shape().rank() == 0) {
-        throw ValueError("Batches: the data for '{}' has no rows: it is {}", name.str(), to_string(values));
-      }
-      if (values.shape()[0] != rows()) {
-        throw ValueError("Batches: '{}' has {} rows but '{}' has {}", names_[0].str(), rows(), name.str(),
-                         values.shape()[0]);
-      }
-      names_.push_back(name);
-    }
-    if (per_pass() == 0) throw ValueError("Batches: {} rows make no batch of {}", rows(), options_.size);
-  }
+  explicit BatchReader(BatchesOptions options);
 
   const BatchesOptions& options() const { return options_; }
   const std::vector<NodeName>& names() const { return names_; }
-  std::int64_t rows() const { return options_.data[0].second.shape()[0]; }
-  std::int64_t per_pass() const {
-    return rows() / options_.size + (rows() % options_.size != 0 && !options_.drop_last ? 1 : 0);
-  }
+  BatchPlan& plan() { return plan_; }
+  const BatchPlan& plan() const { return plan_; }
 
-  void shard(int rank, int workers) {
-    if (options_.size % workers != 0) {
-      throw ValueError("a batch of {} does not divide among {} workers; choose a multiple", options_.size, workers);
-    }
-    rank_ = rank;
-    workers_ = workers;
-  }
-
-  /// `nodes` stand for `names()`. The memory of the last batch is reused unless someone still holds it.
-  template <class B>
-  Feeds<B> feeds(const std::vector<NodeOf<B>>& nodes, std::int64_t batch) {
-    const Rows rows = select(batch);
-    Feeds<B> feeds;
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      gather(options_.data[i].second, rows, buffers_[i]);
-      feeds.add(nodes[i], B::from_host(buffers_[i]));
-    }
-    return feeds;
-  }
+  /// A tensor for each of `names()`. The memory of the last batch is reused unless someone still holds it.
+  const std::vector<Tensor>& read(std::int64_t batch);
 
  private:
-  /// A stretch of the order of a pass.
-  struct Rows {
-    std::int64_t first;
-    std::int64_t count;
-  };
-
-  Rows select(std::int64_t batch) {
-    arrange(batch / per_pass());
-    const std::int64_t first = batch % per_pass() * options_.size;
-    const std::int64_t count = std::min(options_.size, rows() - first);
-    // Shares are equal, so that their mean is the batch's; where the rows do not divide, the last ones overlap.
-    const std::int64_t share = (count + workers_ - 1) / workers_;
-    return {first + std::min(rank_ * share, count - share), share};
-  }
-
-  void arrange(std::int64_t pass) {
-    if (!options_.shuffle || pass == arranged_pass_) return;
-    order_.resize(static_cast<std::size_t>(rows()));
-    shuffled_order(order_, options_.seed, pass);
-    arranged_pass_ = pass;
-  }
-
-  void gather(const Tensor& all, Rows rows, Tensor& batch) const {
-    Shape shape = all.shape();
-    const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(shape[0]);
-    // A resume may start with the short batch; room for a full one keeps later steps off the heap.
-    shape[0] = std::min(options_.size, shape[0]);
-    batch.reset(all.dtype(), shape);
-    shape[0] = rows.count;
-    batch.reset(all.dtype(), shape);
-    const std::byte* source = all.bytes().data();
-    std::byte* target = batch.mutable_bytes().data();
-    for (std::int64_t i = rows.first; i < rows.first + rows.count; ++i, target += row_bytes) {
-      const auto row = static_cast<std::size_t>(options_.shuffle ? order_[static_cast<std::size_t>(i)] : i);
-      std::memcpy(target, source + row * row_bytes, row_bytes);
-    }
-  }
-
   BatchesOptions options_;
   std::vector<NodeName> names_;
+  BatchPlan plan_;
   std::vector<Tensor> buffers_;
-  std::vector<std::int64_t> order_;
-  std::int64_t arranged_pass_ = -1;
-  std::int64_t rank_ = 0;
-  std::int64_t workers_ = 1;
 };
+
+template <class B>
+Feeds<B> feeds_of(const std::vector<NodeOf<B>>& nodes, const std::vector<Tensor>& values) {
+  Feeds<B> feeds;
+  for (std::size_t i = 0; i < nodes.size(); ++i) feeds.add(nodes[i], B::from_host(values[i]));
+  return feeds;
+}
 
 }  // namespace detail
 
@@ -137,57 +69,86 @@ class Batches : public SessionRunHook<B> {
   explicit Batches(Options options) : reader_(std::move(options)) {}
 
   const Options& options() const { return reader_.options(); }
-  std::int64_t batches_per_pass() const { return reader_.per_pass(); }
+  std::int64_t batches_per_pass() const { return reader_.plan().per_pass(); }
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::input; }
   std::string state_key() const override { return detail::key_with_names("Batches", reader_.names()); }
 
   void state(State& state) override {
-    keep_unchanged(state, "size", "a batch size of", options().size);
-    keep_unchanged(state, "rows", "a data length of", reader_.rows());
-    keep_unchanged(state, "per_pass", "a number of batches a pass of", reader_.per_pass());
-    state("taken", taken_);
+    reader_.plan().state(state);
+    cursor_.state(state);
   }
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, reader_.names());
-    taken_ = 0;
-    reader_.shard(context.rank(), context.worker_count());
-    context.offer_steps_per_epoch(reader_.per_pass());
+    cursor_.reset();
+    reader_.plan().shard(context.rank(), context.worker_count());
+    context.offer_steps_per_epoch(batches_per_pass());
   }
 
-  void after_create_session(SessionRunContext<B>& context) override { stop_if_used_up(context); }
+  void after_create_session(SessionRunContext<B>& context) override {
+    cursor_.place(context, reader_.plan());
+    cursor_.stop_if_used_up(context, reader_.plan());
+  }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override {
-    if (used_up()) throw OutOfRangeError(end_message());
-    return {.feeds = reader_.feeds<B>(nodes_, taken_)};
+    cursor_.throw_if_used_up(reader_.plan());
+    return {.feeds = detail::feeds_of<B>(nodes_, reader_.read(cursor_.next()))};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
-    ++taken_;
-    stop_if_used_up(context);
+    cursor_.advance();
+    cursor_.stop_if_used_up(context, reader_.plan());
   }
 
  private:
-  static void keep_unchanged(State& state, const char* field, const char* what, std::int64_t now) {
-    std::int64_t saved = now;
-    state(field, saved);
-    if (saved == now) return;
-    throw ValueError(
-        "the checkpoint has {} {}, but this run has {}; go back to that, or start afresh in another directory", what,
-        saved, now);
-  }
-
-  bool used_up() const { return options().passes && taken_ / reader_.per_pass() >= *options().passes; }
-  std::string end_message() const { return fmt::format("pass {} was the last", *options().passes); }
-  void stop_if_used_up(SessionRunContext<B>& context) const {
-    if (used_up()) context.request_stop(end_message(), Reason::end_of_input);
-  }
-
   detail::BatchReader reader_;
+  detail::InputCursor cursor_;
   std::vector<detail::NodeOf<B>> nodes_;
-  std::int64_t taken_ = 0;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY detail::BatchReader::BatchReader(BatchesOptions options)
+    : options_(std::move(options)), buffers_(options_.data.size()) {
+  if (options_.data.empty()) throw ValueError("Batches: 'data' is empty; give it pairs of a node and its examples");
+  const auto rows = [this] { return options_.data[0].second.shape()[0]; };
+  for (const auto& [name, values] : options_.data) {
+    if (!values.has_value() || values.shape().rank() == 0) {
+      throw ValueError("Batches: the data for '{}' has no rows: it is {}", name.str(), to_string(values));
+    }
+    if (values.shape()[0] != rows()) {
+      throw ValueError("Batches: '{}' has {} rows but '{}' has {}", names_[0].str(), rows(), name.str(),
+                       values.shape()[0]);
+    }
+    names_.push_back(name);
+  }
+  plan_ = BatchPlan("Batches",
+                    {rows(), options_.size, options_.shuffle, options_.seed, options_.drop_last, options_.passes});
+}
+
+TENTER_BODY const std::vector<Tensor>& detail::BatchReader::read(std::int64_t batch) {
+  const BatchPlan::Share share = plan_.select(batch);
+  for (std::size_t column = 0; column < buffers_.size(); ++column) {
+    const Tensor& all = options_.data[column].second;
+    Tensor& buffer = buffers_[column];
+    Shape shape = all.shape();
+    const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(shape[0]);
+    // A resume may start with the short batch; room for a full one keeps later steps off the heap.
+    shape[0] = std::min(options_.size, shape[0]);
+    buffer.reset(all.dtype(), shape);
+    shape[0] = share.count;
+    buffer.reset(all.dtype(), shape);
+    const std::byte* source = all.bytes().data();
+    std::byte* target = buffer.mutable_bytes().data();
+    for (std::int64_t place = share.first; place < share.first + share.count; ++place, target += row_bytes) {
+      std::memcpy(target, source + static_cast<std::size_t>(plan_.example(place)) * row_bytes, row_bytes);
+    }
+  }
+  return buffers_;
+}
+
+#endif
 
 }  // namespace tenter

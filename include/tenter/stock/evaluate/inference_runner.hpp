@@ -34,8 +34,8 @@ class InferenceBatches {
   }
   std::optional<Feeds<B>> batch(std::int64_t index) {
     if (!reader_) return function_(index);
-    if (index == reader_->per_pass()) return std::nullopt;
-    return reader_->feeds<B>(nodes_, index);
+    if (index == reader_->plan().per_pass()) return std::nullopt;
+    return detail::feeds_of<B>(nodes_, reader_->read(index));
   }
 
  private:

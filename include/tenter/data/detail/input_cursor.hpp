@@ -1,0 +1,177 @@
+// How far an input that is read in passes has come, and the arithmetic of its batches. `Batches` and `Loader` share it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenter/core/context.hpp"
+#include "tenter/core/state.hpp"
+#include "tenter/data/detail/shuffle.hpp"
+
+namespace tenter::detail {
+
+/// Which examples each batch holds. Batches are numbered from 0, across passes.
+class BatchPlan {
+ public:
+  struct Settings {
+    std::int64_t examples = 0;
+    std::int64_t size = 0;
+    bool shuffle = false;
+    std::uint64_t seed = 0;
+    bool drop_last = false;
+    std::optional<std::int64_t> passes{};
+  };
+
+  /// This worker's stretch of the order of a pass.
+  struct Share {
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  };
+
+  BatchPlan() = default;
+  BatchPlan(std::string_view owner, const Settings& settings);
+
+  const Settings& settings() const { return settings_; }
+  std::int64_t per_pass() const { return per_pass_; }
+  void shard(int rank, int workers);
+
+  /// Also arranges the order of the batch's pass, for `example`.
+  Share select(std::int64_t batch);
+  /// The example at a place in the order of the pass that was selected last.
+  std::int64_t example(std::int64_t place) const {
+    return settings_.shuffle ? order_[static_cast<std::size_t>(place)] : place;
+  }
+
+  /// Refuses a checkpoint whose batch numbers would mean something else.
+  void state(State& state) const;
+
+ private:
+  Settings settings_;
+  std::int64_t per_pass_ = 0;
+  std::vector<std::int64_t> order_;
+  std::int64_t arranged_pass_ = -1;
+  std::int64_t rank_ = 0;
+  std::int64_t workers_ = 1;
+};
+
+/// The number of the next batch.
+class InputCursor {
+ public:
+  std::int64_t next() const { return taken_; }
+  void advance() { ++taken_; }
+
+  /// In `begin`.
+  void reset() {
+    taken_ = unplaced;
+    first_ = 0;
+  }
+
+  void state(State& state) {
+    state("taken", taken_);
+    state("first", first_);
+  }
+
+  /// In `after_create_session`. Without a checkpoint, a model that has trained already goes on with the pass that one
+  /// long run would have come to, and does not see the first shuffle again.
+  template <class B>
+  void place(const SessionRunContext<B>& context, const BatchPlan& plan) {
+    if (taken_ != unplaced) return;
+    if (context.restored()) {
+      first_ = 0;
+    } else if (context.finished_epochs() > 0) {
+      first_ = context.finished_epochs() * context.steps_per_epoch().value_or(plan.per_pass());
+    } else {
+      first_ = (context.step() + plan.per_pass() - 1) / plan.per_pass() * plan.per_pass();
+    }
+    taken_ = first_;
+  }
+
+  /// The number of the batch after the last, if `passes` sets one.
+  std::optional<std::int64_t> end(const BatchPlan& plan) const;
+  bool used_up(const BatchPlan& plan) const { return taken_ >= end(plan).value_or(INT64_MAX); }
+
+  /// In `before_run`.
+  void throw_if_used_up(const BatchPlan& plan) const {
+    if (used_up(plan)) throw OutOfRangeError(end_message(plan));
+  }
+  /// Ends the input without an exception, where that is known ahead of a run.
+  template <class B>
+  void stop_if_used_up(SessionRunContext<B>& context, const BatchPlan& plan) const {
+    if (used_up(plan)) context.request_stop(end_message(plan), Reason::end_of_input);
+  }
+
+ private:
+  static constexpr std::int64_t unplaced = -1;
+  static std::string end_message(const BatchPlan& plan);
+
+  std::int64_t taken_ = unplaced;
+  /// Where this input began, from which `passes` counts.
+  std::int64_t first_ = 0;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY BatchPlan::BatchPlan(std::string_view owner, const Settings& settings) : settings_(settings) {
+  if (settings.size < 1) throw ValueError("{}: the batch size must be at least 1, not {}", owner, settings.size);
+  if (settings.passes.value_or(0) < 0) throw ValueError("{}: passes is negative ({})", owner, *settings.passes);
+  per_pass_ =
+      settings.examples / settings.size + (settings.examples % settings.size != 0 && !settings.drop_last ? 1 : 0);
+  if (per_pass_ < 1) throw ValueError("{}: {} rows make no batch of {}", owner, settings.examples, settings.size);
+}
+
+TENTER_BODY void BatchPlan::shard(int rank, int workers) {
+  if (settings_.size % workers != 0) {
+    throw ValueError("a batch of {} does not divide among {} workers; choose a multiple", settings_.size, workers);
+  }
+  rank_ = rank;
+  workers_ = workers;
+}
+
+TENTER_BODY BatchPlan::Share BatchPlan::select(std::int64_t batch) {
+  if (const std::int64_t pass = batch / per_pass_; settings_.shuffle && pass != arranged_pass_) {
+    order_.resize(static_cast<std::size_t>(settings_.examples));
+    shuffled_order(order_, settings_.seed, pass);
+    arranged_pass_ = pass;
+  }
+  const std::int64_t first = batch % per_pass_ * settings_.size;
+  const std::int64_t count = std::min(settings_.size, settings_.examples - first);
+  // Shares are equal, so that their mean is the batch's; where the rows do not divide, the last ones overlap.
+  const std::int64_t share = (count + workers_ - 1) / workers_;
+  return {first + std::min(rank_ * share, count - share), share};
+}
+
+TENTER_BODY void BatchPlan::state(State& state) const {
+  const auto keep_unchanged = [&state](const char* field, const char* what, std::int64_t now) {
+    std::int64_t saved = now;
+    state(field, saved);
+    if (saved == now) return;
+    throw ValueError(
+        "the checkpoint has {} {}, but this run has {}; go back to that, or start afresh in another directory", what,
+        saved, now);
+  };
+  keep_unchanged("size", "a batch size of", settings_.size);
+  keep_unchanged("rows", "a data length of", settings_.examples);
+  keep_unchanged("per_pass", "a number of batches a pass of", per_pass_);
+  state.setting("shuffle", settings_.shuffle);
+  state.setting("seed", settings_.seed);
+  state.setting("passes", settings_.passes);
+}
+
+TENTER_BODY std::optional<std::int64_t> InputCursor::end(const BatchPlan& plan) const {
+  const std::optional<std::int64_t> passes = plan.settings().passes;
+  if (!passes || *passes > (INT64_MAX - first_) / plan.per_pass()) return std::nullopt;
+  return first_ + *passes * plan.per_pass();
+}
+
+TENTER_BODY std::string InputCursor::end_message(const BatchPlan& plan) {
+  return fmt::format("pass {} was the last", *plan.settings().passes);
+}
+
+#endif
+
+}  // namespace tenter::detail
