@@ -100,7 +100,7 @@ if(Python3_FOUND)
   file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
   add_custom_command(OUTPUT doc_samples.cpp DEPENDS docs/samples.py ${pages}
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/samples.py doc_samples.cpp)
-  add_library(doc_samples OBJECT doc_samples.cpp)
+  add_executable(doc_samples doc_samples.cpp)
   target_link_libraries(doc_samples PRIVATE test_settings)
   target_compile_options(doc_samples PRIVATE -Wno-unused)
 endif()
@@ -128,7 +128,7 @@ foreach(script ${scripts})
   add_python_test(${script})
 endforeach()
 
-# The short examples check their own results.
+# The short examples check their own results, and get no warning. That of debug_nan is the warning that it must get.
 if(TENTER_BUILD_EXAMPLES)
   file(GLOB examples CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/examples/*/main.cpp)
   list(TRANSFORM examples REPLACE "/main.cpp" "")
@@ -136,7 +136,10 @@ if(TENTER_BUILD_EXAMPLES)
   foreach(name ${examples})
     add_test(NAME examples/${name} COMMAND sh -c
              "cd \"$(mktemp -d)\" && trap 'rm -rf \"$PWD\"' EXIT && \"$0\" </dev/null" $<TARGET_FILE:${name}>)
+    set_tests_properties(examples/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "warning:")
   endforeach()
+  set_tests_properties(examples/debug_nan PROPERTIES FAIL_REGULAR_EXPRESSION "warning:.*warning:"
+                       PASS_REGULAR_EXPRESSION "has_inf_or_nan first matches 'log' \\(log\\) in step 11")
 endif()
 
 # Built on request only: bench_<file> and <file>_fuzz.

@@ -28,15 +28,18 @@ nlohmann::json read_json(const fs::path& path) {
   }
 }
 
-/// The expectations that replace recorded ones, by case. A folder that has none gets the project's.
+/// The expectations that replace recorded ones, by case. Each must be for a case that is recorded beside it.
 std::map<std::string, nlohmann::json> read_amendments(const fs::path& data) {
+  const nlohmann::json cases = read_json(data / "behaviour.json").at("cases");
   std::map<std::string, nlohmann::json> amendments;
-  const fs::path folder = (fs::is_directory(data / "amended") ? data : fs::path(project_data)) / "amended";
-  for (const auto& entry : fs::directory_iterator(folder)) {
+  for (const auto& entry : fs::directory_iterator(data / "amended")) {
     if (entry.path().extension() != ".json") continue;
     const nlohmann::json amendment = read_json(entry.path());
-    if (amendment.value("reason", "").empty()) throw std::runtime_error(entry.path().string() + " gives no reason");
-    amendments[amendment.at("id")] = amendment;
+    const auto refuse = [&](const char* why) { throw std::runtime_error(entry.path().string() + why); };
+    const auto is_amended = [&](const nlohmann::json& test_case) { return test_case.at("id") == amendment.at("id"); };
+    if (amendment.value("reason", "").empty()) refuse(" gives no reason");
+    if (std::none_of(cases.begin(), cases.end(), is_amended)) refuse(" has an id that matches no case");
+    if (!amendments.emplace(amendment.at("id"), amendment).second) refuse(" has the id of another amendment");
   }
   return amendments;
 }
@@ -55,6 +58,19 @@ nlohmann::json amended(nlohmann::json events, const nlohmann::json& amendment) {
     events.insert(gap, edit->at("tenter").begin(), edit->at("tenter").end());
   }
   return events;
+}
+
+void expect_trace(const nlohmann::json& setup, const nlohmann::json& expected, const std::string& which = "") {
+  const auto difference = behaviour::first_difference(expected, behaviour::play(setup));
+  if (difference) throw std::runtime_error(which + *difference);
+}
+
+void replay_amended(const nlohmann::json& test_case, const nlohmann::json& amendment) {
+  expect_trace(test_case.at("setup"), amended(test_case.at("expect"), amendment));
+  for (const nlohmann::json& variant : amendment.value("variants", nlohmann::json::array())) {
+    expect_trace(test_case.at("setup").patch(variant.at("patch")), variant.value("expect", test_case.at("expect")),
+                 variant.at("about").get<std::string>() + " ");
+  }
 }
 
 struct Tally {
@@ -76,15 +92,13 @@ struct Tally {
 Tally replay(const fs::path& data) {
   const nlohmann::json behaviours = read_json(data / "behaviour.json");
   const nlohmann::json numerics = read_json(data / "numerics.json");
-  const auto amendments = read_amendments(data);
+  const auto amendments = read_amendments(fs::is_directory(data / "amended") ? data : project_data);
   Tally tally;
   for (const nlohmann::json& test_case : behaviours.at("cases")) {
     tally.count(test_case, [&] {
-      nlohmann::json expected = test_case.at("expect");
       const auto amendment = amendments.find(test_case.at("id"));
-      if (amendment != amendments.end()) expected = amended(expected, amendment->second);
-      const auto difference = behaviour::first_difference(expected, behaviour::play(test_case.at("setup")));
-      if (difference) throw std::runtime_error(*difference);
+      if (amendment != amendments.end()) return replay_amended(test_case, amendment->second);
+      expect_trace(test_case.at("setup"), test_case.at("expect"));
     });
   }
   for (const nlohmann::json& test_case : numerics.at("cases")) {

@@ -112,12 +112,10 @@ std::vector<Result> job(Prepare prepare) {
 BACKEND_TEST("all workers leave at the same step when one stops, is preempted, runs out or fails",
              "[scenario19][threads]") {
   const std::string event = GENERATE("before_run", "after_run", "after_step", "before_epoch", "trigger_epoch");
-  const auto reason = GENERATE(Reason::requested, Reason::preempted, Reason::end_of_input, Reason::failed);
+  std::vector reasons{Reason::requested, Reason::preempted, Reason::failed};
+  if (event == "before_run") reasons.push_back(Reason::end_of_input);  // no other event can end the input
+  const Reason reason = GENERATE_COPY(from_range(reasons));
   const int culprit = GENERATE(0, 2);
-  if (reason == Reason::end_of_input && event != "before_run") {
-    SUCCEED("only a before_run can end the input");
-    return;
-  }
   CAPTURE(event, to_string(reason), culprit);
   const auto results = job<TestType>([&](int rank, auto&, auto& trainer) {
     trainer.add(Recorder<TestType>([&, rank](const std::string& now, auto& context) {

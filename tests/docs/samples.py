@@ -1,6 +1,7 @@
 """Turns the C++ blocks of the README and docs/ into one file to compile: samples.py OUTPUT.
 
-A block with `int main` is a program. A page's other blocks are joined into one function body. A block marked
+A block with `int main` is a program, which the output runs when given its place, as in README.md:16; with no
+argument it lists the places. A page's other blocks are joined into one function body. A block marked
 `cpp torch` or `cpp mpi` is an excerpt instead, and its lines must stand in that order in one example.
 """
 
@@ -9,6 +10,13 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+MAIN = """
+int main(int argc, char** argv) {
+  const std::map<std::string, int (*)()> programs{PROGRAMS};
+  if (argc == 2) return programs.at(argv[1])();
+  for (const auto& program : programs) fmt::print("{}\\n", program.first);
+}
+"""
 
 
 def blocks_of(page):
@@ -32,7 +40,7 @@ def is_excerpt(code):
 
 
 def main(output):
-    includes, parts = ["#include <tenter/tenter.hpp>"], []
+    includes, parts, programs = ["#include <tenter/tenter.hpp>"], [], []
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         statements = ""
         for mark, line, code in blocks_of(page):
@@ -42,14 +50,15 @@ def main(output):
                 continue
             includes += re.findall(r"^#include.*", code, re.MULTILINE)
             code = f'#line {line} "{page}"\n' + re.sub(r"^#include.*", "", code, flags=re.MULTILINE)
-            if "int main(" in code:
+            if "int main()" in code:
                 # Only the real main may leave out its return.
                 code = re.sub(r"(^int main\((?s:.*?))^}", r"\1return 0; }", code, flags=re.MULTILINE)
+                programs.append(f'{{"{page.name}:{line}", sample_{len(parts)}::main}}')
                 parts.append(f"namespace sample_{len(parts)} {{\n{code}}}\n")
             else:
                 statements += code
         parts.append(f"namespace sample_{len(parts)} {{\nusing namespace tenter;\nauto page() {{\n{statements}}}\n}}\n")
-    Path(output).write_text("\n".join([*dict.fromkeys(includes), *parts]))
+    Path(output).write_text("\n".join([*dict.fromkeys(includes), *parts, MAIN.replace("PROGRAMS", ", ".join(programs))]))
 
 
 if __name__ == "__main__":

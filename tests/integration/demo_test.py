@@ -17,6 +17,7 @@ def demo(*flags, expected=0):
     result = subprocess.run([DEMO, *map(str, flags)], capture_output=True, check=False)
     output = (result.stdout + result.stderr).decode()
     assert result.returncode == expected, f"{flags} gave {result.returncode}:\n{output}"
+    assert "warning:" not in output, f"{flags} got a warning:\n{output}"
     return output
 
 
