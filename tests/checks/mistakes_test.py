@@ -20,6 +20,8 @@ MISTAKES = [
      "marked .override."),
     (TRAINER + GRAPH + LOOP, "struct Mine : SessionRunHook<> {}; void f(Trainer<Loop<>>& t) { t.add(Mine()); }",
      r"another backend.*add<Piece>.*SessionRunHook<B>"),
+    (HOOK, "struct Model { float* weights; }; void f(State& state, Model& model) { state(\"model\", model); }",
+     "it holds a pointer.*std::span"),
     # A form that matched no constructor would be reported ahead of the advice.
     (TRAINER + GRAPH, """Trainer by_name(Graph(), "train", {.max_epoch = 1});
                          Trainer by_list(Graph(), {"a", "b"}, {.max_epoch = 1});

@@ -42,8 +42,10 @@ class State {
   /// The same visitor, for fields that belong to the run: all pieces share them, and they stay when one is removed.
   State of_run(std::string_view name) const;
 
-  /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, vector of numbers, an optional of any of
-  /// these, a `StateDict`, or an object with a `state(State&)` member.
+  /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, random engine or distribution, a trivially
+  /// copyable struct without pointers, an array, span or vector of numbers or of such structs, an optional of any of
+  /// these, a `StateDict`, or an object with a `state(State&)` member. Spans and borrowed tensors are restored in
+  /// place.
   template <class T>
   void operator()(std::string_view name, T& field) {
     if constexpr (requires { field.state(*this); }) {
@@ -56,6 +58,12 @@ class State {
     } else {
       put(name, detail::encode_field(field));
     }
+  }
+
+  /// For a span that is made in the call: `state("moments", std::span(moments, count))`.
+  template <class T, std::size_t N>
+  void operator()(std::string_view name, std::span<T, N>&& field) {
+    (*this)(name, field);
   }
 
   /// Marks a value that the program chose: a number, an enum, a duration, a string, or an optional of these. It is
@@ -128,9 +136,15 @@ TENTER_BODY void State::visit_all(std::string_view name, StateDict& field) {
     for (const auto& [entry, tensor] : field) (*target_)[prefix + entry] = tensor;
     return;
   }
-  field.clear();
+  StateDict before = std::exchange(field, {});
   for (auto it = source_.lower_bound(prefix); it != source_.end() && it->first.starts_with(prefix); ++it) {
-    field[it->first.substr(prefix.size())] = it->second.owned();
+    const std::string entry = it->first.substr(prefix.size());
+    Tensor& tensor = field[entry] = std::move(before[entry]);
+    if (tensor.has_value()) {
+      detail::decode_tensor(it->second, tensor);
+    } else {
+      tensor = it->second.owned();
+    }
   }
 }
 

@@ -107,6 +107,8 @@ class Tensor {
     if (dtype_ != dtype_of<T> || !has_value()) refuse(to_string(dtype_of<T>));
     return {reinterpret_cast<const T*>(bytes().data()), static_cast<std::size_t>(size_)};
   }
+  /// Memory that a copy shares, or that is borrowed, is first copied. A copy made later shares the memory again, and so
+  /// sees what is written through this span: ask for the span anew after copying, or make the copy with `clone()`.
   template <Element T>
   std::span<T> mutable_values() {
     if (dtype_ != dtype_of<T> || !has_value()) refuse(to_string(dtype_of<T>));
@@ -151,6 +153,18 @@ class Tensor {
     return result;
   }
 
+  /// A copy that shares no memory.
+  Tensor clone() const {
+    Tensor result;
+    if (!has_value()) return result;
+    result.reset(dtype_, shape_);
+    std::memcpy(result.address(), bytes().data(), byte_count());
+    return result;
+  }
+
+  /// True for a view that `borrow` made, until it is written to.
+  bool borrows() const { return borrowed_ != nullptr && has_value(); }
+
   /// This tensor if it owns its memory, and a copy if it borrows it: safe to keep.
   Tensor owned() const { return borrowed_ ? clone() : *this; }
 
@@ -183,13 +197,6 @@ class Tensor {
   }
 
   [[gnu::noinline]] void unshare() { *this = clone(); }
-
-  Tensor clone() const {
-    Tensor result;
-    result.reset(dtype_, shape_);
-    std::memcpy(result.address(), bytes().data(), byte_count());
-    return result;
-  }
 
   // Apart, so that the checks that call them stay small enough to inline.
   [[noreturn]] void refuse_element(std::int64_t index) const { refuse("element " + std::to_string(index)); }

@@ -1,0 +1,55 @@
+// Tells which of a backend's optional members a session will find, since one that is misspelt is simply not used.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tenter {
+
+/// Whether `B` has that optional member, in a form that can be called as core/backend.hpp lists it. A backend says
+/// what it means to have with `static_assert(has_optional_member<Mine>("tainted"))`.
+template <class B>
+constexpr bool has_optional_member(std::string_view name) {
+  // clang-format off
+  const std::pair<std::string_view, bool> members[] = {
+      {"finalized", requires(const B& it) { it.finalized(); }},
+      {"set_finalized", requires(B& it) { it.set_finalized(true); }},
+      {"name_scope", requires(B& it) { it.name_scope(name); }},
+      {"first_training_tower", requires(const B& it) { it.first_training_tower(); }},
+      {"tainted", requires(const B& it) { it.tainted(); }},
+      {"taint", requires(B& it) { it.taint(); }},
+      {"evaluation_scope", requires(B& it) { it.evaluation_scope(); }},
+      {"parameter", requires(const B& it) { it.parameter(name); }},
+      {"set_parameter", requires(B& it) { it.set_parameter(name, 0.0); }}};
+// clang-format on
+for (const auto& [member, present] : members) {
+  if (member == name) return present;
+}
+return false;
+}
+
+namespace detail {
+
+/// A warning for a backend that has one of two optional members that work only together, or nothing.
+template <class B>
+constexpr std::string_view half_pair_warning() {
+  const auto half = [](std::string_view one, std::string_view other) {
+    return has_optional_member<B>(one) != has_optional_member<B>(other);
+  };
+  if (half("tainted", "taint")) {
+    return "the backend has only one of 'bool tainted() const' and 'void taint()', so half-updated state may be saved; "
+           "check their spelling";
+  }
+  if (half("finalized", "set_finalized")) {
+    return "the backend has only one of 'bool finalized() const' and 'void set_finalized(bool)'; check their spelling";
+  }
+  if (half("parameter", "set_parameter")) {
+    return "the backend has only one of 'double parameter(name) const' and 'void set_parameter(name, value)', so no "
+           "schedule can use them; check their spelling";
+  }
+  return {};
+}
+
+}  // namespace detail
+}  // namespace tenter

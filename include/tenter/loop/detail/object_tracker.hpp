@@ -1,0 +1,165 @@
+// Builds the `Tracker` for each type that `track` takes. Large objects are saved from their own memory, without a copy.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "tenter/core/state.hpp"
+#include "tenter/loop/tracker.hpp"
+
+namespace tenter::detail {
+
+template <class T>
+concept HasState = requires(T& object, State& state) {
+  object.state(state);
+};
+
+template <class T>
+concept Trackable = !std::is_const_v<T> && (HasState<T> || Storable<T>);
+
+/// Throws `NotFoundError` if there is none.
+const Tensor& saved_entry(const StateDict& state, const std::string& name);
+std::string saved_text(const StateDict& state, const std::string& name);
+/// The same for an object whose entries are "name/field".
+void require_entries(const StateDict& state, const std::string& name);
+/// An object that is still empty takes any shape.
+void check_fits(const Tensor& saved, DType dtype, const Shape& shape);
+
+/// A tracker of the one entry `name`.
+Tracker entry_tracker(const std::string& name, StateScope scope, std::function<Tensor()> save,
+                      std::function<void(const Tensor&)> check, std::function<void(const Tensor&)> load);
+Tracker tensor_tracker(const std::string& name, Tensor& tensor);
+Tracker text_tracker(const std::string& name, std::function<std::string()> save,
+                     std::function<void(const std::string&)> load);
+
+template <EigenDense M>
+Tracker matrix_tracker(const std::string& name, M& matrix) {
+  using T = typename M::Scalar;
+  const auto shape = [&matrix] {
+    return M::ColsAtCompileTime == 1 ? Shape{matrix.rows()} : Shape{matrix.rows(), matrix.cols()};
+  };
+  const auto save = [shape, &matrix]() -> Tensor {
+    if constexpr (Element<T> && (M::IsRowMajor || M::IsVectorAtCompileTime)) {
+      if (matrix.innerStride() == 1 && (M::IsVectorAtCompileTime || matrix.outerStride() == matrix.cols())) {
+        return Tensor::borrow(shape(), matrix.data());
+      }
+    } else {
+      static_cast<void>(shape);
+    }
+    return matrix;
+  };
+  return entry_tracker(
+      name, StateScope::weights, save,
+      [shape](const Tensor& saved) { check_fits(saved, dtype_of<ElementFor<T>>, shape()); },
+      [&matrix](const Tensor& saved) { copy_to_matrix(saved, matrix); });
+}
+
+/// `memory()` gives the `MemoryView`, anew each time, since a span that the user holds may be pointed elsewhere.
+template <class Memory>
+Tracker memory_tracker(const std::string& name, Memory memory) {
+  return entry_tracker(
+      name, StateScope::all, [memory] { return memory().tensor(); },
+      [memory](const Tensor& saved) { memory().check(saved); },
+      [memory](const Tensor& saved) { memory().load(saved); });
+}
+
+template <class T, std::size_t N>
+Tracker span_tracker(const std::string& name, std::span<T, N> memory) {
+  return memory_tracker(name, [memory] { return memory_of(memory); });
+}
+
+/// For a value that can be tried on a copy.
+template <class T>
+Tracker value_tracker(const std::string& name, T& value, StateScope scope) {
+  const auto check = [name, &value](const Tensor& saved) {
+    T trial = value;
+    State::restoring_from({{name, saved}})(name, trial);
+  };
+  return entry_tracker(
+      name, scope, [&value] { return encode_field(value); }, check,
+      [&value](const Tensor& saved) { decode_field(saved, value); });
+}
+
+template <Trackable T>
+Tracker tracker_for(const std::string& name, T& object) {
+  if constexpr (EigenDense<T>) {
+    return matrix_tracker(name, object);
+  } else if constexpr (RandomSource<T>) {
+    return value_tracker(name, object, StateScope::random);
+  } else if constexpr (HasState<T>) {
+    return {.save = [name, &object](StateDict& state) { State::saving_to(state)(name, object); },
+            .load = [name, &object](const StateDict& state) { State::restoring_from(state)(name, object); },
+            .check = [name](const StateDict& state) { require_entries(state, name); }};
+  } else if constexpr (std::is_same_v<T, Tensor>) {
+    return tensor_tracker(name, object);
+  } else if constexpr (std::is_scalar_v<T> || Duration<T> || Optional<T> || PlainSequence<T>) {
+    return value_tracker(name, object, StateScope::all);
+  } else {
+    return memory_tracker(name, [&object] { return memory_of(object); });
+  }
+}
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY const Tensor& saved_entry(const StateDict& state, const std::string& name) {
+  const auto found = state.find(name);
+  if (found == state.end()) throw NotFoundError("the saved state has no entry '{}'", name);
+  return found->second;
+}
+
+TENTER_BODY std::string saved_text(const StateDict& state, const std::string& name) {
+  std::string text;
+  decode_field(saved_entry(state, name), text);
+  return text;
+}
+
+TENTER_BODY void require_entries(const StateDict& state, const std::string& name) {
+  const auto part = state.lower_bound(name + "/");
+  if (part == state.end() || !part->first.starts_with(name + "/")) saved_entry(state, name);
+}
+
+TENTER_BODY void check_fits(const Tensor& saved, DType dtype, const Shape& shape) {
+  if (saved.dtype() != dtype || shape.count() != 0) require_layout(saved, dtype, shape);
+}
+
+TENTER_BODY Tracker entry_tracker(const std::string& name, StateScope scope, std::function<Tensor()> save,
+                                  std::function<void(const Tensor&)> check, std::function<void(const Tensor&)> load) {
+  return {.save = [name, save = std::move(save)](StateDict& state) { state[name] = save(); },
+          .load = [name, load = std::move(load)](const StateDict& state) { load(saved_entry(state, name)); },
+          .scope = scope,
+          .check = [name, check = std::move(check)](const StateDict& state) { check(saved_entry(state, name)); }};
+}
+
+TENTER_BODY Tracker tensor_tracker(const std::string& name, Tensor& tensor) {
+  // Borrowed and not shared: whoever keeps the state then copies it, and a span that the user holds writes to neither.
+  const auto save = [&tensor] {
+    if (!tensor.has_value()) return absent_field();
+    return dispatch(tensor.dtype(),
+                    [&](auto zero) { return Tensor::borrow(tensor.shape(), tensor.values<decltype(zero)>().data()); });
+  };
+  const auto check = [&tensor](const Tensor& saved) {
+    if (tensor.has_value()) check_fits(saved, tensor.dtype(), tensor.shape());
+  };
+  return entry_tracker(name, StateScope::weights, save, check,
+                       [&tensor](const Tensor& saved) { decode_tensor(saved, tensor); });
+}
+
+TENTER_BODY Tracker text_tracker(const std::string& name, std::function<std::string()> save,
+                                 std::function<void(const std::string&)> load) {
+  if (!save || !load) throw ValueError("tracking '{}' needs both a save and a load function", name);
+  return entry_tracker(
+      name, StateScope::all, [save = std::move(save)] { return encode_field(save()); },
+      [](const Tensor& saved) { check_fits(saved, DType::uint8, {0}); },
+      [load = std::move(load)](const Tensor& saved) {
+        std::string text;
+        decode_field(saved, text);
+        load(text);
+      });
+}
+
+#endif
+
+}  // namespace tenter::detail
