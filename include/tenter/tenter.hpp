@@ -48,6 +48,7 @@
 #include "tenter/stock/schedule/hyper_param_setter_with_func.hpp"
 #include "tenter/stock/schedule/scheduled_hyper_param_setter.hpp"
 #include "tenter/stock/schedule/stat_monitor_param_setter.hpp"
+#include "tenter/stock/sink.hpp"
 #include "tenter/stock/stop/early_stopping.hpp"
 #include "tenter/stock/stop/session_run_timeout.hpp"
 #include "tenter/stock/stop/signal_hook.hpp"

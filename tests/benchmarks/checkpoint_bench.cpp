@@ -1,6 +1,7 @@
 // Saves 1 GiB of state through a session, against writing and syncing as many plain bytes.
 //   bench_checkpoint_bench [FOLDER]    a folder on the disk to measure
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -57,7 +58,7 @@ int main(int argc, char** argv) {
     std::filesystem::remove(detail::checkpoint_path(folder, session.step()));
     plain.push_back(seconds_for([&] {
       detail::File file(folder / "plain", detail::File::Mode::write);
-      for (const Tensor& tensor : weights) file.write(tensor.bytes());
+      for (const Tensor& tensor : weights) file.write(file.size(), tensor.bytes());
       file.sync();
     }));
     std::filesystem::remove(folder / "plain");

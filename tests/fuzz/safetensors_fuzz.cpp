@@ -3,17 +3,17 @@
 
 #include <cstdlib>
 
+#include "../support/temp_dir.hpp"
 #include "tenter/io/checkpoint.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace tenter;
   static const std::filesystem::path path = fmt::format("/proc/self/fd/{}", ::memfd_create("input", 0));
-  detail::File file(path, detail::File::Mode::write);
   // An input that starts like a header is given its length, which a fuzzer could hardly keep right by itself.
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  std::string input(reinterpret_cast<const char*>(data), size);
   const std::uint64_t length = input.rfind('}') + 1;
-  if (input.starts_with('{')) file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(input);
+  if (input.starts_with('{')) input.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+  detail::File(path, detail::File::Mode::write).write(0, input);
 
   StateDict tensors;
   try {
@@ -25,10 +25,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const ValueError&) {
     return 0;
   }
-  const auto ordered = detail::in_file_order(tensors);
-  file = detail::File(path, detail::File::Mode::write);
-  file.write(detail::safetensors_preamble(ordered, {}));
-  for (const auto& [name, tensor] : ordered) file.write(tensor->bytes());
-  if (read_safetensors(path) != tensors) std::abort();
+  static const support::TempDir dir;
+  write_safetensors(dir / "copy", tensors);
+  if (read_safetensors(dir / "copy") != tensors) std::abort();
   return 0;
 }

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "support/catch.hpp"
+#include "support/faulty_disk.hpp"
 #include "support/temp_dir.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/crc32c.hpp"
@@ -11,18 +12,19 @@ namespace file_test {
 using namespace tenter;
 using detail::AtomicFile;
 using detail::File;
-using detail::FileOp;
+using support::Call;
+using support::FaultyDisk;
 
 auto count_files(const support::TempDir& dir) {
   return std::distance(std::filesystem::directory_iterator(dir.path()), {});
 }
 
-TEST_CASE("a file appends, truncates and reads at an offset") {
+TEST_CASE("a file writes, truncates and reads at an offset") {
   const support::TempDir dir;
-  File file(dir / "a", File::Mode::append);
-  file.write("hello world");
+  File file(dir / "a", File::Mode::update);
+  file.write(0, "hello world");
   file.truncate(5);
-  file.write("!");
+  file.write(5, "!");
   std::string text(10, '.');
   CHECK(file.read(3, std::as_writable_bytes(std::span(text))) == 3);
   CHECK(text == "lo!.......");
@@ -36,27 +38,48 @@ TEST_CASE("a file error names the path and the reason") {
   CHECK_ERROR(detail::create_folder(dir / "plain/sub"), IoError, "plain/sub': Not a directory");
 }
 
-TEST_CASE("an interrupted system call is made again") {
+TEST_CASE("an interrupted system call is made again at once, however often") {
   const support::TempDir dir;
   int calls = 0;
-  File file(dir / "a", File::Mode::write, [&](FileOp) { return calls++ % 2 == 0 ? EINTR : 0; });
-  file.write("whole");
+  const FaultyDisk disk([&](Call) { return ++calls % 10 != 0 ? EINTR : 0; });
+  File(dir / "a", File::Mode::write).write(0, "whole");
   CHECK(support::read_file(dir / "a") == "whole");
-  CHECK(calls == 4);
+  CHECK(disk.milliseconds_paused == 0);
 }
 
-TEST_CASE("an atomic write that fails at any point keeps the old file and no temporary") {
-  const FileOp failing = GENERATE(FileOp::open, FileOp::write, FileOp::sync, FileOp::close, FileOp::rename);
+TEST_CASE("an atomic write outlasts a call that fails once", "[promise11]") {
+  const Call failing = GENERATE(Call::open, Call::write, Call::sync, Call::close, Call::rename, Call::inspect);
+  const support::TempDir dir;
+  const FaultyDisk disk(support::once(failing, GENERATE(EIO, ENOSPC, ESTALE)));
+  detail::write_atomically(dir / "a", "new");
+  CHECK(support::read_file(dir / "a") == "new");
+  CHECK(count_files(dir) == 1);
+}
+
+TEST_CASE("an atomic write that keeps failing soon gives up, and keeps the old file and no temporary") {
+  const Call failing = GENERATE(Call::open, Call::write, Call::sync, Call::close, Call::rename);
   const support::TempDir dir;
   detail::write_atomically(dir / "a", "old");
-  const auto replace = [&] {
-    AtomicFile file(dir / "a", [&](FileOp op) { return op == failing ? ENOSPC : 0; });
-    file.write("new");
-    file.commit();
-  };
-  CHECK_ERROR(replace(), IoError, "No space left on device");
+  const FaultyDisk disk(support::always(failing, ENOSPC));
+  CHECK_ERROR(detail::write_atomically(dir / "a", "new"), IoError, "No space left on device");
+  CHECK(disk.milliseconds_paused == 1110);
   CHECK(support::read_file(dir / "a") == "old");
   CHECK(count_files(dir) == 1);
+}
+
+TEST_CASE("an error from the system is never taken for a missing file or an empty folder") {
+  const support::TempDir dir;
+  CHECK_FALSE(detail::file_exists(dir / "a"));
+  CHECK(detail::list_folder(dir / "a").empty());
+  const FaultyDisk disk([](Call) { return EIO; });
+  CHECK_ERROR(detail::file_exists(dir / "a"), IoError, "Input/output error");
+  CHECK_ERROR(detail::list_folder(dir / "a"), IoError, "Input/output error");
+}
+
+TEST_CASE("a file may have the longest name that its folder allows") {
+  const support::TempDir dir;
+  detail::write_atomically(dir / "new/" / std::string(255, 'a'), "whole");
+  CHECK(support::read_file(dir / "new" / std::string(255, 'a')) == "whole");
 }
 
 TEST_CASE("only the temporaries of unfinished atomic writes count as leftovers") {
@@ -64,9 +87,10 @@ TEST_CASE("only the temporaries of unfinished atomic writes count as leftovers")
   support::write_file(dir / "notes.tmp", "mine");
   const AtomicFile first(dir / "a");
   const AtomicFile second(dir / "a");
-  CHECK(count_files(dir) == 3);
-  AtomicFile::remove_leftovers(dir.path());
-  CHECK(count_files(dir) == 1);
+  support::write_file(dir / "of a live process.1-0.tenter-tmp", "");
+  CHECK(count_files(dir) == 4);
+  detail::remove_leftovers(dir.path());
+  CHECK(count_files(dir) == 2);
 }
 
 TEST_CASE("crc32c gives the published values") {

@@ -2,6 +2,8 @@
 
 #include "support/catch.hpp"
 #include "tenter/io/event_encoder.hpp"
+#include "tenter/io/histogram.hpp"
+#include "tenter/io/proto_writer.hpp"
 #include "tenter/io/text_formats.hpp"
 
 namespace record_formats_test {
@@ -23,12 +25,10 @@ std::string spelt(void (*append)(std::string&, std::string_view), std::string_vi
 }
 
 TEST_CASE("event records equal the bytes that TensorBoard is known to read") {
-  std::string out;
-  detail::EventEncoder events(out, Seconds(1700000000));
-  events.version();
+  std::string out = detail::first_events(Seconds(1700000000), {}).substr(0, 40);
   CHECK(hex(out) == "1800000000000000a37f4b220900000040fc54d9411a0d627261696e2e4576656e743a32eced8f9d");
   out.clear();
-  events.metric({.step = 300, .tag = "loss", .value = 0.5});
+  detail::append_event(out, Seconds(1700000000), {.step = 300, .tag = "loss", .value = 0.5});
   CHECK(hex(out) == "1b000000000000001a0d9e130900000040fc54d94110ac022a0d0a0b0a046c6f7373150000003fa1f07b99");
 }
 

@@ -7,6 +7,7 @@
 #include "support/catch.hpp"
 #include "support/temp_dir.hpp"
 #include "tenter/io/checkpoint.hpp"
+#include "tenter/io/crc32c.hpp"
 
 namespace safetensors_test {
 using namespace tenter;
@@ -122,6 +123,7 @@ TEST_CASE("the reader names what is wrong with a malformed file") {
       {file_of(" {}"), "does not start with '{'"},
       {file_of("{}\0\0"s), "NUL"},
       {file_of("{} x"), "not valid JSON"},
+      {file_of("{" + entry("a", "U8", "18446744073709551616", "0,2") + "}", "xy"), "not a 64-bit integer"},
       {file_of("{\"\xFF\":{}}"), "not valid JSON"},
       {file_of("{" + a + "}", "x"), "is truncated"},
       {file_of("{" + a + "}", "xyz"), "bytes to spare"},

@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "support/faulty_disk.hpp"
 #include "support/scores.hpp"
 #include "tenter/stock/save/checkpoint_saver_hook.hpp"
 #include "tenter/stock/save/model_saver.hpp"
@@ -188,15 +189,13 @@ BACKEND_TEST("with every checkpoint damaged, each launch fails and changes nothi
 }
 
 TEST_CASE("a full disk at any call of a save leaves the old checkpoint and no temporary file", "[scenario11]") {
-  using detail::FileOp;
   const TempDir dir;
   Launch<Loop<>>(dir.path(), 1, 1).trainer.train();
+  Launch<Loop<>> launch(dir.path(), 2, 1);
+  REQUIRE(launch.trainer.step() == 2);
   const auto before = files_in(dir);
-  const FileOp failing = GENERATE(FileOp::open, FileOp::write, FileOp::sync, FileOp::close, FileOp::rename);
-  CapturedLog log;
-  const detail::Checkpointer files("test", dir.path(), 1);
-  CHECK_ERROR(files.save(3, {{"w", 3.0}}, log, [&](FileOp op) { return op == failing ? ENOSPC : 0; }), IoError,
-              "No space left on device");
+  const FaultyDisk disk(always(GENERATE(Call::open, Call::write, Call::sync, Call::close, Call::rename), ENOSPC));
+  CHECK_ERROR(launch.trainer.train(), IoError, "No space left on device");
   CHECK(files_in(dir) == before);
 }
 
@@ -213,23 +212,18 @@ BACKEND_TEST("a save that fails ends the run with the reason", "[scenario11]") {
 BACKEND_TEST("a process that dies at any call of a save leaves a whole old or a whole new checkpoint", "[scenario9]") {
   const TempDir source;
   Launch<TestType>(source.path(), 1).trainer.train();
-  const StateDict next = read_checkpoint(source / "checkpoints/step-2.safetensors");
   std::set<std::int64_t> resumed_at;
-  // The writes are all alike, so it dies at the first two and then at every seventh.
   for (int last_call = 0, status = 1; status != 0; ++last_call) {
     const TempDir dir;
     std::filesystem::create_directory(dir / "checkpoints");
     std::filesystem::copy(source / "checkpoints/step-1.safetensors", dir / "checkpoints");
     if (::fork() == 0) {
-      CapturedLog log;
+      Launch<TestType> doomed(dir.path(), 1, 1);
+      doomed.trainer.step();
       int calls = 0;
-      int writes = 0;
-      detail::Checkpointer("test", dir.path(), 1).save(2, next, log, [&](detail::FileOp op) {
-        const bool counts = op != detail::FileOp::write || ++writes <= 2 || writes % 7 == 0;
-        if (counts && calls++ == last_call) ::raise(SIGKILL);
-        return 0;
-      });
-      ::_exit(0);
+      const FaultyDisk disk(
+          [&](Call call) { return call != Call::inspect && calls++ == last_call ? ::raise(SIGKILL) : 0; });
+      ::_exit(doomed.trainer.train().exit_code());
     }
     REQUIRE(::wait(&status) > 0);
     Launch<TestType> launch(dir.path(), 1);
@@ -246,6 +240,7 @@ BACKEND_TEST("a second run is refused a folder before it writes, while one sessi
   first.trainer.template add<ModelSaver>({.logdir = dir / "checkpoints/.."});
   CHECK(first.trainer.step() == 0);
   const auto before = files_in(dir);
+  const FaultyDisk no_waiting([](Call) { return 0; });
   CHECK_ERROR(Launch<TestType>(dir.path(), 1).trainer.train(), IoError, "is in use by another run");
   CHECK(files_in(dir) == before);
   first.trainer.train();

@@ -96,7 +96,7 @@ TEST_CASE("sessions that overlap share a handler until the last one closes") {
 
 TEST_CASE("a second Ctrl-C ends the process at once") {
   if (::fork() == 0) {
-    const detail::SignalCatcher catcher(SIGINT);
+    const detail::SignalCatcher catcher({SIGINT});
     std::raise(SIGINT);
     if (detail::SignalCatcher::caught == SIGINT) std::raise(SIGINT);
     ::_exit(0);

@@ -5,6 +5,7 @@
 #include <locale>
 
 #include "support/allocations.hpp"
+#include "support/faulty_disk.hpp"
 #include "support/rig.hpp"
 #include "support/temp_dir.hpp"
 #include "tenter/stock/record/csv_sink.hpp"
@@ -110,6 +111,33 @@ BACKEND_TEST("the sinks write each scalar with its step", "[sinks]") {
   CHECK(events_in(dir / "new/folder") == "version start@0 graph 1 2 2");
 }
 
+/// As the manual has it.
+struct TsvSink : Sink<Loop<>> {
+  explicit TsvSink(const fs::path& logdir) : Sink({.logdir = logdir, .filename = "metrics.tsv"}) {}
+  std::string header(SessionRunContext<Loop<>>&) override { return "step\tvalue\n"; }
+  void encode(SessionRunContext<Loop<>>&, const MetricRecord& record, std::string& out) override {
+    out += fmt::format("{}\t", record.step);
+    if (record.value < 0) throw ValueError("negative");
+    out += fmt::format("{}\n", record.value);
+  }
+};
+
+TEST_CASE("a user's sink resumes, and leaves no half record when it throws", "[promise7]") {
+  const TempDir dir;
+  Job first(dir.path());
+  first.session.add(TsvSink(dir.path()));
+  first.trainee.save_at = 1;
+  first.finish_at(3);
+  Job second(dir.path(), first.trainee.checkpoint);
+  second.session.add(TsvSink(dir.path()));
+  second.trainee.offset = 10;
+  second.run_to(2);
+  second.trainee.offset = -10;
+  CHECK_ERROR(second.run_to(3), ValueError, "TsvSink (write, step 3): negative");
+  second.session.close();
+  CHECK(read_file(dir / "metrics.tsv") == "step\tvalue\n1\t1\n2\t12\n");
+}
+
 TEST_CASE("a tag that no file could hold is refused when it is published") {
   Metrics metrics([] { return 0; });
   CHECK_ERROR(metrics.scalar("caf\xe9", 1), ValueError, "the tag 'caf�' is not valid UTF-8");
@@ -151,7 +179,7 @@ TEST_CASE("a resume drops the records past the checkpoint, and a torn one, also 
   job.finish_at(4);
   CHECK(read_file(dir / "there/metrics.jsonl") == json_lines(1, 4));
   CHECK_THAT(read_file(dir / "there/metrics.csv"), Catch::Matchers::EndsWith("2\n3,\"loss\",3\n4,\"loss\",4\n"));
-  CHECK(events_in(dir / "there") == "version start@0 graph 1 2 3 | version start@4 4");
+  CHECK(events_in(dir / "there") == "version start@0 graph 1 2 3 4");
   CHECK(read_file(dir / "there/events.out.tfevents.0000000001.tenter").empty());
   CHECK(job.log->text().empty());
 }
@@ -164,7 +192,7 @@ TEST_CASE("a roll-back within the process drops the sinks' records past the chec
   job.trainee.roll_back_at = 4;
   job.finish_at(5);
   CHECK(read_file(dir / "metrics.jsonl") == json_lines(1, 5));
-  CHECK(events_in(dir.path()) == "version start@0 graph 1 2 | version start@3 3 4 5");
+  CHECK(events_in(dir.path()) == "version start@0 graph 1 2 3 4 5");
 }
 
 TEST_CASE("a recovery without a checkpoint starts the metric files again", "[promise7]") {
@@ -225,6 +253,7 @@ TEST_CASE("a second run in a log directory fails before its sinks write anything
   Job first(dir.path());
   first.run_to(1);
   const auto before = sink_files_in(dir.path());
+  const support::FaultyDisk no_waiting([](support::Call) { return 0; });
   CHECK_ERROR(Job(dir.path()).run_to(1), IoError, "is in use by another run");
   CHECK(sink_files_in(dir.path()) == before);
 }

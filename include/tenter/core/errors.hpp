@@ -3,27 +3,28 @@
 
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "tenter/core/detail/bodies.hpp"
 #include "tenter/core/detail/format.hpp"
+#include "tenter/core/detail/terminal_text.hpp"
 
 namespace tenter {
 
+/// Control characters in the message are escaped, so that it is safe to print whatever names it quotes.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message) : std::runtime_error(message) {}
+  explicit Error(const std::string& message);
   template <class First, class... Rest>
   Error(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest)
-      : Error(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...)) {}
+      : Error(fmt::make_format_args(first, rest...), detail::text_of_format(format)) {}
 
   /// Puts `place` in front of the message. The innermost place wins: later calls do nothing.
-  void locate(const std::string& place) {
-    if (std::exchange(located_, true)) return;
-    std::runtime_error::operator=(std::runtime_error(place + ": " + what()));
-  }
+  void locate(const std::string& place);
 
  private:
+  /// Hundreds of places throw, so all that they have in common is compiled here, once.
+  Error(fmt::format_args arguments, fmt::string_view format);
+
   bool located_ = false;
 };
 
@@ -86,5 +87,20 @@ struct StopTraining : Error {
   using Error::Error;
   StopTraining() : Error("StopTraining was thrown") {}
 };
+
+#ifdef TENTER_CORE_BODIES
+
+[[gnu::noinline]] TENTER_COLD_BODY Error::Error(const std::string& message)
+    : std::runtime_error(detail::escape_controls(message)) {}
+
+[[gnu::noinline]] TENTER_COLD_BODY Error::Error(fmt::format_args arguments, fmt::string_view format)
+    : Error(fmt::vformat(format, arguments)) {}
+
+TENTER_COLD_BODY void Error::locate(const std::string& place) {
+  if (!located_) std::runtime_error::operator=(Error("{}: {}", place, what()));
+  located_ = true;
+}
+
+#endif
 
 }  // namespace tenter

@@ -1,16 +1,12 @@
 // Where messages go: lines that stay, and one status line that is redrawn below them.
 #pragma once
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <utility>
 
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/core/detail/format.hpp"
 
 namespace tenter {
@@ -28,52 +24,31 @@ class Log {
   /// Replaces the status line; an empty one removes it. Only called when `columns()` is not 0.
   virtual void set_status(std::string_view /*line*/) {}
 
+  /// Both escape control characters, other than new lines and tabs.
   template <class... Args>
   void info(fmt::format_string<Args...> format, Args&&... args) {
-    write(Level::info, fmt::format(format, std::forward<Args>(args)...));
+    write_formatted(Level::info, detail::text_of_format(format), fmt::make_format_args(args...));
   }
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) {
-    write(Level::warning, fmt::format(format, std::forward<Args>(args)...));
-  }
-};
-
-/// The default log. On a terminal it keeps the status line below the messages; elsewhere it writes plain lines.
-class ConsoleLog : public Log {
- public:
-  explicit ConsoleLog(std::FILE* stream = stdout) : stream_(stream), terminal_(can_redraw(stream)) {}
-
-  void write(Level level, std::string_view message) override {
-    const std::lock_guard lock(mutex_);
-    put(fmt::format("{}{}{}\n{}", status_.empty() ? "" : "\r\033[K", level == Level::warning ? "warning: " : "",
-                    message, status_));
-  }
-
-  int columns() const override {
-    if (!terminal_) return 0;
-    winsize size{};
-    return ::ioctl(::fileno(stream_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-  }
-
-  void set_status(std::string_view line) override {
-    const std::lock_guard lock(mutex_);
-    if (!terminal_ || line == status_) return;
-    status_ = line;
-    put(fmt::format("\r{}\033[K", status_));
+    write_formatted(Level::warning, detail::text_of_format(format), fmt::make_format_args(args...));
   }
 
  private:
-  static bool can_redraw(std::FILE* stream) {
-    const char* kind = std::getenv("TERM");
-    return ::isatty(::fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-  }
+  void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments);
+};
 
-  // A console that has gone away must not end the training, so errors are ignored.
-  void put(std::string_view text) {
-    std::fwrite(text.data(), 1, text.size(), stream_);
-    std::fflush(stream_);
-  }
+/// The default log. On a terminal it keeps the status line below the messages; elsewhere it writes plain lines.
+/// A console that has gone away loses the messages, and nothing else.
+class ConsoleLog : public Log {
+ public:
+  explicit ConsoleLog(std::FILE* stream = stdout);
 
+  void write(Level level, std::string_view message) override;
+  int columns() const override;
+  void set_status(std::string_view line) override;
+
+ private:
   std::FILE* stream_;
   bool terminal_;
   std::mutex mutex_;
@@ -81,3 +56,38 @@ class ConsoleLog : public Log {
 };
 
 }  // namespace tenter
+
+#ifdef TENTER_CORE_BODIES
+
+#include "tenter/core/detail/terminal_text.hpp"
+#include "tenter/os/terminal.hpp"
+
+namespace tenter {
+
+[[gnu::noinline]] TENTER_COLD_BODY void Log::write_formatted(Level level, fmt::string_view format,
+                                                             fmt::format_args arguments) {
+  write(level, detail::escape_controls(fmt::vformat(format, arguments)));
+}
+
+TENTER_COLD_BODY ConsoleLog::ConsoleLog(std::FILE* stream) : stream_(stream), terminal_(detail::can_redraw(stream)) {}
+
+TENTER_COLD_BODY void ConsoleLog::write(Level level, std::string_view message) {
+  const std::lock_guard lock(mutex_);
+  detail::write_to_console(
+      stream_, fmt::format("{}{}{}\n{}", status_.empty() ? "" : "\r\033[K", level == Level::warning ? "warning: " : "",
+                           detail::escape_controls(message), status_));
+}
+
+TENTER_BODY int ConsoleLog::columns() const { return terminal_ ? detail::terminal_columns(stream_) : 0; }
+
+TENTER_COLD_BODY void ConsoleLog::set_status(std::string_view line) {
+  const std::lock_guard lock(mutex_);
+  const std::string escaped = detail::escape_controls(line);
+  if (!terminal_ || escaped == status_) return;
+  status_ = escaped;
+  detail::write_to_console(stream_, fmt::format("\r{}\033[K", status_));
+}
+
+}  // namespace tenter
+
+#endif

@@ -130,12 +130,11 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
     files_.clear();
     total_bytes_ = 0;
     last_number_ = 0;
-    for (const auto& entry : std::filesystem::directory_iterator(options_.logdir)) {
-      const std::string name = entry.path().filename();
+    for (const std::string& name : detail::list_folder(options_.logdir)) {
       if (!detail::matches("dump-[0-9]*-step-[0-9]*.safetensors", name)) continue;
       std::int64_t number = 0;
       std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-      remember(number, entry.path());
+      remember(number, options_.logdir / name);
     }
   }
 

@@ -38,7 +38,7 @@
   TEMPLATE class SummarySaverHook<B>;                               \
   TEMPLATE class StepCounterHook<B>;                                \
   TEMPLATE class WeightHistogramHook<B>;                            \
-  TEMPLATE class detail::Sink<B>;                                   \
+  TEMPLATE class Sink<B>;                                           \
   TEMPLATE class TensorBoardSink<B>;                                \
   TEMPLATE class JsonLinesSink<B>;                                  \
   TEMPLATE class CsvSink<B>;                                        \

@@ -1,95 +1,14 @@
 // The checkpoint file: safetensors with a format version, ending in a checksum of every byte before it.
 #pragma once
 
-#include <algorithm>
-#include <charconv>
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <vector>
 
-#include "tenter/io/crc32c.hpp"
 #include "tenter/io/safetensors.hpp"
 
 namespace tenter {
-namespace detail {
-
-inline constexpr std::string_view checkpoint_version = "1";
-inline constexpr std::string_view version_key = "tenter.checkpoint";
-inline constexpr std::string_view checksum_key = "tenter/checksum";
-/// Small enough to be still in the cache when it is used a second time.
-inline constexpr std::size_t checksum_block = std::size_t{256} << 10U;
-
-inline void write_checkpoint(const std::filesystem::path& path, const StateDict& snapshot,
-                             const FileFaults& faults = {}) {
-  const Tensor room_for_checksum(DType::uint8, {4});
-  OrderedTensors ordered = in_file_order(snapshot);
-  ordered.emplace_back(checksum_key, &room_for_checksum);
-  const std::string preamble =
-      safetensors_preamble(ordered, {{std::string(version_key), std::string(checkpoint_version)}});
-  ordered.pop_back();
-
-  AtomicFile file(path, faults);
-  file.write(preamble);
-  std::uint32_t checksum = crc32c(preamble);
-  for (const auto& [name, tensor] : ordered) {
-    for (auto rest = tensor->bytes(); !rest.empty();) {
-      const auto block = rest.first(std::min(rest.size(), checksum_block));
-      checksum = crc32c(block, checksum);
-      file.write(block);
-      rest = rest.subspan(block.size());
-    }
-  }
-  file.write(std::as_bytes(std::span(&checksum, 1)));
-  file.commit();
-}
-
-inline bool checksum_holds(const std::filesystem::path& path) {
-  const File file(path, File::Mode::read);
-  std::uint32_t stored = 0;
-  if (file.size() < sizeof(stored)) return false;
-  const std::uint64_t covered = file.size() - sizeof(stored);
-  std::vector<std::byte> buffer(checksum_block);
-  std::uint32_t checksum = 0;
-  for (std::uint64_t offset = 0; offset < covered; offset += checksum_block) {
-    const auto block = std::span(buffer).first(std::min<std::uint64_t>(covered - offset, checksum_block));
-    checksum = crc32c(block.first(file.read(offset, block)), checksum);
-  }
-  file.read(covered, std::as_writable_bytes(std::span(&stored, 1)));
-  return checksum == stored;
-}
-
-/// Either mark is enough, so that damage to one does not let a checkpoint pass unchecked as plain weights.
-inline bool is_checkpoint(const SafetensorsReader& file) {
-  return file.contains(checksum_key) || file.metadata().contains(version_key);
-}
-
-/// Damage is a `DataLossError`. A sound file that cannot be resumed from is a `ValueError`.
-inline SafetensorsReader open_checkpoint(const std::filesystem::path& path) {
-  SafetensorsReader file(path, {.max_header_bytes = largest_header});
-  if (!is_checkpoint(file)) {
-    throw ValueError("'{}' is not a checkpoint; to start from its weights, use load_weights", path.string());
-  }
-  if (!checksum_holds(path)) throw DataLossError("'{}' is damaged: its checksum does not match", path.string());
-  const auto version = file.metadata().find(version_key);
-  if (version == file.metadata().end() || version->second != checkpoint_version) {
-    throw ValueError("'{}' has format version '{}', and this release of tenter reads version {}", path.string(),
-                     version == file.metadata().end() ? "" : excerpt(version->second), checkpoint_version);
-  }
-  return file;
-}
-
-inline std::filesystem::path checkpoint_folder(const std::filesystem::path& logdir) { return logdir / "checkpoints"; }
-
-inline std::filesystem::path checkpoint_path(const std::filesystem::path& logdir, std::int64_t step) {
-  return checkpoint_folder(logdir) / fmt::format("step-{}.safetensors", step);
-}
-
-}  // namespace detail
 
 struct CheckpointFile {
   std::int64_t step = 0;
@@ -97,27 +16,127 @@ struct CheckpointFile {
 };
 
 /// The files named "checkpoints/step-N.safetensors" under `logdir`, oldest first. None is opened.
-inline std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir) {
-  const std::filesystem::path folder = detail::checkpoint_folder(logdir);
-  std::vector<CheckpointFile> files;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    std::int64_t step = 0;
-    std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
-    if (name == detail::checkpoint_path(logdir, step).filename()) files.push_back({step, entry->path()});
+std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir);
+
+/// Everything in a checkpoint, once its checksum and format version have been verified.
+StateDict read_checkpoint(const std::filesystem::path& path);
+
+namespace detail {
+
+std::string checkpoint_folder(const std::string& logdir);
+std::string checkpoint_path(const std::string& logdir, std::int64_t step);
+/// In rising order.
+std::vector<std::int64_t> checkpoint_steps(const std::string& logdir);
+
+void write_checkpoint(const std::string& path, const StateDict& snapshot);
+/// With no limit but the format's on the header, as tenter's own files may need.
+SafetensorsReader open_tensors(const std::string& path);
+/// Either mark is enough, so that damage to one does not let a checkpoint pass unchecked as plain weights.
+bool is_checkpoint(const SafetensorsReader& file);
+/// Damage is a `DataLossError`. A sound file that cannot be resumed from is a `ValueError`.
+void verify_checkpoint(const SafetensorsReader& file, const std::string& path);
+
+}  // namespace detail
+}  // namespace tenter
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "tenter/io/crc32c.hpp"
+
+namespace tenter {
+namespace detail {
+
+inline constexpr const char* checkpoint_version = "1";
+inline constexpr const char* version_key = "tenter.checkpoint";
+inline constexpr const char* checksum_key = "tenter/checksum";
+
+TENTER_COLD_BODY std::string checkpoint_folder(const std::string& logdir) { return path_in(logdir, "checkpoints"); }
+
+TENTER_COLD_BODY std::string checkpoint_path(const std::string& logdir, std::int64_t step) {
+  return fmt::format("{}/step-{}.safetensors", checkpoint_folder(logdir), step);
+}
+
+TENTER_COLD_BODY std::vector<std::int64_t> checkpoint_steps(const std::string& logdir) {
+  std::vector<std::int64_t> steps;
+  for (const std::string& name : list_folder(checkpoint_folder(logdir))) {
+    const std::int64_t step = std::strtoll(name.c_str() + (name.find('-') + 1), nullptr, 10);
+    if (name == name_of(checkpoint_path(logdir, step))) steps.push_back(step);
   }
-  // A folder that cannot be read must not pass for an empty one, or a run would start afresh.
-  if (error && error != std::errc::no_such_file_or_directory) detail::throw_io_error("list", folder, error.value());
-  std::sort(files.begin(), files.end(), [](const auto& a, const auto& b) { return a.step < b.step; });
+  std::sort(steps.begin(), steps.end());
+  return steps;
+}
+
+TENTER_COLD_BODY void write_checkpoint(const std::string& path, const StateDict& snapshot) {
+  SafetensorsMetadata metadata;
+  metadata[version_key] = checkpoint_version;
+  write_tensors(path, snapshot, metadata, checksum_key);
+}
+
+TENTER_COLD_BODY SafetensorsReader open_tensors(const std::string& path) {
+  return SafetensorsReader(path, {.max_header_bytes = largest_header});
+}
+
+TENTER_COLD_BODY bool is_checkpoint(const SafetensorsReader& file) {
+  return file.contains(checksum_key) || file.metadata().contains(std::string(version_key));
+}
+
+[[gnu::cold]] inline bool checksum_holds(const File& file) {
+  std::uint32_t stored = 0;
+  const std::uint64_t size = file.size();
+  if (size < sizeof(stored)) return false;
+  const std::uint64_t covered = size - sizeof(stored);
+  std::string buffer(checksum_block, '\0');
+  std::uint32_t checksum = 0;
+  for (std::uint64_t offset = 0; offset < covered; offset += checksum_block) {
+    const auto block =
+        std::as_writable_bytes(std::span(buffer)).first(std::min<std::uint64_t>(covered - offset, checksum_block));
+    checksum = crc32c(block.first(file.read(offset, block)), checksum);
+  }
+  file.read(covered, std::as_writable_bytes(std::span(&stored, 1)));
+  return checksum == stored;
+}
+
+TENTER_COLD_BODY void verify_checkpoint(const SafetensorsReader& file, const std::string& path) {
+  if (!is_checkpoint(file)) {
+    throw ValueError("'{}' is not a checkpoint; to start from its weights, use load_weights", path);
+  }
+  if (!checksum_holds(File(path, OpenMode::read))) {
+    throw DataLossError("'{}' is damaged: its checksum does not match", path);
+  }
+  const auto version = file.metadata().find(std::string(version_key));
+  if (version == file.metadata().end() || version->second != checkpoint_version) {
+    throw ValueError("'{}' has format version '{}', and this release of tenter reads version {}", path,
+                     version == file.metadata().end() ? "" : excerpt(version->second), checkpoint_version);
+  }
+}
+
+}  // namespace detail
+
+TENTER_COLD_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir) {
+  std::vector<CheckpointFile> files;
+  for (const std::int64_t step : detail::checkpoint_steps(logdir)) {
+    files.push_back({step, detail::checkpoint_path(logdir, step)});
+  }
   return files;
 }
 
-/// Everything in a checkpoint, once its checksum and format version have been verified.
-inline StateDict read_checkpoint(const std::filesystem::path& path) {
-  StateDict snapshot = detail::open_checkpoint(path).read_all();
-  snapshot.erase(std::string(detail::checksum_key));
+TENTER_COLD_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
+  const SafetensorsReader file = detail::open_tensors(path);
+  // Before the checksum, which would read it all.
+  if (const std::uint64_t size = detail::File(path, detail::OpenMode::read).size(); size > detail::memory_size()) {
+    throw ValueError("'{}' has {} bytes, more than this machine's memory ({}); resume on a larger one", path.native(),
+                     size, detail::memory_size());
+  }
+  detail::verify_checkpoint(file, path);
+  StateDict snapshot = file.read_all();
+  snapshot.erase(detail::checksum_key);
   return snapshot;
 }
 
 }  // namespace tenter
+
+#endif

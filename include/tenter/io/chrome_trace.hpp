@@ -1,17 +1,11 @@
 // The Trace Event format, which Perfetto and chrome://tracing open.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "tenter/core/clock.hpp"
-#include "tenter/core/detail/format.hpp"
-#include "tenter/io/text_formats.hpp"
 
 namespace tenter::detail {
 
@@ -25,7 +19,22 @@ struct TraceSlice {
 };
 
 /// Time counts from the first slice.
-inline std::string chrome_trace(std::vector<TraceSlice> slices) {
+std::string chrome_trace(std::vector<TraceSlice> slices);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <utility>
+
+#include "tenter/io/text_formats.hpp"
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY std::string chrome_trace(std::vector<TraceSlice> slices) {
   // Viewers want a slice before those within it.
   std::stable_sort(slices.begin(), slices.end(), [](const TraceSlice& a, const TraceSlice& b) {
     return std::pair(a.start, b.end) < std::pair(b.start, a.end);
@@ -61,3 +70,5 @@ inline std::string chrome_trace(std::vector<TraceSlice> slices) {
 }
 
 }  // namespace tenter::detail
+
+#endif

@@ -13,7 +13,7 @@ namespace tenter::detail {
 /// Entry [k][b] is the remainder of byte b followed by k zero bytes.
 using Crc32cTables = std::array<std::array<std::uint32_t, 256>, 8>;
 
-inline Crc32cTables make_crc32c_tables() {
+[[gnu::cold]] inline Crc32cTables make_crc32c_tables() {
   Crc32cTables tables{};
   for (std::uint32_t byte = 0; byte < 256; ++byte) {
     std::uint32_t crc = byte;
@@ -55,7 +55,7 @@ inline std::uint32_t crc32c_portable(std::span<const std::byte> bytes, std::uint
 #endif
 
 /// The checksum of `bytes`. To go on from earlier bytes, pass their checksum as `so_far`.
-inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
+[[gnu::noinline]] inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("sse4.2")) return crc32c_sse42(bytes, so_far);
 #endif

@@ -1,15 +1,28 @@
 // TensorBoard's event records. The field numbers are those of tensorboard/compat/proto/*.proto.
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "tenter/core/backend.hpp"
+#include "tenter/core/metrics.hpp"
+
+namespace tenter::detail {
+
+/// The records that a file starts with.
+std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph);
+void append_event(std::string& out, Seconds wall_time, const MetricRecord& record);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 
-#include "tenter/core/backend.hpp"
-#include "tenter/core/metrics.hpp"
 #include "tenter/io/crc32c.hpp"
 #include "tenter/io/histogram.hpp"
 #include "tenter/io/proto_writer.hpp"
@@ -26,9 +39,9 @@ class EventEncoder {
     event(0, [&] { proto_.text(/*file_version*/ 3, "brain.Event:2"); });
   }
 
-  /// Tells a viewer to forget what it has read from `step` on. It ignores the first such record of a run.
-  void start(std::int64_t step) {
-    event(step, [&] { proto_.message(/*session_log*/ 7, [&] { proto_.integer(/*status*/ 1, /*START*/ 1); }); });
+  /// Tells a viewer to forget what it has read from the run's earlier files.
+  void start() {
+    event(0, [&] { proto_.message(/*session_log*/ 7, [&] { proto_.integer(/*status*/ 1, /*START*/ 1); }); });
   }
 
   void metric(const MetricRecord& record) {
@@ -41,7 +54,7 @@ class EventEncoder {
     event(record.step, [&] { proto_.message(/*summary*/ 5, [&] { proto_.message(/*value*/ 1, value); }); });
   }
 
-  void graph(std::span<const NodeInfo> nodes) {
+  [[gnu::cold]] void graph(std::span<const NodeInfo> nodes) {
     const auto graph_def = [&] {
       for (const NodeInfo& info : nodes) proto_.message(/*node*/ 1, [&] { node(info); });
     };
@@ -60,6 +73,10 @@ class EventEncoder {
     proto_.float64(/*wall_time*/ 1, wall_time_.count());
     if (step != 0) proto_.integer(/*step*/ 2, step);
     body();
+    frame(start);
+  }
+
+  [[gnu::noinline]] void frame(std::size_t start) {
     std::string header;
     append_little_endian<std::uint64_t>(header, out_.size() - start);
     append_little_endian(header, masked_crc(header));
@@ -88,7 +105,7 @@ class EventEncoder {
                    [&] { proto_.message(/*plugin_data*/ 1, [&] { proto_.text(/*plugin_name*/ 1, "text"); }); });
   }
 
-  void node(const NodeInfo& info) {
+  [[gnu::cold]] void node(const NodeInfo& info) {
     proto_.text(/*name*/ 1, info.name);
     proto_.text(/*op*/ 2, info.op);
     for (const std::string& input : info.inputs) proto_.text(/*input*/ 3, input);
@@ -120,4 +137,19 @@ class EventEncoder {
   Seconds wall_time_;
 };
 
+TENTER_COLD_BODY std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph) {
+  std::string out;
+  EventEncoder events(out, wall_time);
+  events.version();
+  events.start();
+  events.graph(graph);
+  return out;
+}
+
+TENTER_BODY void append_event(std::string& out, Seconds wall_time, const MetricRecord& record) {
+  EventEncoder(out, wall_time).metric(record);
+}
+
 }  // namespace tenter::detail
+
+#endif

@@ -1,20 +1,36 @@
 // Reads IDX, the format of MNIST and its kin: a big-endian header of sizes, and then the elements.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <bit>
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "tenter/core/tensor.hpp"
-#include "tenter/io/file.hpp"
 
 namespace tenter {
+
+/// Unsigned bytes stay uint8, floats keep their width, and signed integers become int64. `name` is for the message
+/// of the `DataLossError`.
+Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name);
+
+/// Reads a file that is not compressed.
+Tensor read_idx(const std::filesystem::path& path);
+
+}  // namespace tenter
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "tenter/os/file.hpp"
+#include "tenter/os/process.hpp"
+
+namespace tenter {
+
 namespace detail {
 
 inline std::uint64_t big_endian(std::span<const std::byte> bytes) {
@@ -82,6 +98,10 @@ inline IdxHeader parse_idx_header(std::span<const std::byte> start, std::uint64_
     throw DataLossError("'{}' is {}: the shape {} takes {} bytes, but there are {}", name,
                         present < needed ? "truncated" : "too long", to_string(header.shape), needed, present);
   }
+  if (const std::uint64_t decoded = needed / header.width * element_size(header.dtype); decoded > memory_size()) {
+    throw ValueError("'{}' holds the shape {}, which takes {} bytes, more than this machine's memory ({})", name,
+                     to_string(header.shape), decoded, memory_size());
+  }
   return header;
 }
 
@@ -109,27 +129,26 @@ inline Tensor decode_idx(const IdxHeader& header, std::span<const std::byte> dat
 
 }  // namespace detail
 
-/// Unsigned bytes stay uint8, floats keep their width, and signed integers become int64. `name` is for the message
-/// of the `DataLossError`.
-inline Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name) {
+TENTER_BODY Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name) {
   const detail::IdxHeader header = detail::parse_idx_header(bytes, bytes.size(), name);
   return detail::decode_idx(header, bytes.subspan(header.size));
 }
 
-/// Reads a file that is not compressed.
-inline Tensor read_idx(const std::filesystem::path& path) {
+TENTER_BODY Tensor read_idx(const std::filesystem::path& path) {
   const detail::File file(path, detail::File::Mode::read);
   std::array<std::byte, detail::IdxHeader::max_size> start{};
   const std::size_t got = file.read(0, start);
   const std::uint64_t size = std::max<std::uint64_t>(file.size(), got);
-  const detail::IdxHeader header = detail::parse_idx_header(std::span(start).first(got), size, path.string());
+  const detail::IdxHeader header = detail::parse_idx_header(std::span(start).first(got), size, path.native());
 
   Tensor data;
   data.reset(DType::uint8, {static_cast<std::int64_t>(size - header.size)});
   if (file.read(header.size, data.mutable_bytes()) != data.bytes().size()) {
-    throw DataLossError("'{}' was truncated while it was being read", path.string());
+    throw DataLossError("'{}' was truncated while it was being read", path.native());
   }
   return header.dtype == DType::uint8 ? data.reshaped(header.shape) : detail::decode_idx(header, data.bytes());
 }
 
 }  // namespace tenter
+
+#endif

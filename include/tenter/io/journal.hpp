@@ -1,181 +1,246 @@
-// Append-only files of records that can be cut back to what they held at a checkpoint.
+// A sink's file: how it starts, and how it goes back to what it held at a checkpoint.
 #pragma once
 
-#include <sys/file.h>
-
-#include <algorithm>
-#include <cerrno>
-#include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <span>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <system_error>
-#include <utility>
 #include <vector>
 
+#include "tenter/core/clock.hpp"
 #include "tenter/core/log.hpp"
 #include "tenter/core/state.hpp"
-#include "tenter/io/crc32c.hpp"
-#include "tenter/io/file.hpp"
+#include "tenter/io/detail/record_file.hpp"
+#include "tenter/io/directory_lock.hpp"
 
 namespace tenter::detail {
 
-/// The files of a folder named `prefix`, anything, `suffix`, in the order of their names; with no suffix, one file.
-/// Its state is a position: a file, a length, and a checksum that tells this run's file from another's.
-/// A file that is dropped or moved leaves an empty one behind: TensorBoard waits for ever on a file that has vanished.
+/// What a session's sinks and savers have in common.
+struct SessionFiles {
+  SaveQueue queue;
+  /// A saver has found no checkpoint, and has not written one yet: after a kill, the run starts over.
+  bool awaits_first_checkpoint = false;
+};
+
+/// Its state is a position: a file's name, and an `Extent` of that file.
+///
+/// With a '*' in the name, for a time stamp, the file never shrinks, because its readers never go back. To drop
+/// records, those that stay are copied to a later name. An empty file is left in the old one's place until the next
+/// time, since TensorBoard waits for ever on a file that vanishes under it.
 class Journal {
  public:
-  Journal() = default;
-  /// Touches nothing.
-  Journal(std::filesystem::path folder, std::string prefix, std::string suffix)
-      : folder_(std::move(folder)), prefix_(std::move(prefix)), suffix_(std::move(suffix)) {
-    // Chosen now, so that all the journals of a session agree on it.
-    std::error_code ignored;
-    while (std::filesystem::exists(archive(), ignored)) ++archive_number_;
+  /// Touches no file but to look. `file_name` is claimed in `lock`.
+  Journal(std::string folder, std::string_view file_name, std::shared_ptr<DirectoryLock> lock,
+          std::shared_ptr<SessionFiles> session, const Clock& clock, Log& log);
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal();
+
+  bool is_open() const { return file_ != nullptr; }
+
+  /// Drops all that lies past the position. False if there is no such position, and then `start` must follow.
+  bool resume();
+  /// Begins a file with `header`. Files of another run move to a subfolder.
+  void start(std::string_view header);
+
+  /// Append whole records to it.
+  std::string& buffer() { return file_->buffer(); }
+  /// After each step, and after new records: flushes once a second, or when much is waiting.
+  void flush_if_due(bool after_records) {
+    if (marked_ || file_->waiting() > 0) tend(after_records);
   }
+  void sync();
+  void close();
 
-  bool is_open() const { return file_.is_open(); }
-  /// The bytes in the current file.
-  std::uint64_t size() const { return at_.size; }
-  /// Whole records that wait for `flush`.
-  std::string& buffer() { return buffer_; }
-
-  /// Sorted.
-  std::vector<std::string> names() const {
-    std::vector<std::string> found;
-    std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(folder_, missing)) {
-      std::string name = entry.path().filename();
-      if (name.starts_with(prefix_) && name.ends_with(suffix_) && (!suffix_.empty() || name == prefix_)) {
-        found.push_back(std::move(name));
-      }
-    }
-    std::sort(found.begin(), found.end());
-    return found;
-  }
-
-  /// Drops all that lies past the position, and goes on in the file `name`. Files that do not lead up to the position
-  /// are another run's: they move to a subfolder. Returns whether any earlier records remain.
-  bool open(const std::string& name, Log& log) {
-    file_ = File();
-    buffer_.clear();
-    create_folder(folder_);
-    const std::vector<std::string> found = names();
-    if (!found.empty()) lock(File(folder_ / found.back(), File::Mode::read));
-
-    const bool continues = std::binary_search(found.begin(), found.end(), at_.name) && position_is_in_file();
-    if (continues || (wrote_everything_ && at_.size == 0)) {
-      for (const std::string& each : found) {
-        if (each >= at_.name) cut(each, each == at_.name ? at_.size : 0);
-      }
-    } else {
-      if (at_.size > 0) {
-        log.warn("'{}' is missing or has changed since the checkpoint; starting a new file",
-                 (folder_ / at_.name).string());
-      }
-      set_aside(found, log);
-      wrote_everything_ = true;
-    }
-
-    if (!continues || name != at_.name) at_ = {name};
-    File file(folder_ / name, File::Mode::append);
-    lock(file);
-    sync_folder(folder_);
-    file_ = std::move(file);
-    return continues;
-  }
-
-  void flush() {
-    try {
-      file_.write(buffer_);
-    } catch (const IoError&) {
-      // Readers give up at half a record, so a later try must not come after one.
-      if (::ftruncate(file_.descriptor(), static_cast<off_t>(at_.size)) != 0) file_ = File();
-      throw;
-    }
-    at_.size += buffer_.size();
-    at_.crc = crc32c(buffer_, at_.crc);
-    buffer_.clear();
-  }
-
-  void sync() {
-    flush();
-    file_.sync();
-  }
-
-  void close() {
-    if (!is_open()) return;
-    try {
-      flush();
-    } catch (const IoError&) {
-      file_ = File();
-      throw;
-    }
-    file_.close();
-  }
-
-  /// After restoring, call `open` before anything else.
-  void state(State& state) {
-    state("file", at_.name);
-    state("size", at_.size);
-    state("crc", at_.crc);
-  }
+  /// After restoring, call `resume` before anything else.
+  void state(State& state);
 
  private:
-  struct Position {
-    std::string name{};
-    std::uint64_t size = 0;
-    std::uint32_t crc = 0;
-  };
+  bool is_series() const { return prefix_.size() < pattern_.size(); }
+  std::string path(std::string_view name) const { return path_in(folder_, name); }
+  std::string archive() const;
+  std::string marker() const;
+  std::vector<std::string> names() const;
+  std::string next_name(const std::vector<std::string>& names) const;
+  void open(const std::string& name, Extent kept);
+  void drop(const std::vector<std::string>& names, std::string_view first);
+  void set_aside(const std::vector<std::string>& names);
+  void unmark();
+  void tend(bool after_records);
 
-  /// Where the file system has no locks, the check is lost and nothing else.
-  static void lock(const File& file) {
-    if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-    throw StateError("another sink is writing '{}'; give each its own logdir", file.path().string());
-  }
-
-  bool position_is_in_file() const {
-    const File file(folder_ / at_.name, File::Mode::read);
-    std::vector<std::byte> block(std::size_t{1} << 16);
-    std::uint32_t crc = 0;
-    for (std::uint64_t done = 0; done < at_.size; done += block.size()) {
-      block.resize(std::min<std::uint64_t>(block.size(), at_.size - done));
-      if (file.read(done, block) < block.size()) return false;
-      crc = crc32c(block, crc);
-    }
-    return at_.size > 0 && crc == at_.crc;
-  }
-
-  void cut(const std::string& name, std::uint64_t size) const {
-    File file(folder_ / name, File::Mode::append);
-    if (file.size() == size) return;
-    file.truncate(size);
-    file.sync();
-  }
-
-  std::filesystem::path archive() const { return folder_ / ("earlier-" + std::to_string(archive_number_)); }
-
-  void set_aside(const std::vector<std::string>& names, Log& log) {
-    for (const std::string& name : names) {
-      if (File(folder_ / name, File::Mode::read).size() == 0) continue;
-      while (::access((archive() / name).c_str(), F_OK) == 0) ++archive_number_;
-      create_folder(archive());
-      rename_file(folder_ / name, archive() / name);
-      cut(name, 0);
-      log.info("moved an earlier run's {} to '{}'", name, archive().string());
-    }
-  }
-
-  std::filesystem::path folder_;
+  std::string folder_;
+  std::string pattern_;
   std::string prefix_;
-  std::string suffix_;
+  std::shared_ptr<DirectoryLock> lock_;
+  std::shared_ptr<SessionFiles> session_;
+  const Clock& clock_;
+  Log& log_;
   int archive_number_ = 1;
+  /// The position, which the open file's extent runs ahead of.
+  std::string name_;
+  Extent saved_;
+  std::unique_ptr<RecordFile> file_;
+  Seconds next_flush_{};
   bool wrote_everything_ = false;
-  Position at_;
-  File file_;
-  std::string buffer_;
+  bool marked_ = false;
 };
 
 }  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "tenter/io/atomic_file.hpp"
+#include "tenter/io/crc32c.hpp"
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY Journal::Journal(std::string folder, std::string_view file_name, std::shared_ptr<DirectoryLock> lock,
+                                  std::shared_ptr<SessionFiles> session, const Clock& clock, Log& log)
+    : folder_(std::move(folder)),
+      pattern_(file_name),
+      prefix_(file_name.substr(0, file_name.find('*'))),
+      lock_(std::move(lock)),
+      session_(std::move(session)),
+      clock_(clock),
+      log_(log) {
+  if (!lock_->claim(pattern_, "a sink").empty()) {
+    throw StateError("another sink is writing '{}'; give each its own logdir", path(pattern_));
+  }
+  // Chosen now, so that all the journals of a session agree on it.
+  while (file_exists(archive())) ++archive_number_;
+}
+
+TENTER_COLD_BODY Journal::~Journal() = default;
+
+TENTER_COLD_BODY std::string Journal::archive() const { return path(fmt::format("earlier-{}", archive_number_)); }
+
+/// While it exists, the records are those of a launch that has yet to save or to end. If that is killed, the next
+/// launch does the same steps again, so there is nothing to set aside.
+TENTER_COLD_BODY std::string Journal::marker() const { return path(fmt::format(".unsaved-{:08x}", crc32c(pattern_))); }
+
+TENTER_COLD_BODY std::vector<std::string> Journal::names() const {
+  std::vector<std::string> found;
+  for (std::string& name : list_folder(folder_)) {
+    const std::size_t stamp_end = name.find_first_not_of("0123456789", prefix_.size());
+    if (is_series() ? stamp_end > prefix_.size() && name.starts_with(prefix_) &&
+                          name.compare(std::min(stamp_end, name.size()), name.size(), pattern_, prefix_.size() + 1) == 0
+                    : name == pattern_) {
+      found.push_back(std::move(name));
+    }
+  }
+  return found;
+}
+
+/// Readers take files in the order of their names, so the stamp must grow even if the clock has not.
+TENTER_COLD_BODY std::string Journal::next_name(const std::vector<std::string>& names) const {
+  if (!is_series()) return pattern_;
+  auto stamp = static_cast<long long>(clock_.wall_time().count());
+  for (const std::string& name : names) stamp = std::max(stamp, std::atoll(name.c_str() + prefix_.size()) + 1);
+  return fmt::format("{}{:010}{}", prefix_, stamp, pattern_.c_str() + prefix_.size() + 1);
+}
+
+TENTER_COLD_BODY bool Journal::resume() {
+  if (file_) file_->wait();
+  file_.reset();
+  if (name_.empty()) return false;
+  const std::vector<std::string> found = names();
+  // A launch since the checkpoint may have copied the records to a later name.
+  for (auto name = found.rbegin(); name != found.rend() && *name >= name_; ++name) {
+    const File file(path(*name), OpenMode::read);
+    if (extent_of(file, saved_.size) != saved_) continue;
+    const bool in_place = !is_series() || (name == found.rbegin() && file.size() == saved_.size);
+    const std::string target = in_place ? *name : next_name(found);
+    if (!in_place) copy_start(file, saved_.size, path(target));
+    const std::string first = name_;
+    open(target, saved_);
+    drop(found, first);
+    unmark();
+    return true;
+  }
+  if (saved_.size > 0)
+    log_.warn("'{}' is missing or has changed since the checkpoint; starting a new file", path(name_));
+  wrote_everything_ = false;
+  return false;
+}
+
+TENTER_COLD_BODY void Journal::start(std::string_view header) {
+  const std::vector<std::string> found = names();
+  const bool awaits_checkpoint = session_->awaits_first_checkpoint;
+  if (!wrote_everything_ && !(awaits_checkpoint && file_exists(marker()))) set_aside(found);
+  wrote_everything_ = true;
+  marked_ = awaits_checkpoint;
+  marked_ ? write_atomically(marker(), "") : unmark();
+  const std::string name = next_name(found);
+  write_atomically(path(name), header);
+  open(name, {header.size(), crc32c(header)});
+  drop(found, "");
+}
+
+TENTER_COLD_BODY void Journal::open(const std::string& name, Extent kept) {
+  file_ = std::make_unique<RecordFile>(path(name), kept, session_->queue, log_);
+  name_ = name;
+  next_flush_ = clock_.now();
+}
+
+/// Does away with the files from `first` on, and with empty ones, but for the open file.
+TENTER_COLD_BODY void Journal::drop(const std::vector<std::string>& names, std::string_view first) {
+  bool is_latest = true;
+  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    if (*name == name_) continue;
+    const std::optional<FileStatus> status = file_status(path(*name));
+    const bool is_empty = status && status->size == 0;
+    // Emptied first, since a power cut may undo the removal.
+    if (!is_empty && *name >= first) cut_file(File(path(*name), OpenMode::update), 0);
+    if (!is_latest && (is_empty || *name >= first)) remove_file(path(*name));
+    is_latest = false;
+  }
+}
+
+TENTER_COLD_BODY void Journal::set_aside(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (File(path(name), OpenMode::read).size() == 0) continue;
+    while (file_exists(path_in(archive(), name))) ++archive_number_;
+    create_folder(archive());
+    move_file(path(name), path_in(archive(), name));
+    log_.info("moved an earlier run's {} to '{}'", name, archive());
+  }
+}
+
+TENTER_COLD_BODY void Journal::unmark() {
+  remove_file(marker());
+  marked_ = false;
+}
+
+[[gnu::noinline]] TENTER_BODY void Journal::tend(bool after_records) {
+  if (marked_ && !session_->awaits_first_checkpoint) unmark();
+  if (file_->waiting() == 0) return;
+  const Seconds now = clock_.now();
+  if (file_->waiting() < (std::size_t{1} << 16U) && now < next_flush_) return;
+  file_->flush();
+  // After a flush of older records alone, those of this step are still to come, and must not wait.
+  if (after_records) next_flush_ = now + Seconds(1);
+}
+
+TENTER_COLD_BODY void Journal::sync() { file_->sync(); }
+
+TENTER_COLD_BODY void Journal::close() {
+  if (!file_) return;
+  file_->sync();
+  file_->wait();
+  if (marked_) unmark();
+}
+
+TENTER_COLD_BODY void Journal::state(State& state) {
+  if (file_ && !state.restoring()) saved_ = file_->extent();
+  state("file", name_);
+  state("size", saved_.size);
+  state("crc", saved_.crc);
+}
+
+}  // namespace tenter::detail
+
+#endif

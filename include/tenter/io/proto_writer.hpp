@@ -13,7 +13,7 @@
 namespace tenter::detail {
 
 template <class Unsigned>
-void append_little_endian(std::string& out, Unsigned value) {
+[[gnu::noinline]] void append_little_endian(std::string& out, Unsigned value) {
   for (std::size_t i = 0; i < sizeof(value); ++i) out += static_cast<char>(value >> (8 * i));
 }
 
@@ -22,7 +22,7 @@ class ProtoWriter {
  public:
   explicit ProtoWriter(std::string& out) : out_(out) {}
 
-  void integer(int field, std::int64_t value) {
+  [[gnu::noinline]] void integer(int field, std::int64_t value) {
     key(field, Wire::varint);
     varint(static_cast<std::uint64_t>(value), out_.size());
   }
@@ -30,7 +30,7 @@ class ProtoWriter {
     key(field, Wire::fixed32);
     append_little_endian(out_, std::bit_cast<std::uint32_t>(value));
   }
-  void float64(int field, double value) {
+  [[gnu::noinline]] void float64(int field, double value) {
     key(field, Wire::fixed64);
     append_little_endian(out_, std::bit_cast<std::uint64_t>(value));
   }
@@ -39,7 +39,7 @@ class ProtoWriter {
       for (const double value : values) append_little_endian(out_, std::bit_cast<std::uint64_t>(value));
     });
   }
-  void text(int field, std::string_view value) {
+  [[gnu::noinline]] void text(int field, std::string_view value) {
     message(field, [&] { for_each_character(value, [&](std::string_view character) { out_ += character; }); });
   }
 
@@ -59,7 +59,7 @@ class ProtoWriter {
     varint(static_cast<std::uint64_t>(field << 3 | static_cast<int>(wire)), out_.size());
   }
 
-  void varint(std::uint64_t value, std::size_t position) {
+  [[gnu::noinline]] void varint(std::uint64_t value, std::size_t position) {
     char bytes[10];
     std::size_t count = 0;
     for (; value >= 0x80; value >>= 7) bytes[count++] = static_cast<char>(value | 0x80);

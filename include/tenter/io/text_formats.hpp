@@ -2,17 +2,44 @@
 #pragma once
 
 #include <bit>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "tenter/core/detail/bodies.hpp"
+
+namespace tenter::detail {
+
+/// "NaN", "Infinity" or "-Infinity", and nothing for a finite value. It reads the bits, so -ffast-math cannot fool it.
+inline std::string_view non_finite_name(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  if ((bits >> 52 & 0x7FF) != 0x7FF) return {};
+  return bits << 12 != 0 ? "NaN" : bits >> 63 != 0 ? "-Infinity" : "Infinity";
+}
+
+void append_json_string(std::string& out, std::string_view text);
+
+void append_integer(std::string& out, std::int64_t value);
+
+/// The fewest digits that read back as `value`, or its `non_finite_name` between two `quote`s.
+void append_number(std::string& out, double value, std::string_view quote);
+
+/// A quoted field. One that a spreadsheet would take for a formula, a number or a date gets an apostrophe in front,
+/// and so does one that starts with an apostrophe, so that a reader can undo it.
+void append_csv_string(std::string& out, std::string_view text);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <charconv>
 
 #include "tenter/core/detail/format.hpp"
 #include "tenter/core/detail/utf8.hpp"
 
 namespace tenter::detail {
 
-inline void append_json_string(std::string& out, std::string_view text) {
+[[gnu::noinline]] TENTER_BODY void append_json_string(std::string& out, std::string_view text) {
   out += '"';
   for_each_character(text, [&](std::string_view character) {
     const auto first = static_cast<unsigned char>(character[0]);
@@ -26,26 +53,22 @@ inline void append_json_string(std::string& out, std::string_view text) {
   out += '"';
 }
 
-/// "NaN", "Infinity" or "-Infinity", and nothing for a finite value. It reads the bits, so -ffast-math cannot fool it.
-inline std::string_view non_finite_name(double value) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  if ((bits >> 52 & 0x7FF) != 0x7FF) return {};
-  return bits << 12 != 0 ? "NaN" : bits >> 63 != 0 ? "-Infinity" : "Infinity";
+[[gnu::noinline]] TENTER_BODY void append_integer(std::string& out, std::int64_t value) {
+  char digits[24];
+  out.append(digits, static_cast<std::size_t>(std::to_chars(digits, digits + sizeof(digits), value).ptr - digits));
 }
 
-/// The fewest digits that read back as `value`, or its `non_finite_name` between two `quote`s.
-inline void append_number(std::string& out, double value, std::string_view quote) {
+[[gnu::noinline]] TENTER_BODY void append_number(std::string& out, double value, std::string_view quote) {
   if (const std::string_view name = non_finite_name(value); !name.empty()) {
     out.append(quote).append(name).append(quote);
   } else {
     char digits[32];
-    out.append(digits, std::to_chars(digits, digits + sizeof(digits), value, std::chars_format::general).ptr);
+    const char* end = std::to_chars(digits, digits + sizeof(digits), value, std::chars_format::general).ptr;
+    out.append(digits, static_cast<std::size_t>(end - digits));
   }
 }
 
-/// A quoted field. One that a spreadsheet would take for a formula, a number or a date gets an apostrophe in front,
-/// and so does one that starts with an apostrophe, so that a reader can undo it.
-inline void append_csv_string(std::string& out, std::string_view text) {
+[[gnu::noinline]] TENTER_BODY void append_csv_string(std::string& out, std::string_view text) {
   const bool formula = text.find_first_of("=+-@' \t\r\n") == 0;
   const bool number = text.find_first_of("0123456789") != std::string_view::npos &&
                       text.find_first_not_of("0123456789.,/:%$()+-eE ") == std::string_view::npos;
@@ -55,3 +78,5 @@ inline void append_csv_string(std::string& out, std::string_view text) {
 }
 
 }  // namespace tenter::detail
+
+#endif

@@ -1,22 +1,14 @@
 // Saves and loads a model's weights alone, on any backend and without a session.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <map>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/detail/model_state.hpp"
-#include "tenter/core/detail/snapshot_keys.hpp"
-#include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/checkpoint.hpp"
-#include "tenter/io/detail/name_pattern.hpp"
 
 namespace tenter {
 
@@ -46,6 +38,51 @@ struct WeightsReport {
 };
 
 namespace detail {
+
+/// Replaces entries of `weights` by those of the file. `other_state` names what else a checkpoint is expected to hold.
+WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options, StateDict& weights,
+                           const StateDict& other_state);
+/// Also clears away what a killed writer of the same file left.
+void write_weights(const std::string& path, const StateDict& weights, const SafetensorsMetadata& metadata);
+
+}  // namespace detail
+
+/// Writes what prediction needs, under the model's own names, and nothing else.
+template <Backend B>
+void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
+  detail::write_weights(path, detail::weights_of(backend), metadata);
+}
+
+/// Loads a weights file, or the weights of a checkpoint; after an error the model is as it was. A session that opens
+/// later starts from these weights at step 0, unless it finds a checkpoint.
+template <Backend B>
+WeightsReport load_weights(B& backend, const std::filesystem::path& path, const LoadWeightsOptions& options = {}) {
+  try {
+    StateDict weights = detail::weights_of(backend);
+    WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend));
+    backend.load(weights, StateScope::weights);
+    return report;
+  } catch (ValueError& error) {
+    error.locate(fmt::format("load_weights('{}')", path.native()));
+    throw;
+  }
+}
+
+}  // namespace tenter
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "tenter/core/detail/snapshot_keys.hpp"
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/io/atomic_file.hpp"
+#include "tenter/io/detail/name_pattern.hpp"
+
+namespace tenter::detail {
 
 /// Of a matrix or a filter: the first two axes, swapped, go last.
 inline Shape transposed(const Shape& shape) {
@@ -139,14 +176,13 @@ class WeightRules {
   const LoadWeightsOptions& options_;
 };
 
-/// Replaces entries of `weights` by those of the file. `other_state` names what else a checkpoint is expected to hold.
-inline WeightsReport read_weights(const std::filesystem::path& path, const LoadWeightsOptions& options,
-                                  StateDict& weights, const StateDict& other_state) {
-  SafetensorsReader file(path);
+TENTER_COLD_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
+                                            StateDict& weights, const StateDict& other_state) {
+  const SafetensorsReader file = open_tensors(path);
   std::vector<std::string> names = file.names();
   const bool from_checkpoint = is_checkpoint(file);
   if (from_checkpoint) {
-    file = open_checkpoint(path);
+    verify_checkpoint(file, path);
     std::erase_if(names, [](const std::string& name) { return name.starts_with(loop_prefix); });
   }
   const WeightRules rules(options);
@@ -181,27 +217,16 @@ inline WeightsReport read_weights(const std::filesystem::path& path, const LoadW
                       report.unused.empty() ? "it has no tensor left over" : suggest(report.missing[0], report.unused));
 }
 
-}  // namespace detail
-
-/// Writes what prediction needs, under the model's own names, and nothing else.
-template <Backend B>
-void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
-  write_safetensors(path, detail::weights_of(backend), metadata);
-}
-
-/// Loads a weights file, or the weights of a checkpoint; after an error the model is as it was. A session that opens
-/// later starts from these weights at step 0, unless it finds a checkpoint.
-template <Backend B>
-WeightsReport load_weights(B& backend, const std::filesystem::path& path, const LoadWeightsOptions& options = {}) {
+TENTER_COLD_BODY void write_weights(const std::string& path, const StateDict& weights,
+                                    const SafetensorsMetadata& metadata) {
+  write_tensors(path, weights, metadata);
   try {
-    StateDict weights = detail::weights_of(backend);
-    WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend));
-    backend.load(weights, StateScope::weights);
-    return report;
-  } catch (ValueError& error) {
-    error.locate(fmt::format("load_weights('{}')", path.string()));
-    throw;
+    remove_leftovers(folder_of(path), std::string(name_of(path)) + '.');
+  } catch (const IoError&) {
+    // One may be allowed to write to a folder that one cannot list.
   }
 }
 
-}  // namespace tenter
+}  // namespace tenter::detail
+
+#endif

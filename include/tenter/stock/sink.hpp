@@ -1,93 +1,112 @@
-// What the metric sinks share: when they touch their files, when they flush, and how they resume.
+// `Sink`: the base of the hooks that write the run's records to a file, and keep it in step with the checkpoints.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "tenter/core/hook.hpp"
-#include "tenter/io/directory_lock.hpp"
 #include "tenter/io/journal.hpp"
 
-namespace tenter::detail {
+namespace tenter {
 
-/// Files are first touched by a step, a record or a checkpoint, so a relaunch with nothing to do leaves them alone.
-template <class B>
+struct SinkOptions {
+  std::filesystem::path logdir{};
+  /// For readers that never go back in a file, put a '*' in it. That stands for a time stamp, and a resume that drops
+  /// records then goes on in a copy with a later one.
+  std::string filename{};
+};
+
+namespace detail {
+/// Returns the folder.
+std::string checked_sink_options(const SinkOptions& options, std::string_view owner);
+}  // namespace detail
+
+/// Override `encode`. The base buffers, syncs before each checkpoint, and on a resume drops the records past it.
+/// The file is first touched by a step, a record or a checkpoint, so a relaunch with nothing to do leaves it alone.
+/// An override of any other event but `declare` and `state` must call the base's.
+template <class B = Graph>
 class Sink : public SessionRunHook<B> {
  public:
+  /// `owner` is for error messages.
+  explicit Sink(const SinkOptions& options, std::string_view owner = "Sink")
+      : logdir_(detail::checked_sink_options(options, owner)), filename_(options.filename) {}
+
   bool chief_only() const override { return true; }
-  void state(State& state) override { journal_.state(state); }
+  void declare(Declarations& declarations) override { declarations.role(Role::sink, filename_); }
+  void kept_state(State& state) override {
+    if (journal_) journal_->state(state);
+  }
+  /// For the sake of a wrapper that passes on only the documented events. An override need not call it.
+  void state(State& state) override { this->kept_state(state); }
 
   void begin(SessionRunContext<B>& context) override {
-    lock_ = lock_directory(context, logdir_);
-    journal_ = Journal(logdir_, prefix_, suffix_);
+    journal_ = std::make_shared<detail::Journal>(logdir_, filename_, detail::lock_directory(context, logdir_),
+                                                 context.template shared<detail::SessionFiles>(""), context.clock(),
+                                                 context.log());
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    first_new_step_ = context.step() + 1;
-    if (journal_.is_open()) open(context);
+    if (journal_->is_open()) open(context);
   }
 
-  void after_step(SessionRunContext<B>& context) override { write(context, {}); }
+  void after_step(SessionRunContext<B>& context) override { opened(context).flush_if_due(false); }
 
   void write(SessionRunContext<B>& context, std::span<const MetricRecord> records) override {
-    if (!journal_.is_open()) open(context);
-    std::string& buffer = journal_.buffer();
-    for (const MetricRecord& record : records) encode(context, record, buffer);
-    if (buffer.empty()) return;
-    const Seconds now = context.clock().now();
-    if (buffer.size() < buffer_limit && now < next_flush_) return;
-    journal_.flush();
-    // After a flush of older records alone, those of this step are still to come, and must not wait.
-    if (!records.empty()) next_flush_ = now + flush_period;
+    std::string& out = opened(context).buffer();
+    for (const MetricRecord& record : records) {
+      const std::size_t whole = out.size();
+      try {
+        encode(context, record, out);
+      } catch (...) {
+        out.resize(whole);
+        throw;
+      }
+    }
+    journal_->flush_if_due(!records.empty());
   }
 
-  void sync(SessionRunContext<B>& context) override {
-    if (!journal_.is_open()) open(context);
-    journal_.sync();
-  }
+  void sync(SessionRunContext<B>& context) override { opened(context).sync(); }
 
   void cleanup(const Outcome&) override {
-    const auto held_until_closed = std::move(lock_);
-    journal_.close();
+    if (const auto journal = std::move(journal_)) journal->close();
   }
 
  protected:
-  /// `prefix` and `suffix` say which files are this sink's, as for a `Journal`.
-  Sink(std::string_view owner, std::filesystem::path logdir, std::string prefix, std::string suffix = "")
-      : logdir_(std::move(logdir)), prefix_(std::move(prefix)), suffix_(std::move(suffix)) {
-    if (logdir_.empty()) throw ValueError("{}: give it a logdir", owner);
-  }
-
-  /// The file to go on in.
-  virtual std::string file_name(SessionRunContext<B>&, const Journal&) const { return prefix_; }
-  /// What an empty file starts with. `from_step` is the first step that earlier files lack, or 0 if there are none.
-  virtual void start_file(SessionRunContext<B>&, std::int64_t /*from_step*/, std::string& /*out*/) const {}
-  virtual void encode(SessionRunContext<B>& context, const MetricRecord& record, std::string& out) const = 0;
+  /// Appends one record to `out`, or nothing for a kind that the format cannot hold.
+  virtual void encode(SessionRunContext<B>& context, const MetricRecord& record, std::string& out) = 0;
+  /// What a new file starts with.
+  virtual std::string header(SessionRunContext<B>& /*context*/) { return {}; }
 
  private:
-  static constexpr std::size_t buffer_limit = std::size_t{1} << 16;
-  static constexpr Seconds flush_period{1};
-
   void open(SessionRunContext<B>& context) {
-    const bool continues = journal_.open(file_name(context, journal_), context.log());
-    if (journal_.size() == 0) start_file(context, continues ? first_new_step_ : 0, journal_.buffer());
-    journal_.flush();
-    next_flush_ = context.clock().now();
+    if (!journal_->resume()) journal_->start(header(context));
   }
 
-  std::filesystem::path logdir_;
-  std::string prefix_;
-  std::string suffix_;
-  std::shared_ptr<DirectoryLock> lock_;
-  Journal journal_;
-  std::int64_t first_new_step_ = 0;
-  Seconds next_flush_{};
+  detail::Journal& opened(SessionRunContext<B>& context) {
+    if (!journal_->is_open()) open(context);
+    return *journal_;
+  }
+
+  std::string logdir_;
+  std::string filename_;
+  /// From `begin` to `cleanup`.
+  std::shared_ptr<detail::Journal> journal_;
 };
 
-}  // namespace tenter::detail
+#ifdef TENTER_CORE_BODIES
+
+TENTER_COLD_BODY std::string detail::checked_sink_options(const SinkOptions& options, std::string_view owner) {
+  if (options.logdir.empty()) throw ValueError("{}: give it a logdir", owner);
+  const std::string& name = options.filename;
+  if (name.empty() || name.find('/') != std::string::npos || name.find('*') != name.rfind('*')) {
+    throw ValueError("{}: '{}' is no filename; give it one with no '/', and at most one '*'", owner, name);
+  }
+  return options.logdir;
+}
+
+#endif
+
+}  // namespace tenter

@@ -11,3 +11,6 @@
 #define TENTER_CORE_BODIES
 #define TENTER_GRAPH_BODIES
 #endif
+
+/// For a body that runs seldom, or waits for the system anyway. It is optimized for size, which compiles faster.
+#define TENTER_COLD_BODY [[gnu::cold]] TENTER_BODY

@@ -6,3 +6,17 @@
 #if FMT_VERSION >= 110000
 #include <fmt/format.h>
 #endif
+
+namespace tenter::detail {
+
+/// The text of a checked `fmt::format_string`. Newer releases deprecate the conversion that older ones need.
+template <class Format>
+[[gnu::always_inline]] inline fmt::string_view text_of_format(const Format& format) {
+#if FMT_VERSION >= 100000
+  return format.get();
+#else
+  return format;
+#endif
+}
+
+}  // namespace tenter::detail

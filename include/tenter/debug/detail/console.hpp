@@ -1,8 +1,6 @@
 // The debugger's prompt: reads lines, finds their commands, and turns every mistake into a hint.
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <exception>
@@ -17,7 +15,9 @@
 
 #include "tenter/core/detail/format.hpp"
 #include "tenter/core/detail/suggest.hpp"
+#include "tenter/core/detail/terminal_text.hpp"
 #include "tenter/debug/detail/command.hpp"
+#include "tenter/os/terminal.hpp"
 
 namespace tenter::detail {
 
@@ -39,12 +39,12 @@ class Console {
   /// False where a prompt would wait for nobody: in a batch job, in the background, or with the output in a file.
   bool attended() const {
     if (input_) return true;
-    return ::tcgetpgrp(STDIN_FILENO) == ::getpgrp() && (output_ || ::isatty(STDOUT_FILENO) != 0);
+    return owns_keyboard() && (output_ || is_terminal(stdout));
   }
 
   template <class... Args>
   void say(fmt::format_string<Args...> format, Args&&... args) {
-    put(fmt::format(format, std::forward<Args>(args)...) + "\n");
+    put(escape_controls(fmt::format(format, std::forward<Args>(args)...)) + "\n");
   }
 
   /// Serves commands until one of them makes `done` true. Returns false if the input ends first.
@@ -109,8 +109,7 @@ class Console {
     if (output_) {
       *output_ << text << std::flush;
     } else {
-      std::fwrite(text.data(), 1, text.size(), stdout);
-      std::fflush(stdout);
+      write_to_console(stdout, text);
     }
   }
 

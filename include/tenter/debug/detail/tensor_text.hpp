@@ -11,6 +11,7 @@
 #include "tenter/core/detail/format.hpp"
 #include "tenter/core/tensor.hpp"
 #include "tenter/io/histogram.hpp"
+#include "tenter/io/text_formats.hpp"
 
 namespace tenter::detail {
 

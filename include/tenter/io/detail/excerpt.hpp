@@ -1,18 +1,18 @@
 // Makes text from a file fit to appear in a message.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
 
 namespace tenter::detail {
 
-/// Cut short, and without control characters.
-inline std::string excerpt(std::string_view text, std::size_t limit = 120) {
-  std::string shown(text.substr(0, limit));
-  std::replace_if(
-      shown.begin(), shown.end(), [](unsigned char letter) { return letter < 0x20 || letter == 0x7F; }, '?');
+/// Cut short, and on one line. `Error` and `Log` escape the other control characters.
+[[gnu::cold, gnu::noinline]] inline std::string excerpt(std::string_view text, std::size_t limit = 120) {
+  std::string shown;
+  for (const char& letter : text.substr(0, limit)) {
+    shown += letter == '\n' ? std::string_view("\\n") : std::string_view(&letter, 1);
+  }
   return text.size() > limit ? shown + "..." : shown;
 }
 

@@ -5,12 +5,21 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
-#include "tenter/io/text_formats.hpp"
 
 namespace tenter::detail {
 
 /// A list of objects, one node a line. A size that is unknown is -1.
-inline std::string graph_as_json(const std::vector<NodeInfo>& nodes) {
+std::string graph_as_json(const std::vector<NodeInfo>& nodes);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include "tenter/io/text_formats.hpp"
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY std::string graph_as_json(const std::vector<NodeInfo>& nodes) {
   std::string text = "[";
   const auto separated = [&]() -> std::string& { return text.back() == '[' ? text : text += ','; };
   for (const NodeInfo& node : nodes) {
@@ -22,7 +31,7 @@ inline std::string graph_as_json(const std::vector<NodeInfo>& nodes) {
     if (node.dtype) append_json_string(text += ",\"dtype\":", to_string(*node.dtype));
     if (node.shape) {
       text += ",\"shape\":[";
-      for (const auto size : *node.shape) separated() += std::to_string(size);
+      for (const auto size : *node.shape) append_integer(separated(), size);
       text += ']';
     }
     text += '}';
@@ -31,3 +40,5 @@ inline std::string graph_as_json(const std::vector<NodeInfo>& nodes) {
 }
 
 }  // namespace tenter::detail
+
+#endif

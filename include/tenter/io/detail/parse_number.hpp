@@ -1,15 +1,26 @@
 // Reads a number from text, whatever the locale.
 #pragma once
 
-#include <locale>
 #include <optional>
-#include <sstream>
 #include <string>
+
+#include "tenter/core/detail/bodies.hpp"
 
 namespace tenter::detail {
 
 /// Nothing unless all of `text` is one finite number.
-inline std::optional<double> parse_number(const std::string& text) {
+std::optional<double> parse_number(const std::string& text);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <locale>
+#include <sstream>
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY std::optional<double> parse_number(const std::string& text) {
   if (text.find_first_not_of("0123456789+-.eE") != std::string::npos) return std::nullopt;
   std::istringstream stream(text);
   stream.imbue(std::locale::classic());
@@ -18,3 +29,5 @@ inline std::optional<double> parse_number(const std::string& text) {
 }
 
 }  // namespace tenter::detail
+
+#endif

@@ -41,7 +41,7 @@ class HeaderParser {
  public:
   SafetensorsHeader header;
 
-  bool key(std::string& text) {
+  [[gnu::cold]] bool key(std::string& text) {
     if (depth_ > 2) return true;
     (depth_ == 1 ? name_ : field_) = std::move(text);
     if (depth_ == 2) return true;
@@ -53,7 +53,7 @@ class HeaderParser {
 
   bool start_object(std::size_t) { return (depth_ < 2 || other("an object")) && descend(); }
   bool end_object() { return --depth_, true; }
-  bool start_array(std::size_t) {
+  [[gnu::cold]] bool start_array(std::size_t) {
     if (auto* list = list_field(); list && depth_ == 2) {
       if (*list) refuse(fmt::format("has '{}' twice", field_));
       list->emplace();
@@ -63,7 +63,7 @@ class HeaderParser {
   }
   bool end_array() { return --depth_, true; }
 
-  bool string(std::string& text) {
+  [[gnu::cold]] bool string(std::string& text) {
     if (depth_ == 2 && in_metadata()) {
       if (!header.metadata.emplace(field_, std::move(text)).second) refuse("has '" + excerpt(field_) + "' twice");
     } else if (depth_ == 2 && field_ == "dtype") {
@@ -76,7 +76,7 @@ class HeaderParser {
     return true;
   }
 
-  bool number_unsigned(std::uint64_t number) {
+  [[gnu::cold]] bool number_unsigned(std::uint64_t number) {
     auto* list = list_field();
     if (!list || depth_ != 3) return other("a number");
     if ((*list)->size() == longest_list) refuse(fmt::format("has over {} numbers in '{}'", longest_list, field_));
@@ -110,7 +110,7 @@ class HeaderParser {
   }
 
   /// A value that only a field unknown to the format may hold.
-  bool other(std::string_view what) const {
+  [[gnu::cold]] bool other(std::string_view what) const {
     if (depth_ < 2) refuse(fmt::format("is {}, not an object", what));
     if (in_metadata() || field_ == "dtype" || list_field())
       refuse(fmt::format("has {} in '{}'", what, excerpt(field_)));
@@ -128,7 +128,19 @@ class HeaderParser {
   bool has_metadata_ = false;
 };
 
-inline void check_size(const std::string& name, const StoredTensor& tensor) {
+/// `json::sax_parse` would also compile readers for five binary formats, which takes seconds. So in the releases whose
+/// inside is known, this makes the one call that it makes for JSON.
+inline void read_json(std::string_view text, HeaderParser& parser) {
+#if NLOHMANN_JSON_VERSION_MAJOR == 3 && NLOHMANN_JSON_VERSION_MINOR <= 12
+  auto input = nlohmann::detail::input_adapter(text.data(), text.data() + text.size());
+  using Input = decltype(input);
+  nlohmann::detail::parser<nlohmann::json, Input>(static_cast<Input&&>(input)).sax_parse(&parser);
+#else
+  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
+#endif
+}
+
+[[gnu::cold]] inline void check_size(const std::string& name, const StoredTensor& tensor) {
   if (!tensor.type || !tensor.shape || !tensor.offsets || tensor.offsets->size() != 2) {
     throw DataLossError("the entry '{}' needs a dtype, a shape and two data_offsets", excerpt(name));
   }
@@ -145,12 +157,12 @@ inline void check_size(const std::string& name, const StoredTensor& tensor) {
 }
 
 /// The tensors must fill the `data_size` bytes after the header exactly. Throws `DataLossError`.
-inline SafetensorsHeader parse_safetensors_header(std::string_view text, std::uint64_t data_size) {
+[[gnu::cold]] inline SafetensorsHeader parse_safetensors_header(std::string_view text, std::uint64_t data_size) {
   if (!text.starts_with('{')) throw DataLossError("its header does not start with '{'");
   // The JSON parser would take a NUL for the end of the text.
   if (text.find('\0') != std::string_view::npos) throw DataLossError("its header holds a NUL byte");
   HeaderParser parser;
-  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
+  read_json(text, parser);
 
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
   for (const auto& [name, tensor] : parser.header.tensors) {

@@ -102,10 +102,8 @@ class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
           {"hooks", fmt::format("{} ({})", what.who, what.phase), to_string(what.kind), span->start, span->end});
     }
     for (const NodeTiming& op : ops_) slices.push_back({"ops", op.name, op.op, op.start, op.start + op.duration});
-    detail::create_folder(logdir_);
-    detail::AtomicFile file(logdir_ / fmt::format("timeline-{}.json", step));
-    file.write(detail::chrome_trace(std::move(slices)));
-    file.commit_unsynced();
+    detail::write_atomically_unsynced(logdir_ / fmt::format("timeline-{}.json", step),
+                                      detail::chrome_trace(std::move(slices)));
   }
 
   std::filesystem::path logdir_;

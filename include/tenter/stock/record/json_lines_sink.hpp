@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <string>
-#include <utility>
 
 #include "tenter/io/text_formats.hpp"
 #include "tenter/stock/sink.hpp"
@@ -17,11 +16,10 @@ struct JsonLinesSinkOptions {
 /// One line a scalar: {"step": 469, "tag": "validation/accuracy", "value": 0.84}. JSON has no number for NaN or
 /// infinity, so those are the strings "NaN", "Infinity" and "-Infinity".
 template <class B = Graph>
-class JsonLinesSink : public detail::Sink<B> {
+class JsonLinesSink : public Sink<B> {
  public:
   using Options = JsonLinesSinkOptions;
-  explicit JsonLinesSink(Options options)
-      : detail::Sink<B>("JsonLinesSink", std::move(options.logdir), "metrics.jsonl") {}
+  explicit JsonLinesSink(const Options& options) : Sink<B>({options.logdir, "metrics.jsonl"}, "JsonLinesSink") {}
 
   void declare(Declarations& declarations) override {
     declarations.role(Role::sink, "jsonl");
@@ -29,12 +27,11 @@ class JsonLinesSink : public detail::Sink<B> {
   }
 
  private:
-  void encode(SessionRunContext<B>&, const MetricRecord& record, std::string& out) const override {
+  void encode(SessionRunContext<B>&, const MetricRecord& record, std::string& out) override {
     if (record.kind != MetricKind::scalar) return;
-    out.append(R"({"step": )").append(std::to_string(record.step)).append(R"(, "tag": )");
-    detail::append_json_string(out, record.tag);
-    out += R"(, "value": )";
-    detail::append_number(out, record.value, "\"");
+    detail::append_integer(out += R"({"step": )", record.step);
+    detail::append_json_string(out += R"(, "tag": )", record.tag);
+    detail::append_number(out += R"(, "value": )", record.value, "\"");
     out += "}\n";
   }
 };

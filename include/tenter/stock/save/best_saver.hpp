@@ -130,7 +130,7 @@ class BestSaver : public MetricWatcher<B> {
   }
 
   std::optional<double> read_score() const {
-    if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return std::nullopt;
+    if (!file_exists(path_)) return std::nullopt;
     try {
       SafetensorsMetadata metadata = SafetensorsReader(path_).metadata();
       if (const auto score = parse_number(metadata["score"]); score && metadata["metric"] == this->metric())

@@ -66,7 +66,7 @@ class CheckpointSaverHook : public PeriodicHook<B> {
     tell(&Listener::begin, context);
   }
 
-  std::optional<StateDict> restore(SessionRunContext<B>& context) override { return files_.restore(context.log()); }
+  std::optional<StateDict> restore(SessionRunContext<B>&) override { return files_.restore(); }
 
   void after_create_session(SessionRunContext<B>& context) override {
     this->cadence().start(context);
@@ -83,7 +83,7 @@ class CheckpointSaverHook : public PeriodicHook<B> {
 
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
     const bool due = std::exchange(due_, false);
-    if (!files_.may_save(context, snapshot)) return;
+    if (!files_.may_save(context.step(), snapshot)) return;
     const bool is_saved = files_.is_saved(context.step(), snapshot);
     if (is_saved && !due) return;
     tell(&Listener::before_save, context);

@@ -40,7 +40,7 @@ class ModelSaver : public TriggeredCallback<B> {
     TriggeredCallback<B>::setup_graph();
     files_.open(this->context());
   }
-  std::optional<StateDict> restore(SessionRunContext<B>& context) override { return files_.restore(context.log()); }
+  std::optional<StateDict> restore(SessionRunContext<B>&) override { return files_.restore(); }
   void before_train() override {
     TriggeredCallback<B>::before_train();
     files_.start(this->context());
@@ -50,7 +50,7 @@ class ModelSaver : public TriggeredCallback<B> {
   void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
 
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
-    if (files_.may_save(context, snapshot) && !files_.is_saved(context.step(), snapshot))
+    if (files_.may_save(context.step(), snapshot) && !files_.is_saved(context.step(), snapshot))
       files_.save(context, snapshot);
   }
   void cleanup(const Outcome&) override { files_.close(); }

@@ -18,7 +18,7 @@
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/detail/excerpt.hpp"
 #include "tenter/io/detail/settings_text.hpp"
-#include "tenter/io/file.hpp"
+#include "tenter/os/file.hpp"
 #include "tenter/stock/schedule/hyper_param.hpp"
 
 namespace tenter {
@@ -153,7 +153,7 @@ class HumanHyperParamSetter : public Callback<B> {
 
   /// Nothing if there is no file, as for a moment while some editors save.
   std::optional<std::string> read() const {
-    if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return std::nullopt;
+    if (!detail::file_exists(path_)) return std::nullopt;
     const detail::File file(path_, detail::File::Mode::read);
     const std::uint64_t size = file.size();
     if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_.string(), largest_file);

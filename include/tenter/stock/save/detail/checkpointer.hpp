@@ -2,48 +2,37 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
-#include <utility>
 #include <vector>
 
 #include "tenter/core/context.hpp"
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/graph_json.hpp"
 #include "tenter/io/directory_lock.hpp"
+#include "tenter/io/journal.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
 
 namespace tenter::detail {
 
 class Checkpointer {
  public:
-  Checkpointer(std::string_view owner, std::filesystem::path logdir, std::int64_t keep)
-      : logdir_(std::move(logdir)), keep_(keep) {
-    if (logdir_.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
-    if (keep_ < 0) throw ValueError("{}: 'keep' is negative ({}); 0 keeps every checkpoint", owner, keep_);
-  }
+  Checkpointer(std::string_view owner, const std::filesystem::path& logdir, std::int64_t keep);
 
   template <class B>
   void open(const SessionRunContext<B>& context) {
-    lock_ = lock_directory(context, logdir_);
-    graph_written_ = false;
-    warned_ = false;
-    if (!lock_) return;
-    create_folder(checkpoint_folder(logdir_));
-    AtomicFile::remove_leftovers(logdir_);
-    AtomicFile::remove_leftovers(checkpoint_folder(logdir_));
+    open(lock_directory(context, logdir_), context.template shared<SessionFiles>(""), context.log());
   }
 
   /// Once the state is initialized or restored.
   template <class B>
   void start(const SessionRunContext<B>& context) {
     if (lock_) finite_.start(context.backend());
+    if (context.restored()) session_->awaits_first_checkpoint = false;
     idle_at_ = context.restored() ? std::optional(place_of(context)) : std::nullopt;
   }
 
@@ -55,72 +44,23 @@ class Checkpointer {
     if (idle_at_ != place_of(context)) context.request_save();
   }
 
-  void close() { lock_.reset(); }
+  void close();
 
   /// The newest sound checkpoint. Damaged ones are set aside only once that is found, so that a run which has nothing
   /// to resume from fails every time, and never starts afresh.
-  std::optional<StateDict> restore(Log& log) const {
-    const std::vector<CheckpointFile> files = list_checkpoints(logdir_);
-    for (auto file = files.rbegin(); file != files.rend(); ++file) {
-      StateDict snapshot;
-      try {
-        snapshot = read_checkpoint(file->path);
-      } catch (const DataLossError& error) {
-        log.warn("{}", error.what());
-        continue;
-      }
-      for (auto damaged = files.rbegin(); lock_ && damaged != file; ++damaged) set_aside(damaged->path, log);
-      log.info("resuming from '{}'", file->path.string());
-      return snapshot;
-    }
-    if (files.empty()) return std::nullopt;
-    throw DataLossError("every checkpoint in '{}' is damaged; to start afresh, remove them or choose another logdir",
-                        checkpoint_folder(logdir_).string());
-  }
+  std::optional<StateDict> restore();
 
-  std::filesystem::path path(std::int64_t step) const { return checkpoint_path(logdir_, step); }
+  std::string path(std::int64_t step) const { return checkpoint_path(logdir_, step); }
 
   /// False on a worker that is not the chief, and for state that is not finite.
-  template <class B>
-  bool may_save(const SessionRunContext<B>& context, const StateDict& snapshot) {
-    if (!lock_) return false;
-    const auto fault = finite_.fault_in(snapshot);
-    if (fault && !warned_) context.log().warn("not saving from step {} on: '{}' is not finite", context.step(), *fault);
-    warned_ = fault.has_value();
-    return !fault;
-  }
+  bool may_save(std::int64_t step, const StateDict& snapshot);
 
   /// Whether this step's file holds the same position and hook state, which means that nothing has happened since.
-  bool is_saved(std::int64_t step, const StateDict& snapshot) const {
-    if (std::error_code ignored; !std::filesystem::exists(path(step), ignored)) return false;
-    try {
-      const SafetensorsReader file(path(step), {.max_header_bytes = largest_header});
-      for (const auto& [name, tensor] : snapshot) {
-        if (name.starts_with(loop_prefix) && (!file.contains(name) || file.read(name) != tensor)) return false;
-      }
-      return true;
-    } catch (const DataLossError&) {
-      return false;
-    }
-  }
+  bool is_saved(std::int64_t step, const StateDict& snapshot) const;
 
   template <class B>
   void save(const SessionRunContext<B>& context, const StateDict& snapshot) {
-    if (!graph_written_) write_atomically(logdir_ / "graph.json", graph_as_json(context.backend().describe()));
-    graph_written_ = true;
-    save(context.step(), snapshot, context.log());
-  }
-
-  void save(std::int64_t step, const StateDict& snapshot, Log& log, const FileFaults& faults = {}) const {
-    write_checkpoint(path(step), snapshot, faults);
-    if (keep_ == 0) return;
-    std::vector<CheckpointFile> files = list_checkpoints(logdir_);
-    std::erase_if(files, [&](const CheckpointFile& file) { return file.step > step; });
-    for (std::size_t i = 0; i + static_cast<std::size_t>(keep_) < files.size(); ++i) {
-      std::error_code error;
-      std::filesystem::remove(files[i].path, error);
-      if (error) log.warn("cannot remove the old checkpoint '{}': {}", files[i].path.string(), error.message());
-    }
+    save(context.step(), snapshot, needs_graph() ? graph_as_json(context.backend().describe()) : "");
   }
 
  private:
@@ -131,16 +71,19 @@ class Checkpointer {
     return {context.step(), context.local_step(), context.epoch_num(), context.finished_epochs()};
   }
 
-  static void set_aside(const std::filesystem::path& damaged, Log& log) {
-    const std::string new_name = damaged.string() + ".damaged";
-    rename_file(damaged, new_name);
-    log.warn("the damaged checkpoint is set aside as '{}'", new_name);
-  }
+  void open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session, Log& log);
+  bool needs_graph() const;
+  void save(std::int64_t step, const StateDict& snapshot, const std::string& graph);
+  void prune(std::int64_t step);
 
-  std::filesystem::path logdir_;
+  std::string logdir_;
   std::int64_t keep_;
   std::shared_ptr<DirectoryLock> lock_;
+  std::shared_ptr<SessionFiles> session_;
+  Log* log_ = nullptr;
   FiniteCheck finite_;
+  /// Those on the disk, in rising order. Listing them for each save would take time in proportion to `keep_`.
+  std::vector<std::int64_t> steps_;
   /// Where the run resumed, until it has published anything.
   std::optional<Place> idle_at_;
   bool graph_written_ = false;
@@ -148,3 +91,114 @@ class Checkpointer {
 };
 
 }  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <utility>
+
+#include "tenter/core/detail/snapshot_keys.hpp"
+#include "tenter/io/atomic_file.hpp"
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY Checkpointer::Checkpointer(std::string_view owner, const std::filesystem::path& logdir,
+                                            std::int64_t keep)
+    : logdir_(logdir), keep_(keep) {
+  if (logdir_.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
+  if (keep_ < 0) throw ValueError("{}: 'keep' is negative ({}); 0 keeps every checkpoint", owner, keep_);
+}
+
+TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
+                                         Log& log) {
+  lock_ = std::move(lock);
+  session_ = std::move(session);
+  log_ = &log;
+  graph_written_ = false;
+  warned_ = false;
+  if (!lock_) return;
+  create_folder(checkpoint_folder(logdir_));
+  remove_leftovers(checkpoint_folder(logdir_));
+  steps_ = checkpoint_steps(logdir_);
+}
+
+TENTER_COLD_BODY void Checkpointer::close() {
+  lock_.reset();
+  session_.reset();
+}
+
+TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
+  steps_ = checkpoint_steps(logdir_);
+  session_->awaits_first_checkpoint = steps_.empty();
+  if (steps_.empty()) return std::nullopt;
+  for (std::size_t sound = steps_.size(); sound > 0; --sound) {
+    const std::string newest = path(steps_[sound - 1]);
+    StateDict snapshot;
+    try {
+      snapshot = read_checkpoint(newest);
+    } catch (const DataLossError& error) {
+      log_->warn("{}", error.what());
+      continue;
+    }
+    for (; lock_ && steps_.size() > sound; steps_.pop_back()) {
+      const std::string new_name = path(steps_.back()) + ".damaged";
+      rename_file(path(steps_.back()), new_name);
+      log_->warn("the damaged checkpoint is set aside as '{}'", new_name);
+    }
+    log_->info("resuming from '{}'", newest);
+    return snapshot;
+  }
+  throw DataLossError("every checkpoint in '{}' is damaged; to start afresh, remove them or choose another logdir",
+                      checkpoint_folder(logdir_));
+}
+
+TENTER_COLD_BODY bool Checkpointer::may_save(std::int64_t step, const StateDict& snapshot) {
+  if (!lock_) return false;
+  const auto fault = finite_.fault_in(snapshot);
+  if (fault && !warned_) log_->warn("not saving from step {} on: '{}' is not finite", step, *fault);
+  warned_ = fault.has_value();
+  return !fault;
+}
+
+TENTER_COLD_BODY bool Checkpointer::is_saved(std::int64_t step, const StateDict& snapshot) const {
+  if (!file_exists(path(step))) return false;
+  try {
+    const SafetensorsReader file = open_tensors(path(step));
+    for (const auto& [name, tensor] : snapshot) {
+      if (name.starts_with(loop_prefix) && (!file.contains(name) || file.read(name) != tensor)) return false;
+    }
+    return true;
+  } catch (const DataLossError&) {
+    return false;
+  }
+}
+
+TENTER_COLD_BODY bool Checkpointer::needs_graph() const {
+  return !graph_written_ || !file_exists(path_in(logdir_, "graph.json"));
+}
+
+TENTER_COLD_BODY void Checkpointer::save(std::int64_t step, const StateDict& snapshot, const std::string& graph) {
+  lock_->renew();
+  if (!graph.empty()) write_atomically(path_in(logdir_, "graph.json"), graph);
+  graph_written_ = true;
+  write_checkpoint(path(step), snapshot);
+  session_->awaits_first_checkpoint = false;
+  if (keep_ > 0) prune(step);
+}
+
+TENTER_COLD_BODY void Checkpointer::prune(std::int64_t step) {
+  // Any of a later step are left alone.
+  steps_.erase(std::lower_bound(steps_.begin(), steps_.end(), step), steps_.end());
+  steps_.push_back(step);
+  for (; std::ssize(steps_) > keep_; steps_.erase(steps_.begin())) {
+    try {
+      remove_file(path(steps_.front()));
+    } catch (const IoError& error) {
+      log_->warn("an old checkpoint stays: {}", error.what());
+    }
+  }
+}
+
+}  // namespace tenter::detail
+
+#endif

@@ -1,0 +1,192 @@
+// An open file that records are appended to, and that outlasts failed syncs and other people's meddling.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tenter/core/log.hpp"
+#include "tenter/io/detail/save_queue.hpp"
+#include "tenter/os/file.hpp"
+
+namespace tenter::detail {
+
+/// The start of a file: its length, and a checksum that tells this run's records from another's.
+struct Extent {
+  std::uint64_t size = 0;
+  std::uint32_t crc = 0;
+
+  bool operator==(const Extent&) const = default;
+};
+
+/// Of the first `size` bytes, or of all if the file has fewer.
+Extent extent_of(const File& file, std::uint64_t size);
+/// Writes the first `size` bytes of `source` as the file `path`.
+void copy_start(const File& source, std::uint64_t size, const std::string& path);
+/// Truncates, and waits for the disk.
+void cut_file(const File& file, std::uint64_t size);
+
+/// What has not been synced stays in memory, since a failed sync may lose it.
+class RecordFile {
+ public:
+  /// Goes on after `kept`, which is on the disk, and cuts off whatever follows it.
+  RecordFile(const std::string& path, Extent kept, SaveQueue& queue, Log& log);
+
+  /// Append whole records to it.
+  std::string& buffer() { return unsynced_; }
+  /// The bytes that wait for `flush`.
+  std::size_t waiting() const { return unsynced_.size() - flushed_; }
+  /// What has been flushed.
+  const Extent& extent() const { return extent_; }
+
+  void flush();
+  /// Flushes, and queues the wait for the disk.
+  void sync();
+  /// Waits for the syncs that were queued.
+  void wait() { queue_.wait(last_sync_); }
+
+ private:
+  struct SyncJob;
+
+  void write_waiting();
+  void queue_sync();
+  void follow_changes();
+
+  std::shared_ptr<const File> file_;
+  SaveQueue& queue_;
+  Log& log_;
+  Extent extent_;
+  std::string unsynced_;
+  /// How much of `unsynced_` has been written.
+  std::size_t flushed_ = 0;
+  SaveQueue::Ticket last_sync_ = 0;
+  bool warned_ = false;
+};
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "tenter/io/atomic_file.hpp"
+#include "tenter/io/crc32c.hpp"
+
+namespace tenter::detail {
+
+/// Reads a block of the file that starts at `offset` and ends by `end`. Empty at the end.
+[[gnu::cold]] inline std::string_view read_block(const File& file, std::uint64_t offset, std::uint64_t end,
+                                                 std::string& block) {
+  block.resize(std::min<std::uint64_t>(end - offset, std::uint64_t{256} << 10U));
+  block.resize(file.read(offset, std::as_writable_bytes(std::span(block))));
+  return block;
+}
+
+TENTER_COLD_BODY Extent extent_of(const File& file, std::uint64_t size) {
+  Extent extent;
+  for (std::string block; !read_block(file, extent.size, size, block).empty(); extent.size += block.size()) {
+    extent.crc = crc32c(block, extent.crc);
+  }
+  return extent;
+}
+
+TENTER_COLD_BODY void copy_start(const File& source, std::uint64_t size, const std::string& path) {
+  rewrite_if_lost([&] {
+    AtomicFile copy(path);
+    std::string block;
+    for (std::uint64_t done = 0; !read_block(source, done, size, block).empty(); done += block.size()) {
+      copy.write(block);
+    }
+    copy.commit();
+  });
+}
+
+TENTER_COLD_BODY void cut_file(const File& file, std::uint64_t size) {
+  if (file.size() == size) return;
+  rewrite_if_lost([&] {
+    file.truncate(size);
+    file.sync();
+  });
+}
+
+struct RecordFile::SyncJob final : SaveQueue::Job {
+  [[gnu::cold]] void run() override {
+    bool lost = false;
+    rewrite_if_lost([&] {
+      if (std::exchange(lost, true)) file->write(offset, bytes);
+      file->sync();
+    });
+  }
+
+  std::shared_ptr<const File> file;
+  std::uint64_t offset = 0;
+  std::string bytes;
+};
+
+TENTER_COLD_BODY RecordFile::RecordFile(const std::string& path, Extent kept, SaveQueue& queue, Log& log)
+    : file_(std::make_shared<const File>(path, OpenMode::update)), queue_(queue), log_(log), extent_(kept) {
+  unsynced_.reserve(std::size_t{1} << 20U);
+  cut_file(*file_, kept.size);
+}
+
+TENTER_BODY void RecordFile::flush() {
+  write_waiting();
+  if (unsynced_.size() > (std::size_t{900} << 10U)) queue_sync();
+}
+
+TENTER_COLD_BODY void RecordFile::sync() {
+  write_waiting();
+  if (!unsynced_.empty()) queue_sync();
+}
+
+[[gnu::noinline]] TENTER_BODY void RecordFile::write_waiting() {
+  const std::optional<FileStatus> found = file_status(file_->path());
+  const FileStatus ours = file_->status();
+  if (!found || !found->is_same_file(ours) || ours.size != extent_.size) follow_changes();
+  const std::string_view records = std::string_view(unsynced_).substr(flushed_);
+  try {
+    file_->write(extent_.size, records);
+  } catch (const IoError&) {
+    file_->truncate(extent_.size);  // readers give up at half a record
+    throw;
+  }
+  extent_ = {extent_.size + records.size(), crc32c(records, extent_.crc)};
+  flushed_ = unsynced_.size();
+}
+
+TENTER_COLD_BODY void RecordFile::queue_sync() {
+  auto job = std::make_unique<SyncJob>();
+  job->file = file_;
+  job->offset = extent_.size - flushed_;
+  job->bytes = unsynced_;
+  last_sync_ = queue_.push(std::move(job));
+  unsynced_.clear();
+  flushed_ = 0;
+}
+
+/// A file that is gone is written again from the open one. One that was edited or replaced is taken as it is.
+TENTER_COLD_BODY void RecordFile::follow_changes() {
+  wait();
+  const std::string path = file_->path();
+  const std::optional<FileStatus> found = file_status(path);
+  if (!found) copy_start(*file_, extent_.size, path);
+  auto file = std::make_shared<const File>(path, OpenMode::update);
+  const Extent extent = extent_of(*file, UINT64_MAX);
+  // Not where the file system merely numbers its files anew, or what was written is merely slow to show.
+  const bool changed = !found || extent != extent_;
+  if (changed && !std::exchange(warned_, true)) {
+    log_.warn("'{}' was {}", path,
+              found ? "changed by another program; records go on at its end" : "removed, and has been written again");
+  }
+  if (changed) unsynced_.erase(0, std::exchange(flushed_, 0));
+  file_ = std::move(file);
+  extent_ = extent;
+}
+
+}  // namespace tenter::detail
+
+#endif
