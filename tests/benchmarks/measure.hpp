@@ -24,7 +24,7 @@ struct Arguments {
         workloads.emplace_back(argv[i]);
       }
     }
-    if (workloads.empty()) workloads = {"hooks0", "hooks10", "tiny", "mlp", "cnn"};
+    if (workloads.empty()) workloads = {"hooks0", "hooks10", "tiny", "mlp", "cnn", "transformer"};
   }
 
   int threads = 1;

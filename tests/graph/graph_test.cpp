@@ -164,4 +164,42 @@ TEST_CASE("a chain of 100,000 nodes builds, differentiates and runs") {
   CHECK(values.scalar(1) == 1);
 }
 
+/// Does what a monitored session does when it opens, and gives its remark.
+std::string open_session(Graph& graph) {
+  graph.set_finalized(true);
+  graph.initialize();
+  std::string remark = detail::ModelFacts<Graph>::remark_on_fresh_start(graph);
+  graph.set_finalized(false);
+  return remark;
+}
+
+TEST_CASE("a session starts from what the program has set, until that calls initialize") {
+  Graph graph;
+  const Node v = graph.variable("v", Tensor(DType::float64, {2}));
+  const Node moment = graph.variable("moment", 0.0, {.is_weight = false});
+  CHECK(open_session(graph).empty());
+  graph.load({{"v", doubles({2}, {1, 1})}, {"moment", 3.0}});
+  graph.set_value(v, doubles({2}, {5, 7}));
+  graph.set_step(4);
+  CHECK(open_session(graph).find("loaded or set, such as 'v'") != std::string::npos);
+  CHECK(graph.value(v) == doubles({2}, {5, 7}));
+  CHECK((graph.value(moment) == Tensor(3.0) && graph.step() == 4));
+  graph.initialize();
+  CHECK(open_session(graph).empty());
+  CHECK((graph.value(v) == doubles({2}, {0, 0}) && graph.step() == 0));
+}
+
+TEST_CASE("reset forgets loaded weights, and a session says when it starts from such") {
+  Graph graph;
+  const Node w = graph.variable("w", 3.0);
+  graph.load({{"w", 0.98}}, StateScope::weights);
+  CHECK(open_session(graph).find("Graph::reset()") != std::string::npos);
+  graph.reset();
+  CHECK(open_session(graph).empty());
+  CHECK(graph.value(w) == Tensor(3.0));
+  evaluate(assign(w, 5));
+  CHECK(open_session(graph).find("runs before this session changed 'w'") != std::string::npos);
+  CHECK(open_session(graph).empty());
+}
+
 }  // namespace graph_test

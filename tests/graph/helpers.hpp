@@ -11,6 +11,7 @@
 #include "support/catch.hpp"
 #include "tenter/core/session.hpp"
 #include "tenter/graph.hpp"
+#include "tenter/graph/detail/kernel.hpp"
 
 namespace graph_helpers {
 
@@ -28,6 +29,14 @@ inline Tensor noise(DType dtype, const Shape& shape, std::uint32_t seed) {
     for (T& value : tensor.mutable_values<T>()) value = static_cast<T>(static_cast<double>(random()) * 0x1p-31 - 1);
   });
   return tensor;
+}
+
+inline std::vector<detail::KernelSet> usable_kernel_sets() {
+  std::vector<detail::KernelSet> sets;
+  for (const auto set : detail::kernel_sets) {
+    if (detail::machine_has(set)) sets.push_back(set);
+  }
+  return sets;
 }
 
 inline Tensor evaluate(Node node, Feeds<> feeds = {}) { return Session(node.graph()).run(node, std::move(feeds))[0]; }

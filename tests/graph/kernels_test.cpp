@@ -1,35 +1,109 @@
+#include <cmath>
+#include <cstdlib>
+
 #include "graph/helpers.hpp"
+#include "tenter/graph/kernels/arguments.hpp"
+#include "tenter/graph/kernels/parallel.hpp"
 
 namespace kernels_test {
 using namespace graph_helpers;
 
-TEST_CASE("the tiled product agrees with Eigen's at every edge of its tiles and panels") {
-  const std::int64_t wide = detail::gemm::panel_width<float>;
+TEST_CASE("the tiled product agrees with plain sums at every edge of its tiles and panels, on every kernel set") {
+  const std::int64_t wide = detail::widest_panel;
   const std::int64_t sizes[][3] = {{1, 1, 1},
                                    {7, 3, 0},
                                    {13, wide - 1, 17},
                                    {18, 2 * wide, 5},
                                    {5, wide + 2, 33},
                                    {9, wide * 3 / 4, 4},
-                                   {3, 5, 2 * detail::gemm::panel_depth + 1},
-                                   {detail::gemm::block_height + 9, 4, 3}};
+                                   {17, 24, 3},
+                                   {9, 5, 2 * detail::panel_depth + 1},
+                                   {detail::block_height + 9, 4, 3}};
   for (const auto& [m, n, k] : sizes) {
-    for (const MatmulOptions options : {MatmulOptions{false, false}, {false, true}, {true, false}, {true, true}}) {
-      INFO(fmt::format("{} {} {} {} {}", m, n, k, options.transpose_a, options.transpose_b));
-      Graph graph;
-      const Tensor a = noise(DType::float64, options.transpose_a ? Shape{k, m} : Shape{m, k}, 1);
-      const Tensor b = noise(DType::float64, options.transpose_b ? Shape{n, k} : Shape{k, n}, 2);
+    for (const auto [ta, tb] : {MatmulOptions{false, false}, {false, true}, {true, false}, {true, true}}) {
+      const Tensor a = noise(DType::float64, ta ? Shape{k, m} : Shape{m, k}, 1);
+      const Tensor b = noise(DType::float64, tb ? Shape{n, k} : Shape{k, n}, 2);
       const Tensor bias = noise(DType::float64, {n}, 3);
       Tensor expected(DType::float64, {m, n});
-      detail::multiply_with_eigen<double>(a, b, options, expected,
-                                          {.bias = bias.values<double>().data(), .relu = true});
+      for (std::int64_t at = 0; at < m * n; ++at) {
+        double sum = bias.at(at % n);
+        for (std::int64_t p = 0; p < k; ++p)
+          sum += a.at(ta ? p * m + at / n : at / n * k + p) * b.at(tb ? at % n * k + p : p * n + at % n);
+        expected.mutable_values<double>()[at] = std::max(sum, 0.0);
+      }
+      Graph graph;
       for (const DType dtype : {DType::float32, DType::float64}) {
         const auto node = [&](const Tensor& value) { return cast(graph.constant(value), dtype); };
-        const Tensor got = evaluate(relu(matmul(node(a), node(b), options) + node(bias)));
-        CHECK(largest_difference(got, expected) < (dtype == DType::float32 ? 1e-4 : 1e-12));
+        const Node y = relu(matmul(node(a), node(b), {ta, tb}) + node(bias));
+        for (const auto set : usable_kernel_sets()) {
+          INFO(fmt::format("{} {} {} {} {} {}", m, n, k, ta, tb, name_of(set)));
+          detail::notes(graph).kernels = set;
+          CHECK(largest_difference(evaluate(y), expected) < (dtype == DType::float32 ? 1e-4 : 1e-12));
+        }
       }
     }
   }
+}
+
+TEST_CASE("the vector functions are within a few roundings of the C library's, on every kernel set") {
+  struct Function {
+    Node (*op)(Node);
+    double (*exact)(double);
+    double least;
+    double most;
+    double roundings;
+  };
+  const Function functions[] = {
+      {[](Node x) { return exp(x); }, [](double x) { return std::exp(x); }, -86, 88.5, 2},
+      {[](Node x) { return log(x); }, [](double x) { return std::log(x); }, 0.01, 3, 3},
+      {[](Node x) { return log(x); }, [](double x) { return std::log(x); }, 1e-42, 1e-37, 3},
+      {[](Node x) { return tanh(x); }, [](double x) { return std::tanh(x); }, -12, 12, 3},
+      {[](Node x) { return tanh(x); }, [](double x) { return std::tanh(x); }, -1e-4, 1e-4, 3},
+      {[](Node x) { return sigmoid(x); }, [](double x) { return 1 / (1 + std::exp(-x)); }, -80, 80, 3},
+      {[](Node x) { return softplus(x); }, [](double x) { return std::log1p(std::exp(x)); }, -80, 80, 4},
+      {[](Node x) { return gelu(x); }, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, -5, 9, 16}};
+  for (const Function& f : functions) {
+    Tensor points(DType::float32, {1001});
+    for (int i = 0; i <= 1000; ++i)
+      points.mutable_values<float>()[i] = static_cast<float>(f.least + (f.most - f.least) * i / 1000);
+    Graph graph;
+    for (const DType dtype : {DType::float32, DType::float64}) {
+      const Node y = f.op(cast(graph.constant(points), dtype));
+      for (const auto set : usable_kernel_sets()) {
+        INFO(y.name() << " from " << f.least << " on " << name_of(set));
+        detail::notes(graph).kernels = set;
+        const Tensor got = evaluate(y);
+        double worst = 0;
+        for (int i = 0; i <= 1000; ++i) {
+          const double exact = f.exact(points.at(i));
+          if (got.at(i) != exact) worst = std::max(worst, std::abs(got.at(i) / exact - 1));
+        }
+        CHECK(all_finite(got));
+        CHECK(worst / (dtype == DType::float32 ? 0x1p-23 : 0x1p-52) <= f.roundings);
+      }
+    }
+  }
+}
+
+TEST_CASE("TENTER_KERNELS forces a set, and a resume keeps the checkpoint's unless it cannot", "[promise7]") {
+  using Facts = detail::ModelFacts<Graph>;
+  const std::string outer(detail::forced_kernel_set());
+  unsetenv("TENTER_KERNELS");
+  Graph graph;
+  CHECK(Facts::kernels(graph) == name_of(usable_kernel_sets().back()));
+  CHECK(Facts::resume_kernels(graph, Facts::kernels(graph)).empty());
+  CHECK(Facts::resume_kernels(graph, "abacus").find("abacus kernels, which this machine lacks") != std::string::npos);
+  Facts::resume_kernels(graph, "portable");
+  CHECK(Facts::kernels(graph) == "portable");
+  for (const auto set : usable_kernel_sets()) {
+    setenv("TENTER_KERNELS", std::string(name_of(set)).c_str(), 1);
+    Graph forced;
+    CHECK(Facts::resume_kernels(forced, "portable").empty() == (set == detail::KernelSet::portable));
+    CHECK(Facts::kernels(forced) == name_of(set));
+  }
+  setenv("TENTER_KERNELS", "abacus", 1);
+  CHECK_ERROR(Graph(), ValueError, "choose one of: portable");
+  setenv("TENTER_KERNELS", outer.c_str(), 1);
 }
 
 TEST_CASE("a convolution over many channels and images equals a sum of shifted products") {
@@ -55,7 +129,11 @@ StateDict train(int threads) {
   Graph graph({.seed = 1});
   const Node x = graph.constant(noise(DType::float32, {12, 16, 16, 2}, 1));
   const Node features = dropout(max_pool(relu(conv2d(relu(conv2d(x, 2, "a", {.window = {1, 1}})), 8, "b"))), 0.1);
-  const Node update = Sgd().minimize(mean(square(dense(flatten(features), 70, "c"))));
+  const Node words =
+      layer_norm(reshape(features, {4, 64, 24}), "d") + graph.variable("e", noise(DType::float32, {64, 24}, 2));
+  const Node mixed = attention(dense(concat({words, words, words, words}), 24, "f"), {.heads = 2, .causal = true});
+  const Node update =
+      Sgd().minimize(mean(square(dense(flatten(features), 70, "c"))) + mean(square(log_softmax(mixed))));
   Session session(graph, {.threads = threads});
   session.run(update);
   return state_of(graph);
@@ -76,6 +154,18 @@ TEST_CASE("parallel_for covers each item once, job after job", "[threads]") {
     });
   }
   CHECK(visits == std::vector<int>(10, 300));
+}
+
+TEST_CASE("an error on a helper thread reaches the caller, and the threads go on working", "[threads]") {
+  Graph graph;
+  const Node x = graph.placeholder<float>("x", {-1});
+  const Node y = elementwise("picky", x, [](auto v) { return v > 0 ? throw ValueError("too large") : v; });
+  Tensor values(DType::float32, {1 << 16});
+  Session session(graph, {.threads = 2});
+  values.mutable_values<float>().back() = 1;
+  CHECK_ERROR(session.run(y, {{x, values}}), ValueError, "too large");
+  values.mutable_values<float>().back() = -1;
+  CHECK(session.run(y, {{x, values}})[0] == values);
 }
 
 TEST_CASE("small ops start no thread") {

@@ -139,4 +139,67 @@ TEST_CASE("the layer norm layer starts as a plain normalization of each row") {
   CHECK(largest_difference(evaluate(y), doubles({2, 2}, {-1, 1, 1, -1})) < 1e-9);
 }
 
+TEST_CASE("dense works on leading axes of open size") {
+  Graph graph;
+  const Node x = graph.placeholder<float>("x", {-1, -1, 4});
+  const Node y = dense(x, 8, "fc");
+  CHECK(y.shape() == Shape{-1, -1, 8});
+  CHECK(evaluate(y, {{x, Tensor(DType::float32, {2, 3, 4})}}).shape() == Shape{2, 3, 8});
+}
+
+TEST_CASE("a frozen batch norm gives the same output in and after training") {
+  enum { listed, stopped, switched };
+  const int recipe = GENERATE(listed, stopped, switched);
+  Graph graph;
+  const Node body =
+      batch_norm(graph.constant(doubles({4, 1}, {10, 20, 30, 40})), "norm", {.trainable = recipe != switched});
+  Dense head(1, "head");
+  const Node loss = mean(square(head(recipe == stopped ? stop_gradient(body) : body)));
+  const Node train =
+      Sgd({.learning_rate = 1e-4})
+          .minimize(loss, {.variables = recipe == listed ? std::vector{head.weights()} : std::vector<Node>()});
+  const Tensor before = evaluate(body);
+  for (int step = 0; step < 3; ++step) CHECK(Session(graph).run({body, train})[0] == before);
+  CHECK(evaluate(body) == before);
+}
+
+TEST_CASE("running statistics move only in the runs that train their layer") {
+  Graph graph;
+  const Node body = batch_norm(graph.constant(doubles({2, 1}, {10, 20})), "norm");
+  Dense head(1, "head");
+  const Node loss = mean(square(head(body)));
+  const Node first = Sgd().minimize(loss, {.variables = {head.weights()}});
+  const Node second = Sgd().minimize(loss);
+  evaluate(first);
+  CHECK(state_of(graph).at("norm/mean").at(0) == 0);
+  evaluate(second);
+  CHECK(state_of(graph).at("norm/mean").at(0) == Approx(1.5));
+}
+
+TEST_CASE("each run of an evaluation gets noise of its own, and leaves training's as it is", "[promise5]") {
+  Graph graph;
+  const Node draw = random_normal(graph, {2});
+  const Tensor next_in_training = evaluate(draw);
+  const auto evaluation = [&] {
+    const auto scope = graph.evaluation_scope();
+    Session session(graph);
+    double total = 0;
+    for (int batch = 0; batch < 2000; ++batch) total += std::pow(session.run(draw)[0].at(0), 2) / 2000;
+    return total;
+  };
+  CHECK(evaluation() == Approx(1).margin(0.1));
+  CHECK(evaluation() == evaluation());
+  CHECK(evaluate(draw) == next_in_training);
+}
+
+TEST_CASE("a categorical draw follows the softmax, and never picks a class that is ruled out") {
+  Graph graph;
+  const Node row = graph.placeholder<float>("row", {3});
+  const Node draws = random_categorical(graph.constant(Tensor(DType::float32, {4000, 3})) + row);
+  const Tensor shares = evaluate(mean(one_hot(draws, 3), {0}), {{row, floats({3}, {0, -HUGE_VALF, std::log(3.0F)})}});
+  CHECK(shares.at(0) == Approx(0.25).margin(0.03));
+  CHECK(shares.at(1) == 0);
+  CHECK_ERROR(evaluate(draws, {{row, floats({3}, {0, NAN, 0})}}), InvalidArgumentError, "row 0 of the logits");
+}
+
 }  // namespace layers_test

@@ -116,4 +116,56 @@ TEST_CASE("a streaming mean weighs by elements until it is reset") {
   CHECK(state_of(graph, StateScope::weights).empty());
 }
 
+TEST_CASE("an infinite logit rules a class in or out, and leaves the loss and its gradient finite") {
+  Graph graph;
+  const Node logits = graph.constant(floats({1, 3}, {-inf, 0, 0}));
+  for (const Tensor& labels : {floats({1, 3}, {0, 1, 0}), ints({1}, {1})}) {
+    const Node loss = sum(softmax_cross_entropy(logits, graph.constant(labels)));
+    CHECK(evaluate(loss).scalar() == Approx(std::log(2)));
+    CHECK(evaluate(gradients(loss, {logits})[0]) == floats({1, 3}, {0, -0.5F, 0.5F}));
+  }
+  const Node sure = graph.constant(floats({2}, {-inf, inf}));
+  const Node loss = sum(sigmoid_cross_entropy(sure, graph.constant(floats({2}, {0, 1}))));
+  CHECK(evaluate(loss).scalar() == 0);
+  CHECK(largest_difference(evaluate(gradients(loss, {sure})[0]), floats({2}, {0, 0})) == 0);
+  for (const bool approximate : {false, true}) {
+    CHECK(evaluate(gelu(sure, {approximate})).at(0) == 0);
+    CHECK(largest_difference(evaluate(gradients(sum(gelu(sure, {approximate})), {sure})[0]), floats({2}, {0, 1})) == 0);
+  }
+}
+
+TEST_CASE("a softmax loss on one logit a row is refused", "[promise8]") {
+  Graph graph;
+  const Node logit = graph.placeholder<float>("logit", {-1, 1});
+  CHECK_ERROR(softmax_cross_entropy(logit, logit), ValueError, "use sigmoid_cross_entropy");
+  CHECK_ERROR(softmax_cross_entropy(logit, argmax(logit)), ValueError, "use sigmoid_cross_entropy");
+}
+
+TEST_CASE("the everyday ops refuse what they cannot do", "[promise8]") {
+  Graph graph;
+  const Node x = graph.constant(floats({2, 2}, {1, 2, 3, 4}));
+  const Node two = graph.constant(ints({2}, {0, 2}));
+  CHECK_ERROR(clip(x, 1, 0), ValueError, "must not lie above");
+  CHECK_ERROR(huber(x, 0, 0), ValueError, "delta must be positive");
+  CHECK_ERROR(one_hot(x, 2), ValueError, "int64 or uint8");
+  CHECK_ERROR(evaluate(one_hot(two, 2)), InvalidArgumentError, "the index 2 at position 1");
+  CHECK_ERROR(evaluate(take_along(x, two)), InvalidArgumentError, "the index 2 at position 1");
+  CHECK_ERROR(take_along(x, graph.constant(ints({3}, {0, 0, 0}))), ValueError, "the indices must have");
+  CHECK_ERROR(pad(x, {{1, 1}}), ValueError, "one pair {before, after} for each axis");
+  CHECK_ERROR(pad(two, {{1, -1}}), ValueError, "slice takes cells away");
+  CHECK_ERROR(pad(two, {{1, 1}}, 0.5), ValueError, "cannot hold 0.5");
+  CHECK_ERROR(sin(two), ValueError, "see cast");
+  CHECK_ERROR(matmul(reshape(x, {2, 1, 2}), reshape(x, {1, 2, 2})), ValueError, "the leading sizes must agree");
+}
+
+TEST_CASE("a user's element-wise op is fused with its neighbours") {
+  Graph graph;
+  const Node x = graph.constant(floats({2}, {-4, 2}));
+  const Node y = elementwise("leaky", x * 2, [slope = 0.25F](auto v) { return v < 0 ? slope * v : v; }) + 1;
+  const auto results = Session(graph).run(y, {}, {.trace = true});
+  CHECK(results[0] == floats({2}, {-1, 5}));
+  CHECK(results.run_metadata().timings.at(0).op == "mul+leaky+add");
+  CHECK_ERROR(gradients(sum(y), {x}), ValueError, "(leaky) has no gradient");
+}
+
 }  // namespace ops_test

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "graph/helpers.hpp"
+#include "tenter/graph/plan/passes.hpp"
 
 namespace passes_test {
 using namespace graph_helpers;
@@ -63,7 +64,7 @@ struct RandomModel {
       return graph.variable(name, noise(DType::float32, shape, random()));
     };
     // clang-format off
-    switch (random() % 14) {
+    switch (random() % 16) {
       case 0: return relu(a);
       case 1: return tanh(a);
       case 2: return a * b;
@@ -77,6 +78,8 @@ struct RandomModel {
       case 10: return dropout(a, 0.25);
       case 11: return flatten(relu(conv2d(relu(images()), 2, name)));
       case 12: return flatten(max_pool(relu(images()), {{2, 1}, {1, 1}, Padding::same}));
+      case 13: return gelu(layer_norm(a, name), {.approximate = true});
+      case 14: return elementwise("leak", a, b, [](auto x, auto y) { return x + y / 8; }, [](auto, Node, Node g) { return std::vector{g, g / 8}; });
       default: return flatten(conv2d(max_pool(relu(images())), 8, name));
     }
     // clang-format on

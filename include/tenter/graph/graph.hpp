@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,11 +11,9 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
-#include "tenter/core/detail/suggest.hpp"
-#include "tenter/graph/detail/executor.hpp"
-#include "tenter/graph/detail/names.hpp"
 #include "tenter/graph/node.hpp"
 #include "tenter/graph/op.hpp"
+#include "tenter/graph/plan/executor.hpp"
 
 namespace tenter {
 
@@ -36,22 +33,49 @@ struct TowerOptions {
   bool training = false;
 };
 
+namespace detail {
+
+struct GraphContents;
+
+/// What one call of `minimize` has added.
+struct Minimization {
+  Node loss{};
+  Node rate{};
+  /// The count of runs that wait for their update; empty without accumulation.
+  Node accumulated_runs{};
+  std::int64_t accumulate = 1;
+  std::vector<ModelSetting> settings{};
+};
+
+/// What a graph shares with its optimizers and executors.
+struct GraphNotes {
+  KernelSet kernels = KernelSet::portable;
+  /// The runs so far in the open evaluation scopes, and how many of those there are.
+  std::int64_t evaluation_runs = 0;
+  int evaluation_scopes = 0;
+  /// A weight that a run has changed while no session was open, since the variables were last initialized.
+  const NodeData* changed_by_run = nullptr;
+  std::vector<Minimization> minimizations{};
+};
+
+GraphNotes& notes(Graph& graph);
+
+}  // namespace detail
+
 /// While it lives, new nodes are named "scope/name".
 class [[nodiscard]] NameScope {
  public:
   NameScope(NameScope&& other) noexcept
-      : names_(std::exchange(other.names_, nullptr)), outer_(std::move(other.outer_)) {}
+      : prefix_(std::exchange(other.prefix_, nullptr)), outer_(std::move(other.outer_)) {}
   ~NameScope() {
-    if (names_) names_->prefix = std::move(outer_);
+    if (prefix_) prefix_->swap(outer_);
   }
 
  private:
   friend class Graph;
-  NameScope(detail::Names& names, std::string_view name) : names_(&names), outer_(names.prefix) {
-    names.open_scope(name);
-  }
+  explicit NameScope(std::string& prefix) : prefix_(&prefix), outer_(prefix) {}
 
-  detail::Names* names_;
+  std::string* prefix_;
   std::string outer_;
 };
 
@@ -63,247 +87,368 @@ class Graph {
   using Executor = detail::GraphExecutor<Graph>;
   using Options = GraphOptions;
 
-  Graph() = default;
-  explicit Graph(const Options& options) : seed_(options.seed) {}
+  Graph() : Graph(Options()) {}
+  explicit Graph(const Options& options);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
+  ~Graph();
 
   /// A value that each run must feed. A size of -1 may differ from run to run.
   template <Element T>
   Node placeholder(std::string_view name, const Shape& shape = {}) {
     return placeholder(name, dtype_of<T>, shape);
   }
-  Node placeholder(std::string_view name, DType dtype, const Shape& shape = {}) {
-    for (const auto size : shape) {
-      if (size < -1) throw ValueError("the placeholder '{}' cannot have a size of {}", name, size);
-    }
-    return append({.kind = Kind::placeholder, .dtype = dtype, .shape = shape}, name);
-  }
-
-  Node constant(const Tensor& value, std::string_view name = "") {
-    return append(holding(Kind::constant, value), name);
-  }
+  Node placeholder(std::string_view name, DType dtype, const Shape& shape = {});
+  Node constant(const Tensor& value, std::string_view name = "");
 
   /// A variable named "global_step" is the step counter.
-  Node variable(std::string_view name, const Tensor& initial, const VariableOptions& options = {}) {
-    const bool is_step = names_.check(name) == "global_step";
-    if (is_step && (initial.dtype() != DType::int64 || initial.shape().rank() != 0)) {
-      throw ValueError("'global_step' is the step counter, so it must be an int64 scalar");
-    }
-    detail::NodeData added = holding(Kind::variable, initial);
-    added.initial = added.value;
-    added.is_weight = options.is_weight && !is_step;
-    added.trainable = options.trainable && added.is_weight && detail::is_floating(added.dtype);
-    const Node node = append(std::move(added), name);
-    (is_step ? step_ : variables_.emplace_back()) = &detail::data(node);
-    return node;
-  }
+  Node variable(std::string_view name, const Tensor& initial, const VariableOptions& options = {});
 
   /// The step counter as a node, made on first use.
-  Node global_step() {
-    if (step_ == &step_without_node_) {
-      variable("/global_step", 0);
-      step_->value = step_without_node_.value;
-    }
-    return Node(*step_);
-  }
+  Node global_step();
 
   /// A bool that dropout and batch norm follow. Unless fed, it is true exactly in runs that hold an optimizer's op.
-  Node training() {
-    if (!training_) training_ = append({.kind = Kind::training_flag, .dtype = DType::boolean}, "/training");
-    return training_;
-  }
+  Node training();
 
   /// A node that computes `op` from `inputs`.
   template <std::derived_from<Op> O>
   Node add(O op, const std::vector<Node>& inputs = {}, std::string_view name = "") {
-    // Not make_shared, which would compile a control block for every op.
-    return add(std::shared_ptr<const Op>(static_cast<const Op*>(new O(std::move(op)))), inputs, name);  // NOLINT
+    return adopt(new O(std::move(op)), inputs, name);
   }
-  Node add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs = {}, std::string_view name = "") {
-    if (!op) throw ValueError("the op is null");
-    const auto* update = dynamic_cast<const detail::Update*>(op.get());
-    detail::NodeData added{.kind = update ? Kind::update : Kind::op, .op = std::move(op)};
-    for (const Node input : inputs) {
-      added.inputs.push_back(&own(input));
-      if (!input.has_value() && !(update && update->targets == 0)) {
-        throw ValueError("{}: '{}' is an update, which has no value", added.op->type(), input.name());
-      }
-    }
-    added.dtype = infer(added, &detail::NodeData::dtype, &Op::dtype);
-    added.shape = infer(added, &detail::NodeData::shape, &Op::shape);
-    const Node node = append(std::move(added), name);
-    counts_steps_ |= update && update->targets > 0 && &detail::data(inputs[0]) == step_;
-    return node;
-  }
+  Node add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs = {}, std::string_view name = "");
 
   /// The scope is made unique: "a", then "a_1".
-  NameScope name_scope(std::string_view name) { return {names_, name}; }
+  NameScope name_scope(std::string_view name);
 
   /// A name scope for one copy of the model. Callbacks look for names in the first training tower too.
-  NameScope tower(std::string_view name, const TowerOptions& options = {}) {
-    NameScope scope = name_scope(name);
-    if (options.training && first_training_tower_.empty()) {
-      first_training_tower_ = names_.prefix.substr(0, names_.prefix.size() - 1);
-    }
-    return scope;
-  }
+  NameScope tower(std::string_view name, const TowerOptions& options = {});
   std::string first_training_tower() const { return first_training_tower_; }
 
-  std::optional<Node> find(std::string_view name) const {
-    detail::NodeData* node = names_.find(std::string(name));
-    return node ? std::optional(Node(*node)) : std::nullopt;
-  }
+  std::optional<Node> find(std::string_view name) const;
 
-  std::vector<NodeInfo> describe() const {
-    std::vector<NodeInfo> infos;
-    infos.reserve(nodes_.size());
-    for (const auto& node : nodes_) infos.push_back(detail::describe(node));
-    return infos;
-  }
+  std::vector<NodeInfo> describe() const;
 
-  std::vector<Node> trainable_variables() const {
-    std::vector<Node> nodes;
-    for (auto* variable : variables_) {
-      if (variable->trainable) nodes.emplace_back(*variable);
-    }
-    return nodes;
-  }
+  std::vector<Node> trainable_variables() const;
 
   /// The current value of a variable, without a run.
-  Tensor value(Node variable) const { return own_variable(variable).value; }
-  void set_value(Node variable, const Tensor& value) {
-    detail::NodeData& target = own_variable(variable);
-    const Tensor converted = value.has_value() ? detail::convert_scalar(value, target.dtype).value_or(value) : value;
-    check_fit(target, converted, "the new value");
-    target.value = converted.owned();
-  }
+  Tensor value(Node variable) const;
+  /// Sessions that open later start from a value that was set while none was open.
+  void set_value(Node variable, const Tensor& value);
 
   /// A scalar variable by name, such as "learning_rate".
-  double parameter(std::string_view name) const { return value(scalar_variable(name)).scalar(); }
-  void set_parameter(std::string_view name, double value) { set_value(scalar_variable(name), value); }
+  double parameter(std::string_view name) const;
+  void set_parameter(std::string_view name, double value);
 
   std::uint64_t seed() const { return seed_; }
   std::int64_t step() const { return step_->value.values<std::int64_t>()[0]; }
-  void set_step(std::int64_t step) { step_->value.mutable_values<std::int64_t>()[0] = step; }
-  bool counts_steps() const { return counts_steps_; }
+  void set_step(std::int64_t step);
+  bool counts_steps() const { return step_->is_written; }
 
   /// A finalized graph refuses new nodes.
   void set_finalized(bool finalized) { finalized_ = finalized; }
   bool finalized() const { return finalized_; }
 
-  void initialize() {
-    for (auto* variable : variables_) variable->value = variable->initial;
-    step_->value = step_->initial;
-  }
+  /// Puts the initial values back. When an opening session does so, it keeps those that the program has set.
+  void initialize();
+
+  /// Returns to the values that the graph was built with, and forgets those that were loaded or set since.
+  void reset();
+
+  /// While the result is held, each run that does not train gets random numbers of its own, and training's stay as
+  /// they are. The same runs get the same numbers until training goes on.
+  std::shared_ptr<void> evaluation_scope();
 
   /// Shares memory with the variables until they are next updated.
-  void save(StateDict& state, StateScope scope = StateScope::all) const {
-    for (const auto* variable : variables_) {
-      if (covers(scope, *variable)) state.insert_or_assign(variable->name, variable->value);
-    }
-  }
+  void save(StateDict& state, StateScope scope = StateScope::all) const;
 
-  /// All or nothing. Weights that are loaded while no session is open also become the initial values.
-  void load(const StateDict& state, StateScope scope = StateScope::all) {
-    std::vector<Tensor> loaded;
-    for (auto* variable : variables_) {
-      if (!covers(scope, *variable)) continue;
-      const auto saved = state.find(variable->name);
-      if (saved == state.end()) throw NotFoundError("the saved state lacks the variable '{}'", variable->name);
-      check_fit(*variable, saved->second, "the saved value");
-      loaded.push_back(saved->second.owned());
-    }
-    auto value = loaded.begin();
-    for (auto* variable : variables_) {
-      if (!covers(scope, *variable)) continue;
-      variable->value = std::move(*value++);
-      if (scope == StateScope::weights && !finalized_) variable->initial = variable->value;
-    }
-  }
+  /// All or nothing. While no session is open, loaded weights become the initial values, and a whole state is kept
+  /// as `set_value` keeps a value.
+  void load(const StateDict& state, StateScope scope = StateScope::all);
 
   static const Tensor& to_host(const Tensor& value) { return value; }
   static const Tensor& from_host(const Tensor& tensor) { return tensor; }
 
  private:
-  using Kind = detail::NodeKind;
+  friend detail::GraphNotes& detail::notes(Graph& graph);
+  friend struct detail::ModelFacts<Graph>;
 
-  static detail::NodeData holding(Kind kind, const Tensor& value) {
-    if (!value.has_value()) throw ValueError("a constant or variable needs a tensor that has a value");
-    return {.kind = kind, .dtype = value.dtype(), .shape = value.shape(), .value = value.owned()};
-  }
+  /// Not a template, so that no op needs a `shared_ptr` of its own type.
+  Node adopt(const Op* op, const std::vector<Node>& inputs, std::string_view name);
+  Node hold(detail::NodeKind kind, const Tensor& value, std::string_view name);
+  Node append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
+              std::shared_ptr<const Op> op = nullptr);
+  detail::NodeData& own(Node node) const;
+  detail::NodeData& own_variable(Node node) const;
+  Node scalar_variable(std::string_view name) const;
 
-  /// Applies an op's dtype or shape rule to its inputs.
-  template <class T>
-  static T infer(const detail::NodeData& node, T detail::NodeData::*property, T (Op::*rule)(std::span<const T>) const) {
-    std::vector<T> properties(node.inputs.size());
-    for (std::size_t i = 0; i < properties.size(); ++i) properties[i] = node.inputs[i]->*property;
-    try {
-      return (*node.op.*rule)(properties);
-    } catch (const ValueError& error) {
-      std::vector<std::string> facts;
-      for (const auto* input : node.inputs) facts.emplace_back(to_string(input->*property));
-      throw ValueError(detail::explain(node.op->type(), node.inputs, facts, error.what()));
-    }
-  }
-
-  Node append(detail::NodeData node, std::string_view name) {
-    node.name_is_generated = name.empty();
-    const std::string wanted = name.empty() ? detail::op_type(node) : std::string(name);
-    if (finalized_) {
-      throw StateError(
-          "cannot add '{}': the graph is finalized while a session is open; add nodes before, or in "
-          "begin or setup_graph",
-          wanted);
-    }
-    node.name = name.empty() ? names_.qualify(wanted) : names_.check(wanted);
-    node.graph = this;
-    node.id = nodes_.size();
-    names_.enter(nodes_.emplace_back(std::move(node)));
-    return Node(nodes_.back());
-  }
-
-  detail::NodeData& own(Node node) const {
-    if (detail::data(node).graph != this) throw ValueError("'{}' belongs to another graph", node.name());
-    return detail::data(node);
-  }
-
-  detail::NodeData& own_variable(Node node) const {
-    if (own(node).kind != Kind::variable) throw ValueError("'{}' is not a variable", node.name());
-    return detail::data(node);
-  }
-
-  Node scalar_variable(std::string_view name) const {
-    if (const auto node = find(name)) return *node;
-    std::vector<std::string> names;
-    for (const auto* variable : variables_) {
-      if (variable->shape.rank() == 0) names.push_back(variable->name);
-    }
-    throw NotFoundError("no scalar variable '{}'; {}", name, detail::suggest(name, names));
-  }
-
-  static void check_fit(const detail::NodeData& variable, const Tensor& value, std::string_view what) {
-    if (!value.has_value()) throw ValueError("{} of '{}' is empty", what, variable.name);
-    if (value.dtype() == variable.dtype && value.shape() == variable.shape) return;
-    throw ValueError("'{}' is {} {} but {} is {} {}", variable.name, to_string(variable.dtype),
-                     to_string(variable.shape), what, to_string(value.dtype()), to_string(value.shape()));
-  }
-
-  static bool covers(StateScope scope, const detail::NodeData& variable) {
-    return scope == StateScope::all || (scope == StateScope::weights && variable.is_weight);
-  }
-
-  std::uint64_t seed_ = 0;
-  std::deque<detail::NodeData> nodes_;
-  detail::Names names_;
-  /// All but the step.
-  std::vector<detail::NodeData*> variables_;
-  detail::NodeData step_without_node_{.value = 0, .initial = 0};
-  detail::NodeData* step_ = &step_without_node_;
+  std::uint64_t seed_;
+  std::unique_ptr<detail::GraphContents> contents_;
+  detail::NodeData* step_;
+  detail::GraphNotes notes_;
   Node training_;
   std::string first_training_tower_;
-  bool counts_steps_ = false;
   bool finalized_ = false;
 };
 
+namespace detail {
+
+inline GraphNotes& notes(Graph& graph) { return graph.notes_; }
+
+template <>
+struct ModelFacts<Graph> {
+  static std::vector<ModelSetting> settings(const Graph& graph);
+  static bool is_trained(const Graph& graph, std::string_view name);
+  static std::vector<std::string> fellow_rates(const Graph& graph, std::string_view name);
+  static std::string remark_on_fresh_start(const Graph& graph);
+  static std::string warning_at_end(const Graph& graph);
+  static std::string kernels(const Graph& graph);
+  static std::string resume_kernels(Graph& graph, std::string_view saved);
+};
+
+}  // namespace detail
 }  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/graph/detail/contents.hpp"
+#include "tenter/graph/detail/kernel.hpp"
+
+namespace tenter {
+
+TENTER_BODY Graph::Graph(const Options& options)
+    : seed_(options.seed), contents_(std::make_unique<detail::GraphContents>()), step_(&contents_->step_without_node) {
+  notes_.kernels = detail::choose_kernel_set();
+}
+
+TENTER_BODY Graph::~Graph() = default;
+
+TENTER_BODY Node Graph::placeholder(std::string_view name, DType dtype, const Shape& shape) {
+  for (const auto size : shape) {
+    if (size < -1) throw ValueError("the placeholder '{}' cannot have a size of {}", name, size);
+  }
+  return append(detail::NodeKind::placeholder, dtype, shape, name);
+}
+
+TENTER_BODY Node Graph::constant(const Tensor& value, std::string_view name) {
+  return hold(detail::NodeKind::constant, value, name);
+}
+
+TENTER_BODY Node Graph::variable(std::string_view name, const Tensor& initial, const VariableOptions& options) {
+  const bool is_step = contents_->names.check(name) == "global_step";
+  detail::require(!is_step || (initial.dtype() == DType::int64 && initial.shape().rank() == 0),
+                  "'global_step' is the step counter, so it must be an int64 scalar");
+  detail::NodeData& added = detail::data(hold(detail::NodeKind::variable, initial, name));
+  added.built = added.initial = added.value;
+  added.is_weight = options.is_weight && !is_step;
+  added.trainable = options.trainable && added.is_weight && detail::is_floating(added.dtype);
+  if (is_step) step_ = &added;
+  if (!is_step) contents_->variables.push_back(&added);
+  return Node(added);
+}
+
+TENTER_BODY Node Graph::global_step() {
+  if (const detail::NodeData* earlier = step_; earlier == &contents_->step_without_node) {
+    variable("/global_step", 0);
+    step_->value = earlier->value;
+    step_->preset = earlier->preset;
+  }
+  return Node(*step_);
+}
+
+TENTER_BODY Node Graph::training() {
+  if (!training_) training_ = append(detail::NodeKind::training_flag, DType::boolean, {}, "/training");
+  return training_;
+}
+
+TENTER_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs, std::string_view name) {
+  detail::require(op != nullptr, "the op is null");
+  const auto* update = dynamic_cast<const detail::Update*>(op.get());
+  std::vector<detail::NodeData*> sources(inputs.size());
+  std::vector<DType> dtypes(inputs.size());
+  std::vector<Shape> shapes(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    sources[i] = &own(inputs[i]);
+    dtypes[i] = sources[i]->dtype;
+    shapes[i] = sources[i]->shape;
+    if (!inputs[i].has_value() && !(update && update->targets == 0)) {
+      throw ValueError("{}: '{}' is an update, which has no value", op->type(), inputs[i].name());
+    }
+  }
+  std::optional<DType> dtype;
+  Shape shape;
+  try {
+    dtype = op->dtype(dtypes);
+    shape = op->shape(shapes);
+  } catch (const ValueError& error) {
+    std::vector<std::string> facts(inputs.size());
+    for (std::size_t i = 0; i < facts.size(); ++i)
+      facts[i] = dtype ? to_string(shapes[i]) : std::string(to_string(dtypes[i]));
+    throw ValueError(detail::explain(op->type(), sources, facts, error.what()));
+  }
+  const Node node =
+      append(update ? detail::NodeKind::update : detail::NodeKind::op, *dtype, shape, name, std::move(op));
+  for (std::size_t i = 0; update && i < update->targets; ++i) sources[i]->is_written = true;
+  detail::data(node).inputs = std::move(sources);
+  return node;
+}
+
+TENTER_BODY NameScope Graph::name_scope(std::string_view name) {
+  NameScope scope(contents_->names.prefix);
+  contents_->names.open_scope(name);
+  return scope;
+}
+
+TENTER_BODY NameScope Graph::tower(std::string_view name, const TowerOptions& options) {
+  NameScope scope = name_scope(name);
+  const std::string& prefix = contents_->names.prefix;
+  if (options.training && first_training_tower_.empty()) first_training_tower_ = prefix.substr(0, prefix.size() - 1);
+  return scope;
+}
+
+TENTER_BODY std::optional<Node> Graph::find(std::string_view name) const {
+  detail::NodeData* node = contents_->names.find(std::string(name));
+  return node ? std::optional(Node(*node)) : std::nullopt;
+}
+
+TENTER_BODY std::vector<NodeInfo> Graph::describe() const {
+  std::vector<NodeInfo> infos(contents_->nodes.size());
+  for (std::size_t i = 0; i < infos.size(); ++i) infos[i] = detail::describe(*contents_->nodes[i]);
+  return infos;
+}
+
+TENTER_BODY std::vector<Node> Graph::trainable_variables() const {
+  std::vector<Node> nodes;
+  for (auto* variable : contents_->variables) {
+    if (variable->trainable) nodes.push_back(Node(*variable));
+  }
+  return nodes;
+}
+
+TENTER_BODY Tensor Graph::value(Node variable) const { return own_variable(variable).value; }
+
+TENTER_BODY void Graph::set_value(Node variable, const Tensor& value) {
+  detail::NodeData& target = own_variable(variable);
+  const Tensor converted = value.has_value() ? detail::convert_scalar(value, target.dtype).value_or(value) : value;
+  detail::check_fit(target, converted, "the new value");
+  target.value = converted.owned();
+  if (!finalized_) target.preset = target.value;
+}
+
+TENTER_BODY double Graph::parameter(std::string_view name) const { return value(scalar_variable(name)).scalar(); }
+
+TENTER_BODY void Graph::set_parameter(std::string_view name, double value) { set_value(scalar_variable(name), value); }
+
+TENTER_BODY void Graph::set_step(std::int64_t step) {
+  step_->value.mutable_values<std::int64_t>()[0] = step;
+  if (!finalized_) step_->preset = step_->value;
+}
+
+TENTER_BODY void Graph::initialize() {
+  const auto restart = [&](detail::NodeData& variable) {
+    if (!finalized_) variable.preset = Tensor();
+    variable.value = detail::start_of(variable);
+  };
+  for (auto* variable : contents_->variables) restart(*variable);
+  restart(*step_);
+  contents_->discarded = std::exchange(notes_.changed_by_run, nullptr);
+  if (!finalized_) contents_->discarded = nullptr;
+}
+
+TENTER_BODY void Graph::reset() {
+  if (finalized_) throw StateError("cannot reset the graph while a session is open; close that first");
+  for (auto* variable : contents_->variables) variable->initial = variable->built;
+  initialize();
+}
+
+TENTER_BODY std::shared_ptr<void> Graph::evaluation_scope() {
+  if (notes_.evaluation_scopes++ == 0) notes_.evaluation_runs = 0;
+  return {&notes_, [](detail::GraphNotes* notes) { --notes->evaluation_scopes; }};
+}
+
+TENTER_BODY void Graph::save(StateDict& state, StateScope scope) const {
+  for (const auto* variable : contents_->variables) {
+    if (detail::covers(scope, *variable)) state.insert_or_assign(variable->name, variable->value);
+  }
+}
+
+TENTER_BODY void Graph::load(const StateDict& state, StateScope scope) {
+  const std::vector<detail::NodeData*>& variables = contents_->variables;
+  std::vector<Tensor> loaded(variables.size());
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (!detail::covers(scope, *variables[i])) continue;
+    const auto saved = state.find(variables[i]->name);
+    if (saved == state.end()) throw NotFoundError("the saved state lacks the variable '{}'", variables[i]->name);
+    detail::check_fit(*variables[i], saved->second, "the saved value");
+    loaded[i] = saved->second.owned();
+  }
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (!loaded[i].has_value()) continue;
+    variables[i]->value = loaded[i];
+    if (finalized_) continue;
+    if (scope == StateScope::weights) variables[i]->initial = std::exchange(loaded[i], Tensor());
+    variables[i]->preset = loaded[i];
+    notes_.changed_by_run = nullptr;
+  }
+}
+
+TENTER_BODY Node Graph::adopt(const Op* op, const std::vector<Node>& inputs, std::string_view name) {
+  return add(std::shared_ptr<const Op>(op), inputs, name);
+}
+
+TENTER_BODY Node Graph::hold(detail::NodeKind kind, const Tensor& value, std::string_view name) {
+  detail::require(value.has_value(), "a constant or variable needs a tensor that has a value");
+  Tensor owned = value.owned();
+  const Node node = append(kind, value.dtype(), value.shape(), name);
+  detail::data(node).value = std::move(owned);
+  return node;
+}
+
+TENTER_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
+                               std::shared_ptr<const Op> op) {
+  auto node = std::make_unique<detail::NodeData>();
+  node->graph = this;
+  node->id = contents_->nodes.size();
+  node->kind = kind;
+  node->dtype = dtype;
+  node->shape = shape;
+  node->op = std::move(op);
+  node->name_is_generated = name.empty();
+  const std::string wanted = name.empty() ? detail::op_type(*node) : std::string(name);
+  if (finalized_) {
+    throw StateError(
+        "cannot add '{}': the graph is finalized while a session is open; add nodes before, or in "
+        "begin or setup_graph",
+        wanted);
+  }
+  node->name = name.empty() ? contents_->names.qualify(wanted) : contents_->names.check(wanted);
+  contents_->nodes.push_back(std::move(node));
+  contents_->names.enter(*contents_->nodes.back());
+  return Node(*contents_->nodes.back());
+}
+
+TENTER_BODY detail::NodeData& Graph::own(Node node) const {
+  if (detail::data(node).graph != this) throw ValueError("'{}' belongs to another graph", node.name());
+  return detail::data(node);
+}
+
+TENTER_BODY detail::NodeData& Graph::own_variable(Node node) const {
+  if (own(node).kind != detail::NodeKind::variable) throw ValueError("'{}' is not a variable", node.name());
+  return detail::data(node);
+}
+
+TENTER_BODY Node Graph::scalar_variable(std::string_view name) const {
+  if (const auto node = find(name)) return *node;
+  std::vector<std::string> names;
+  for (const auto* variable : contents_->variables) {
+    if (variable->shape.rank() == 0) names.push_back(variable->name);
+  }
+  throw NotFoundError("no scalar variable '{}'; {}", name, detail::suggest(name, names));
+}
+
+}  // namespace tenter
+
+#include "tenter/graph/detail/facts.hpp"
+#include "tenter/graph/plan/runner.hpp"
+
+#endif

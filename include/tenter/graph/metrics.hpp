@@ -1,11 +1,8 @@
 // Accuracy, and means that accumulate over runs until they are reset.
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <string_view>
 
-#include "tenter/graph/detail/indices.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 #include "tenter/graph/ops/state.hpp"
 
@@ -20,6 +17,24 @@ struct StreamingMetric {
   Node reset{};
 };
 
+/// The share of rows whose largest logit is at their label, as float32.
+Node accuracy(Node logits, Node labels);
+
+/// The nodes are named "<name>", "<name>/update" and "<name>/reset".
+StreamingMetric streaming_mean(Node x, std::string_view name);
+
+StreamingMetric streaming_accuracy(Node logits, Node labels, std::string_view name);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <cstdint>
+#include <string>
+
+#include "tenter/graph/ops/detail/indices.hpp"
+
+namespace tenter {
 namespace detail {
 
 /// The float64 pair (sum, number of elements).
@@ -70,11 +85,9 @@ inline Node hits(Node logits, Node labels) { return logits.graph().add(Hits(), {
 
 }  // namespace detail
 
-/// The share of rows whose largest logit is at their label, as float32.
-inline Node accuracy(Node logits, Node labels) { return mean(detail::hits(logits, labels)); }
+TENTER_BODY Node accuracy(Node logits, Node labels) { return mean(detail::hits(logits, labels)); }
 
-/// The nodes are named "<name>", "<name>/update" and "<name>/reset".
-inline StreamingMetric streaming_mean(Node x, std::string_view name) {
+TENTER_BODY StreamingMetric streaming_mean(Node x, std::string_view name) {
   using detail::Update;
   Graph& graph = x.graph();
   const std::string prefix = std::string(name) + "/";
@@ -87,8 +100,10 @@ inline StreamingMetric streaming_mean(Node x, std::string_view name) {
   return {.value = graph.add(detail::TallyMean(), {tally}, name), .update = update, .reset = reset};
 }
 
-inline StreamingMetric streaming_accuracy(Node logits, Node labels, std::string_view name) {
+TENTER_BODY StreamingMetric streaming_accuracy(Node logits, Node labels, std::string_view name) {
   return streaming_mean(detail::hits(logits, labels), name);
 }
 
 }  // namespace tenter
+
+#endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,16 +32,28 @@ struct NodeData {
   std::shared_ptr<const Op> op{};
   /// Updates that join every run in which this node feeds a change to the model.
   std::vector<NodeData*> followers{};
+  /// Of a follower: it stays out of a training run whose optimizers change none of these variables, if there are any.
+  std::vector<NodeData*> only_with{};
   /// Of a constant or a variable.
   Tensor value{};
+  /// What the program built the variable with; what `initialize` gives it; and, if the program has set it since,
+  /// what the next session starts from.
+  Tensor built{};
   Tensor initial{};
+  Tensor preset{};
   bool trainable = false;
   bool is_weight = false;
+  /// Whether any update changes it, and whether an optimizer's does.
+  bool is_written = false;
+  bool is_trained = false;
+  /// Any optimizer may leave alone the rows that a step does not look up.
+  bool has_sparse_updates = false;
   std::string summary_tag{};
   MetricKind summary_kind = MetricKind::scalar;
 };
 
 NodeData& data(Node node);
+Node missing_gradient(Node x);
 
 }  // namespace detail
 
@@ -49,7 +62,7 @@ class Node {
  public:
   /// No node.
   Node() = default;
-  explicit Node(detail::NodeData& data) : data_(&data) {}
+  explicit Node(detail::NodeData& data) : address_(reinterpret_cast<char*>(&data)) {}
 
   const std::string& name() const { return detail::data(*this).name; }
   /// A size of -1 is known only in a run.
@@ -59,17 +72,36 @@ class Node {
   /// False for an update or a group.
   bool has_value() const { return detail::data(*this).kind != detail::NodeKind::update; }
 
-  explicit operator bool() const { return data_ != nullptr; }
-  friend bool operator==(const Node&, const Node&) = default;
+  explicit operator bool() const { return address_ != nullptr && reinterpret_cast<std::uintptr_t>(address_) % 2 == 0; }
+  friend bool operator==(const Node& a, const Node& b) { return a.address_ == b.address_ || (!a && !b); }
 
  private:
   friend detail::NodeData& detail::data(Node node);
-  detail::NodeData* data_ = nullptr;
+  friend Node detail::missing_gradient(Node x);
+
+  [[noreturn, gnu::noinline]] void refuse() const {
+    if (!address_) {
+      throw ValueError(
+          "this Node is empty: no graph has made it (a layer makes its variables in its first call, and an optimizer "
+          "its rate in minimize)");
+    }
+    throw ValueError("this Node is empty: it stands for the gradient for '" +
+                     reinterpret_cast<detail::NodeData*>(address_ - 1)->name +
+                     "', on which the differentiated node does not depend; test for that with `if (gradient)`");
+  }
+
+  /// Of the node's data. A missing gradient is empty too, and holds the odd address after that of the node it is for.
+  char* address_ = nullptr;
 };
 
 inline detail::NodeData& detail::data(Node node) {
-  if (!node.data_) throw ValueError("this Node is empty: no graph has made it");
-  return *node.data_;
+  if (!node) node.refuse();
+  return *reinterpret_cast<NodeData*>(node.address_);
+}
+
+inline Node detail::missing_gradient(Node x) {
+  ++x.address_;
+  return x;
 }
 
 }  // namespace tenter

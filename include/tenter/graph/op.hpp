@@ -1,12 +1,15 @@
 // The interface of an op: shape rule, kernel and gradient in one class. `Graph::add` makes a node of one.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "tenter/graph/kernels/kernel_set.hpp"
 #include "tenter/graph/node.hpp"
 
 namespace tenter {
@@ -19,13 +22,18 @@ namespace detail {
 struct Runtime {
   const Deadline* deadline = nullptr;
   int threads = 1;
+  KernelSet kernels = KernelSet::portable;
+  /// Tells the runs of one evaluation apart, so that each gets random numbers of its own. Zero in any other run.
+  std::int64_t evaluation_run = 0;
   /// Made by the first kernel that wants it, so that only files with such kernels compile the pool.
   std::shared_ptr<void> pool{};
   /// Working memory, valid within one kernel.
-  std::vector<Tensor> scratch{};
+  std::array<Tensor, 4> scratch{};
 };
 
 Runtime& runtime(const Inputs& in);
+/// `count` of the inputs, from `first` on.
+Inputs part_of(const Inputs& in, std::size_t first, std::size_t count);
 
 }  // namespace detail
 
@@ -42,12 +50,17 @@ class Inputs {
 
  private:
   friend detail::Runtime& detail::runtime(const Inputs& in);
+  friend Inputs detail::part_of(const Inputs& in, std::size_t first, std::size_t count);
   const Tensor* const* values_;
   std::span<const std::size_t> slots_;
   detail::Runtime* runtime_;
 };
 
 inline detail::Runtime& detail::runtime(const Inputs& in) { return *in.runtime_; }
+
+inline Inputs detail::part_of(const Inputs& in, std::size_t first, std::size_t count) {
+  return {in.values_, in.slots_.subspan(first, count), *in.runtime_};
+}
 
 /// An op need not be pure: it is computed exactly once in each run that needs it, on the thread of that run.
 class Op {

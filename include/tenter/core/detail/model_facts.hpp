@@ -21,6 +21,12 @@ struct ModelFacts {
   static std::vector<ModelSetting> settings(const B& /*backend*/) { return {}; }
   /// Whether an optimizer changes the parameter of that name.
   static bool is_trained(const B& /*backend*/, std::string_view /*name*/) { return false; }
+  /// The rates of the other optimizers that minimize the same loss as the one whose rate has that name.
+  static std::vector<std::string> fellow_rates(const B& /*backend*/, std::string_view /*name*/) { return {}; }
+  /// The instruction set that it computes with, for a checkpoint to keep; or nothing.
+  static std::string kernels(const B& /*backend*/) { return {}; }
+  /// Switches to a checkpoint's set where it can. Gives a line for the log, or nothing.
+  static std::string resume_kernels(B& /*backend*/, std::string_view /*saved*/) { return {}; }
   /// A line for the log when a session starts without a checkpoint, or nothing.
   static std::string remark_on_fresh_start(const B& /*backend*/) { return {}; }
   /// A warning for when training has finished, or nothing.

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -52,6 +54,23 @@ class Identity : public Kernel {
   std::vector<Node> gradient(std::span<const Node>, Node, Node upstream) const override { return {upstream}; }
 };
 
+/// A gradient that is zero but for some pieces, as that of a slice or a lookup is.
+class SparseGradient : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  /// One node for the sum of `parts`, whose ops are all of this class, at the cost of their pieces.
+  virtual Node sum(const std::vector<Node>& parts) const = 0;
+
+  struct Rows {
+    /// Distinct and ascending, and filled up with -1.
+    Node numbers{};
+    Node values{};
+  };
+  /// The rows that are not zero in this op's node, if all pieces are whole rows; otherwise empty nodes.
+  virtual Rows rows(Node node) const = 0;
+};
+
 /// Changes variables, which are its first `targets` inputs. Whatever can fail belongs in `shape`.
 class Update : public Op {
  public:
@@ -81,12 +100,15 @@ class Update : public Op {
 inline bool compatible(std::int64_t a, std::int64_t b) { return a < 0 || b < 0 || a == b; }
 
 inline bool compatible(const Shape& a, const Shape& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](auto x, auto y) { return compatible(x, y); });
+  bool agree = a.rank() == b.rank();
+  for (std::size_t axis = 0; agree && axis < a.rank(); ++axis) agree = compatible(a[axis], b[axis]);
+  return agree;
 }
 
 /// For shape and dtype rules.
+[[noreturn, gnu::noinline]] inline void refuse(const char* rule) { throw ValueError(rule); }
 inline void require(bool holds, const char* rule) {
-  if (!holds) throw ValueError(rule);
+  if (!holds) refuse(rule);
 }
 
 inline DType same_dtype(std::span<const DType> in) {
@@ -98,6 +120,15 @@ inline DType same_floating_dtype(std::span<const DType> in) {
   require(is_floating(same_dtype(in)), "it takes float32 or float64 (see cast)");
   return in[0];
 }
+
+/// Looks at the bits, and so survives -ffast-math.
+template <class T>
+bool is_nan(T value) {
+  if constexpr (std::is_same_v<T, float>) return std::bit_cast<std::uint32_t>(value) << 1U > 0xFF000000U;
+  if constexpr (std::is_same_v<T, double>) return std::bit_cast<std::uint64_t>(value) << 1U > 0xFFE0000000000000U;
+  return false;
+}
+inline bool is_finite(double value) { return std::bit_cast<std::uint64_t>(value) << 1U < 0xFFE0000000000000U; }
 
 /// Calls `function(T{})` with float or double.
 template <class Function>
@@ -118,7 +149,7 @@ inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
   if (scalar.shape().rank() != 0 || scalar.dtype() == DType::boolean || dtype == DType::boolean) return {};
   const double value = scalar.scalar();
   const bool in_range = dtype == DType::uint8 ? value >= 0 && value <= 255 : std::abs(value) < 0x1p63;
-  if (!is_floating(dtype) && (!in_range || value != std::trunc(value))) return {};
+  if (!is_floating(dtype) && (is_nan(value) || !in_range || value != std::trunc(value))) return {};
   return dispatch(dtype, [&](auto zero) { return Tensor(static_cast<decltype(zero)>(value)); });
 }
 
@@ -131,6 +162,20 @@ inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
     text += i + 1 == inputs.size() ? "; " : inputs.size() == 2 ? " but " : ", ";
   }
   return text + rule;
+}
+
+/// As in "float32 [?, 2]".
+[[gnu::noinline]] inline std::string type_of(DType dtype, const Shape& shape) {
+  return std::string(to_string(dtype)) + " " + to_string(shape);
+}
+inline std::string type_of(Node node) { return type_of(node.dtype(), node.shape()); }
+inline std::string type_of(const Tensor& tensor) { return type_of(tensor.dtype(), tensor.shape()); }
+
+inline std::vector<Node> inputs_of(Node node) {
+  std::vector<Node> inputs;
+  for (NodeData* input : data(node).inputs)
+    inputs.push_back(Node(*input));  // NOLINT(performance-inefficient-vector-operation)
+  return inputs;
 }
 
 inline std::string op_type(const NodeData& node) {

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <utility>
 
 #include "tenter/graph/layers/initializer.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
@@ -23,26 +22,8 @@ class Dense {
  public:
   using Options = DenseOptions;
 
-  Dense(std::int64_t units, std::string name, const Options& options = {})
-      : units_(units), name_(std::move(name)), options_(options) {
-    if (units < 1) throw ValueError("dense '{}': units must be 1 or more, not {}", name_, units);
-  }
-
-  template <class Lazy = void>
-  Node operator()(Node x) {
-    Graph& graph = x.graph();
-    const std::int64_t width = detail::input_width("dense", name_, x);
-    if (!weights_) {
-      weights_ = detail::add_weights(graph, name_ + "/weights", x.dtype(), {width, units_}, options_.initializer);
-      if (options_.bias) bias_ = graph.variable(name_ + "/bias", Tensor(x.dtype(), {units_}));
-    }
-    const NameScope scope = graph.name_scope(name_);
-    Shape shape = x.shape();
-    Node y = matmul<Lazy>(shape.rank() == 2 ? x : reshape(x, {-1, width}), weights_);
-    if (bias_) y = y + bias_;
-    shape[shape.rank() - 1] = units_;
-    return shape.rank() == 2 ? y : reshape(y, shape);
-  }
+  Dense(std::int64_t units, std::string name, const Options& options = {});
+  Node operator()(Node x);
 
   /// Empty before the first call.
   Node weights() const { return weights_; }
@@ -56,9 +37,37 @@ class Dense {
   Node bias_;
 };
 
-template <class Lazy = void>
-Node dense(Node x, std::int64_t units, std::string name, const DenseOptions& options = {}) {
-  return Dense(units, std::move(name), options).operator()<Lazy>(x);
+Node dense(Node x, std::int64_t units, std::string name, const DenseOptions& options = {});
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <utility>
+
+namespace tenter {
+
+TENTER_BODY Dense::Dense(std::int64_t units, std::string name, const Options& options)
+    : units_(units), name_(std::move(name)), options_(options) {
+  if (units < 1) throw ValueError("dense '{}': units must be 1 or more, not {}", name_, units);
+}
+
+TENTER_BODY Node Dense::operator()(Node x) {
+  Graph& graph = x.graph();
+  const std::int64_t width = detail::input_width("dense", name_, x);
+  if (!weights_) {
+    weights_ = detail::add_weights(graph, name_ + "/weights", x.dtype(), {width, units_}, options_.initializer);
+    if (options_.bias) bias_ = graph.variable(name_ + "/bias", Tensor(x.dtype(), {units_}));
+  }
+  const NameScope scope = graph.name_scope(name_);
+  const Node y = matmul(x, weights_);
+  return bias_ ? y + bias_ : y;
+}
+
+TENTER_BODY Node dense(Node x, std::int64_t units, std::string name, const DenseOptions& options) {
+  return Dense(units, std::move(name), options)(x);
 }
 
 }  // namespace tenter
+
+#endif

@@ -1,6 +1,35 @@
 // Arithmetic and comparisons with broadcasting, and casts. One operand may be a number, which takes the other's dtype.
 #pragma once
 
+#include "tenter/graph/graph.hpp"
+#include "tenter/graph/ops/detail/operand.hpp"
+
+namespace tenter {
+
+Node operator+(const detail::Operand& a, const detail::Operand& b);
+Node operator-(const detail::Operand& a, const detail::Operand& b);
+Node operator-(Node x);
+Node operator*(const detail::Operand& a, const detail::Operand& b);
+/// Takes floats only.
+Node operator/(const detail::Operand& a, const detail::Operand& b);
+Node cast(Node x, DType dtype);
+
+template <Element T>
+Node cast(Node x) {
+  return cast(x, dtype_of<T>);
+}
+
+Node equal(const detail::Operand& a, const detail::Operand& b);
+Node not_equal(const detail::Operand& a, const detail::Operand& b);
+Node less(const detail::Operand& a, const detail::Operand& b);
+Node less_equal(const detail::Operand& a, const detail::Operand& b);
+Node greater(const detail::Operand& a, const detail::Operand& b);
+Node greater_equal(const detail::Operand& a, const detail::Operand& b);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -8,14 +37,10 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/graph/detail/elementwise.hpp"
-#include "tenter/graph/detail/operand.hpp"
+#include "tenter/graph/ops/detail/elementwise.hpp"
 
 namespace tenter {
 namespace detail {
-
-using Nodes = std::span<const Node>;
-using Gradients = std::vector<Node>;
 
 /// Predictions [?, 1] against targets [?] would broadcast to every pair, and train on nonsense without an error.
 inline void refuse_column_with_vector(const char* type, const std::vector<Node>& in) {
@@ -29,22 +54,38 @@ inline void refuse_column_with_vector(const char* type, const std::vector<Node>&
 }
 
 /// An op on floats and, wrapping around, on int64.
-template <class Function>
-Node arithmetic(const char* type, const Operand& a, const Operand& b, Function function, GradientRule rule,
+template <Formula F, class OnIntegers>
+Node arithmetic(const char* type, const Operand& a, const Operand& b, GradientRule rule,
                 Elementwise::Role role = Elementwise::Role::other) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const DType dtype = in[0].dtype();
-  const RowFunction integer_row = row_of_scalars<std::uint64_t, std::uint64_t, Function>;
-  return elementwise(type, in, dtype == DType::int64 ? integer_row : floating_row(dtype, function), rule, role);
+  const RowFunctions on_integers = row_of_scalars<std::uint64_t, std::uint64_t, OnIntegers>;
+  return add_elementwise(type, in, dtype == DType::int64 ? on_integers : floating_rows<F>(dtype), rule, role);
 }
+
+/// `a * b`, but zero where `a` is, even if `b` is infinite.
+inline Node multiply_unless_zero(Node a, Node b) {
+  return map<Formula::multiply_unless_zero>("mul", {a, b}, [](Nodes in, Node, Node upstream) {
+    return Gradients{multiply_unless_zero(upstream, in[1]), multiply_unless_zero(in[0], upstream)};
+  });
+}
+
+/// A comparison with a NaN is false, but for `not_equal`.
+template <class Compare>
+struct Comparison {
+  template <class T>
+  bool operator()(T a, T b) const {
+    return is_nan(a) || is_nan(b) ? std::is_same_v<Compare, std::not_equal_to<>> : Compare{}(a, b);
+  }
+};
 
 template <class Compare>
 Node comparison(const char* type, const Operand& a, const Operand& b) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const RowFunction row =
-      dispatch(in[0].dtype(), []<class T>(T) -> RowFunction { return row_of_scalars<T, bool, Compare>; });
+      dispatch(in[0].dtype(), []<class T>(T) -> RowFunction { return row_of_scalars<T, bool, Comparison<Compare>>; });
   return in[0].graph().add(Elementwise(type, in, row, nullptr, DType::boolean), in);
 }
 
@@ -55,7 +96,8 @@ struct Convert {
   To operator()(From value, From) const {
     if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
       using Limits = std::numeric_limits<To>;
-      if (!(value > static_cast<From>(Limits::min()))) return value < 0 ? Limits::min() : 0;
+      if (is_nan(value)) return 0;
+      if (value <= static_cast<From>(Limits::min())) return Limits::min();
       if (value >= static_cast<From>(Limits::max())) return Limits::max();
     }
     return static_cast<To>(value);
@@ -64,54 +106,35 @@ struct Convert {
 
 }  // namespace detail
 
-// Ops are templates so that a file compiles the kernels of only those that it calls.
-
-template <class = void>
-Node operator*(const detail::Operand& a, const detail::Operand& b) {
-  return detail::arithmetic(
-      "mul", a, b, [](auto x, auto y) { return x * y; },
-      [](auto in, Node, auto upstream) {
-        return detail::Gradients{upstream * in[1], upstream * in[0]};
-      });
+TENTER_BODY Node operator+(const detail::Operand& a, const detail::Operand& b) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes, Node, Node upstream) { return Gradients{upstream, upstream}; };
+  return arithmetic<Formula::add, std::plus<>>("add", a, b, rule, Elementwise::Role::add);
 }
 
-template <class = void>
-Node operator+(const detail::Operand& a, const detail::Operand& b) {
-  return detail::arithmetic(
-      "add", a, b, [](auto x, auto y) { return x + y; },
-      [](detail::Nodes, Node, Node upstream) {
-        return detail::Gradients{upstream, upstream};
-      },
-      detail::Elementwise::Role::add);
+TENTER_BODY Node operator-(const detail::Operand& a, const detail::Operand& b) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes, Node, Node upstream) { return Gradients{upstream, -upstream}; };
+  return arithmetic<Formula::subtract, std::minus<>>("sub", a, b, rule);
 }
 
-template <class = void>
-Node operator-(Node x) {
-  return x * -1;
+TENTER_BODY Node operator-(Node x) { return x * -1; }
+
+TENTER_BODY Node operator*(const detail::Operand& a, const detail::Operand& b) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes in, Node, Node upstream) { return Gradients{upstream * in[1], upstream * in[0]}; };
+  return arithmetic<Formula::multiply, std::multiplies<>>("mul", a, b, rule);
 }
 
-template <class = void>
-Node operator-(const detail::Operand& a, const detail::Operand& b) {
-  return detail::arithmetic(
-      "sub", a, b, [](auto x, auto y) { return x - y; },
-      [](detail::Nodes, Node, Node upstream) {
-        return detail::Gradients{upstream, -upstream};
-      });
+TENTER_BODY Node operator/(const detail::Operand& a, const detail::Operand& b) {
+  using namespace detail;
+  return map<Formula::divide>("div", operands("div", a, b), [](Nodes in, Node out, Node upstream) {
+    const Node scaled = upstream / in[1];
+    return Gradients{scaled, -(scaled * out)};
+  });
 }
 
-/// Takes floats only.
-template <class = void>
-Node operator/(const detail::Operand& a, const detail::Operand& b) {
-  return detail::map(
-      "div", detail::operands("div", a, b), [](auto x, auto y) { return x / y; },
-      [](auto in, Node out, auto upstream) {
-        const Node scaled = upstream / in[1];
-        return detail::Gradients{scaled, -(scaled * out)};
-      });
-}
-
-template <class = void>
-Node cast(Node x, DType dtype) {
+TENTER_BODY Node cast(Node x, DType dtype) {
   if (x.dtype() == dtype && x.has_value()) return x;
   const detail::RowFunction row = dispatch(x.dtype(), [&]<class From>(From) {
     return dispatch(dtype, []<class To>(To) -> detail::RowFunction {
@@ -124,39 +147,30 @@ Node cast(Node x, DType dtype) {
   return x.graph().add(detail::Elementwise("cast", {&x, 1}, row, rule, dtype), {x});
 }
 
-template <Element T>
-Node cast(Node x) {
-  return cast(x, dtype_of<T>);
+TENTER_BODY Node equal(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::equal_to<>>("equal", a, b);
 }
 
-template <class Compare = std::equal_to<>>
-Node equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("equal", a, b);
+TENTER_BODY Node not_equal(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::not_equal_to<>>("not_equal", a, b);
 }
 
-template <class Compare = std::not_equal_to<>>
-Node not_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("not_equal", a, b);
+TENTER_BODY Node less(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::less<>>("less", a, b);
 }
 
-template <class Compare = std::less<>>
-Node less(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("less", a, b);
+TENTER_BODY Node less_equal(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::less_equal<>>("less_equal", a, b);
 }
 
-template <class Compare = std::less_equal<>>
-Node less_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("less_equal", a, b);
+TENTER_BODY Node greater(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::greater<>>("greater", a, b);
 }
 
-template <class Compare = std::greater<>>
-Node greater(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("greater", a, b);
-}
-
-template <class Compare = std::greater_equal<>>
-Node greater_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<Compare>("greater_equal", a, b);
+TENTER_BODY Node greater_equal(const detail::Operand& a, const detail::Operand& b) {
+  return detail::comparison<std::greater_equal<>>("greater_equal", a, b);
 }
 
 }  // namespace tenter
+
+#endif

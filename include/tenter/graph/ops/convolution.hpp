@@ -1,13 +1,11 @@
 // Two-dimensional convolution, as products that read the patches straight from the padded images.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
-#include <vector>
 
-#include "tenter/graph/detail/finishing.hpp"
-#include "tenter/graph/detail/window.hpp"
+#include "tenter/graph/graph.hpp"
+#include "tenter/graph/ops/padding.hpp"
 
 namespace tenter {
 
@@ -16,6 +14,20 @@ struct ConvolutionOptions {
   Padding padding = Padding::same;
 };
 
+/// `images` is [batch, height, width, in] and `filter` is [height, width, in, out]; it is not flipped.
+Node conv2d(Node images, Node filter, const ConvolutionOptions& options = {});
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
+#include <vector>
+
+#include "tenter/graph/kernels/window.hpp"
+#include "tenter/graph/ops/detail/finishing.hpp"
+
+namespace tenter {
 namespace detail {
 
 /// A convolution as a matrix with one row for each place of the window and one column for each element under it.
@@ -69,11 +81,11 @@ struct Patches : Window {
   template <class T, class Visit>
   void for_each_group(Runtime& runtime, const T* images, Visit visit) const {
     const bool pads = padded_size() != image_size();
-    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + gemm::panel_size<T>;
+    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + panel_size;
     T* memory = scratch<T>(runtime, 1, parts(runtime) * room);
     parallel_for(runtime, parts(runtime), batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* padded = work + gemm::panel_size<T>;
+      T* padded = work + panel_size;
       std::fill(padded, work + room, T{});
       for (std::int64_t first = begin; first < end; first += group()) {
         const std::int64_t count = std::min(group(), end - first);
@@ -86,8 +98,6 @@ struct Patches : Window {
     });
   }
 
-  static std::int64_t whole_lines(std::int64_t elements) { return (elements + 15) / 16 * 16; }
-
   std::int64_t filters;
 };
 
@@ -98,7 +108,8 @@ inline Patches gradient_patches(std::span<const Shape> in, const ConvolutionOpti
   return patches;
 }
 
-template <class Lazy>
+inline Node image_gradient(Node images, Node filter, Node upstream, const ConvolutionOptions& options);
+
 class FilterGradient final : public Kernel {
  public:
   explicit FilterGradient(const ConvolutionOptions& options) : Kernel("conv2d_filter_gradient"), options_(options) {}
@@ -112,6 +123,10 @@ class FilterGradient final : public Kernel {
     dispatch_floating(out.dtype(), [&]<class T>(T) { run<T>(in, out); });
   }
 
+  std::vector<Node> gradient(std::span<const Node> in, Node, Node g) const override {
+    return {image_gradient(in[0], g, in[2], options_), Node(), conv2d(in[0], g, options_)};
+  }
+
  private:
   /// Each thread sums over its own images; the sums are then added in a fixed order.
   template <class T>
@@ -119,37 +134,37 @@ class FilterGradient final : public Kernel {
     const Patches p(in[0].shape(), in[1].shape(), options_);
     const std::int64_t* offsets = p.offsets(runtime(in));
     const int parts = p.parts(runtime(in));
-    const std::int64_t room = Patches::whole_lines(out.size());
+    const std::int64_t room = whole_lines(out.size());
     T* sums = scratch<T>(runtime(in), 2, parts * room);
     std::fill_n(sums, parts * room, T{});
     const T* upstream = in[2].values<T>().data();
     p.for_each_group(runtime(in), in[0].values<T>().data(),
                      [&](auto first, auto count, auto* padded, T* work, int part) {
-                       multiply<T>({.m = p.size(),
-                                    .n = p.filters,
-                                    .k = count * p.places(),
-                                    .a = padded,
-                                    .a_rows = offsets,
-                                    .a_columns = offsets + p.size(),
-                                    .b = upstream + first * p.places() * p.filters,
-                                    .b_stride = p.filters,
-                                    .c = sums + part * room,
-                                    .c_stride = p.filters,
-                                    .accumulate = true},
-                                   work);
+                       kernels::multiply<T>[runtime(in).kernels]({.m = p.size(),
+                                                                  .n = p.filters,
+                                                                  .k = count * p.places(),
+                                                                  .a = padded,
+                                                                  .a_rows = offsets,
+                                                                  .a_columns = offsets + p.size(),
+                                                                  .b = upstream + first * p.places() * p.filters,
+                                                                  .b_stride = p.filters,
+                                                                  .c = sums + part * room,
+                                                                  .c_stride = p.filters,
+                                                                  .accumulate = true},
+                                                                 work);
                      });
-    for (int part = 1; part < parts; ++part) add_row(sums, sums + part * room, out.size());
+    for (int part = 1; part < parts; ++part)
+      kernels::add_row(runtime(in).kernels, sums, sums + part * room, out.size());
     std::copy_n(sums, out.size(), out.mutable_values<T>().data());
   }
 
   ConvolutionOptions options_;
 };
 
-template <class Lazy>
-class ImageGradient final : public Finishing<ImageGradient<Lazy>, 3> {
+class ImageGradient final : public Finishing<ImageGradient, 3> {
  public:
   explicit ImageGradient(const ConvolutionOptions& options)
-      : Finishing<ImageGradient, 3>("conv2d_image_gradient", 4), options_(options) {}
+      : Finishing("conv2d_image_gradient", 4), options_(options) {}
 
   Shape own_shape(std::span<const Shape> in) const {
     gradient_patches(in, options_);
@@ -165,51 +180,60 @@ class ImageGradient final : public Finishing<ImageGradient<Lazy>, 3> {
     const std::int64_t height = p.group() * p.places();
     auto* dense = scratch<std::int64_t>(context, 2, height + p.filters);
     for (std::int64_t i = 0; i < height + p.filters; ++i) dense[i] = i < height ? i * p.filters : i - height;
-    const std::int64_t patches_size = Patches::whole_lines(height * p.size());
-    const std::int64_t room = gemm::panel_size<T> + patches_size + Patches::whole_lines(p.group() * p.padded_size());
+    const std::int64_t patches_size = whole_lines(height * p.size());
+    const std::int64_t room = panel_size + patches_size + whole_lines(p.group() * p.padded_size());
     T* memory = scratch<T>(context, 1, p.parts(context) * room);
     T* result = out.mutable_values<T>().data();
     parallel_for(context, p.parts(context), p.batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* patches = work + gemm::panel_size<T>;
+      T* patches = work + panel_size;
       T* padded = patches + patches_size;
       for (std::int64_t first = begin; first < end; first += p.group()) {
         const std::int64_t count = std::min(p.group(), end - first);
-        multiply<T>({.m = count * p.places(),
-                     .n = p.size(),
-                     .k = p.filters,
-                     .a = in[2].values<T>().data() + first * p.places() * p.filters,
-                     .a_rows = dense,
-                     .a_columns = dense + height,
-                     .b = in[1].values<T>().data(),
-                     .b_stride = p.filters,
-                     .b_transposed = true,
-                     .c = patches,
-                     .c_stride = p.size()},
-                    work);
+        kernels::multiply<T>[runtime(in).kernels]({.m = count * p.places(),
+                                                   .n = p.size(),
+                                                   .k = p.filters,
+                                                   .a = in[2].values<T>().data() + first * p.places() * p.filters,
+                                                   .a_rows = dense,
+                                                   .a_columns = dense + height,
+                                                   .b = in[1].values<T>().data(),
+                                                   .b_stride = p.filters,
+                                                   .b_transposed = true,
+                                                   .c = patches,
+                                                   .c_stride = p.size()},
+                                                  work);
         std::fill_n(padded, count * p.padded_size(), T{});
         const std::int64_t run = p.columns.window * p.channels;
         for (std::int64_t i = 0; i < count * p.places(); ++i) {
           for (std::int64_t y = 0; y < p.rows.window; ++y) {
-            add_row(padded + starts[i] + y * p.padded_row(), patches + i * p.size() + y * run, run);
+            kernels::add_row(runtime(in).kernels, padded + starts[i] + y * p.padded_row(),
+                             patches + i * p.size() + y * run, run);
           }
         }
         p.for_each_row(count, [&](std::int64_t to, std::int64_t from) {
           const std::int64_t at = first * p.image_size() + to;
-          finish.at(at, 0).apply(padded + from, p.channels, result + at, p.channels, p.columns.in, p.channels);
+          kernels::finish_rows<T>[context.kernels](finish.at(at, 0), padded + from, p.channels, result + at, p.channels,
+                                                   p.columns.in, p.channels);
         });
       }
     });
+  }
+
+  std::vector<Node> gradient(std::span<const Node> in, Node, Node g) const override {
+    return {Node(), g.graph().add(FilterGradient(options_), {g, in[1], in[2]}), conv2d(g, in[1], options_)};
   }
 
  private:
   ConvolutionOptions options_;
 };
 
-template <class Lazy>
-class Convolution final : public Finishing<Convolution<Lazy>, 2> {
+inline Node image_gradient(Node images, Node filter, Node upstream, const ConvolutionOptions& options) {
+  return images.graph().add(ImageGradient(options), {images, filter, upstream});
+}
+
+class Convolution final : public Finishing<Convolution, 2> {
  public:
-  explicit Convolution(const ConvolutionOptions& options) : Finishing<Convolution, 2>("conv2d", 4), options_(options) {}
+  explicit Convolution(const ConvolutionOptions& options) : Finishing("conv2d", 4), options_(options) {}
 
   Shape own_shape(std::span<const Shape> in) const {
     const Patches patches(in[0], in[1], options_);
@@ -223,24 +247,24 @@ class Convolution final : public Finishing<Convolution<Lazy>, 2> {
     T* result = out.mutable_values<T>().data();
     p.for_each_group(runtime(in), in[0].values<T>().data(), [&](auto first, auto count, auto* padded, T* work, int) {
       const std::int64_t at = first * p.places() * p.filters;
-      multiply<T>({.m = count * p.places(),
-                   .n = p.filters,
-                   .k = p.size(),
-                   .a = padded,
-                   .a_rows = offsets + p.size(),
-                   .a_columns = offsets,
-                   .b = in[1].values<T>().data(),
-                   .b_stride = p.filters,
-                   .c = result + at,
-                   .c_stride = p.filters,
-                   .finish = finish.at(at, 0)},
-                  work);
+      kernels::multiply<T>[runtime(in).kernels]({.m = count * p.places(),
+                                                 .n = p.filters,
+                                                 .k = p.size(),
+                                                 .a = padded,
+                                                 .a_rows = offsets + p.size(),
+                                                 .a_columns = offsets,
+                                                 .b = in[1].values<T>().data(),
+                                                 .b_stride = p.filters,
+                                                 .c = result + at,
+                                                 .c_stride = p.filters,
+                                                 .finish = finish.at(at, 0)},
+                                                work);
     });
   }
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    return {out.graph().add(ImageGradient<Lazy>(options_), {in[0], in[1], upstream}),
-            out.graph().add(FilterGradient<Lazy>(options_), {in[0], in[1], upstream})};
+    return {image_gradient(in[0], in[1], upstream, options_),
+            out.graph().add(FilterGradient(options_), {in[0], in[1], upstream})};
   }
 
  private:
@@ -249,10 +273,10 @@ class Convolution final : public Finishing<Convolution<Lazy>, 2> {
 
 }  // namespace detail
 
-/// `images` is [batch, height, width, in] and `filter` is [height, width, in, out]; it is not flipped.
-template <class Lazy = void>
-Node conv2d(Node images, Node filter, const ConvolutionOptions& options = {}) {
-  return images.graph().add(detail::Convolution<Lazy>(options), {images, filter});
+TENTER_BODY Node conv2d(Node images, Node filter, const ConvolutionOptions& options) {
+  return images.graph().add(detail::Convolution(options), {images, filter});
 }
 
 }  // namespace tenter
+
+#endif

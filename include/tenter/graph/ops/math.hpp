@@ -1,9 +1,6 @@
 // Element-wise functions of floats, activations included.
 #pragma once
 
-#include <cmath>
-#include <numbers>
-
 #include "tenter/graph/ops/arithmetic.hpp"
 
 namespace tenter {
@@ -13,142 +10,194 @@ struct GeluOptions {
   bool approximate = false;
 };
 
+/// The gradient at zero is zero.
+Node relu(Node x);
+Node sigmoid(Node x);
+Node tanh(Node x);
+/// `log(1 + exp(x))`, without overflow.
+Node softplus(Node x);
+Node exp(Node x);
+Node log(Node x);
+Node sqrt(Node x);
+/// The gradient at zero is zero.
+Node abs(Node x);
+Node square(Node x);
+Node gelu(Node x, const GeluOptions& options = {});
+Node sin(Node x);
+Node cos(Node x);
+
+/// As `std::pow`. The gradient for the base is zero where the exponent is, and the other way round.
+Node pow(const detail::Operand& base, const detail::Operand& exponent);
+
+/// Where the two are equal, `b` takes the gradient. A NaN in either gives NaN.
+Node maximum(const detail::Operand& a, const detail::Operand& b);
+Node minimum(const detail::Operand& a, const detail::Operand& b);
+
+/// `x`, held within [low, high]. On a bound, `x` takes the gradient.
+Node clip(Node x, const detail::Operand& low, const detail::Operand& high);
+
+/// One loss an element: half the squared error up to an error of `delta`, and a straight line from there on.
+Node huber(Node predictions, const detail::Operand& targets, double delta = 1);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <cmath>
+#include <vector>
+
+#include "tenter/graph/ops/detail/elementwise.hpp"
+
+namespace tenter {
 namespace detail {
 
 /// `upstream` where `result` is positive, and zero elsewhere.
-template <class = void>
-Node relu_gradient(Node upstream, Node result) {
-  return map(
-      "relu_gradient", {upstream, result}, [](auto g, auto y) { return simd::relu_gradient(g, y); },
-      [](auto in, Node, Node g) { return Gradients{relu_gradient(g, in[1])}; }, Elementwise::Role::relu_gradient);
+inline Node relu_gradient(Node upstream, Node result) {
+  const GradientRule rule = [](Nodes in, Node, Node g) { return Gradients{relu_gradient(g, in[1])}; };
+  return map<Formula::relu_gradient>("relu_gradient", {upstream, result}, rule, Elementwise::Role::relu_gradient);
 }
 
-template <class P>
-P logistic(P x) {
-  return 1 / (1 + simd::exp(-x));
+inline Node gelu_gradient(Node upstream, Node x) {
+  return map<Formula::gelu_gradient>("gelu_gradient", {upstream, x}, [](Nodes in, Node, Node g) {
+    const Node squared = square(in[1]);
+    const Node curvature = multiply_unless_zero(exp(squared * -0.5) * normal_density_at_zero, 2 - squared);
+    return Gradients{gelu_gradient(g, in[1]), g * in[0] * curvature};
+  });
 }
 
-template <class P, class T = simd::ScalarOf<P>>
-P normal_cdf(P x) {
-  return simd::by_lane(x, [](T lane) { return std::erfc(-lane / std::numbers::sqrt2_v<T>) / 2; });
-}
-
-/// The argument of tanh in the approximate gelu is `x * (gelu_linear + gelu_cubic * x * x)`.
-template <class P>
-inline constexpr auto gelu_linear = static_cast<simd::ScalarOf<P>>(std::numbers::sqrt2* std::numbers::inv_sqrtpi);
-template <class P>
-inline constexpr auto gelu_cubic = static_cast<simd::ScalarOf<P>>(gelu_linear<P> * 0.044715);
-
-template <class = void>
-Node exact_gelu(Node x) {
-  return map(
-      "gelu", {x}, [](auto v) { return v * normal_cdf(v); },
-      [](Nodes in, Node, Node upstream) {
-        const auto slope = []<class P>(P v) {
-          return normal_cdf(v) + v * simd::exp(-v * v / 2) * (gelu_linear<P> / 2);
-        };
-        return Gradients{map("gelu_slope", {in[0]}, slope) * upstream};
-      });
-}
-
-template <class = void>
-Node approximate_gelu(Node x) {
-  return map(
-      "gelu", {x}, []<class P>(P v) { return v / 2 * (1 + simd::tanh(v * (gelu_linear<P> + gelu_cubic<P> * v * v))); },
-      [](Nodes in, Node, Node upstream) {
-        const auto slope = []<class P>(P v) {
-          const P t = simd::tanh(v * (gelu_linear<P> + gelu_cubic<P> * v * v));
-          return (1 + t + v * (1 - t * t) * (gelu_linear<P> + 3 * gelu_cubic<P> * v * v)) / 2;
-        };
-        return Gradients{map("gelu_slope", {in[0]}, slope) * upstream};
-      });
+inline Node tanh_gelu_gradient(Node upstream, Node x) {
+  return map<Formula::tanh_gelu_gradient>("gelu_gradient", {upstream, x}, [](Nodes in, Node, Node g) {
+    const Node squared = square(in[1]);
+    const Node s = sigmoid(in[1] * (squared * gelu_cubic + gelu_linear));
+    const Node slope = squared * (3 * gelu_cubic) + gelu_linear;
+    const Node bend = slope * 2 + squared * (6 * gelu_cubic) + in[1] * square(slope) * (1 - s * 2);
+    return Gradients{tanh_gelu_gradient(g, in[1]), g * in[0] * multiply_unless_zero(s * (1 - s), bend)};
+  });
 }
 
 }  // namespace detail
 
-/// The gradient at zero is zero.
-template <class = void>
-Node relu(Node x) {
-  return detail::map(
-      "relu", {x}, [](auto v) { return detail::simd::relu(v); },
-      [](detail::Nodes, Node out, Node upstream) { return detail::Gradients{detail::relu_gradient(upstream, out)}; },
-      detail::Elementwise::Role::relu);
+TENTER_BODY Node relu(Node x) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes, Node out, Node upstream) { return Gradients{relu_gradient(upstream, out)}; };
+  return map<Formula::relu>("relu", {x}, rule, Elementwise::Role::relu);
 }
 
-template <class = void>
-Node sigmoid(Node x) {
-  return detail::map(
-      "sigmoid", {x}, [](auto v) { return detail::logistic(v); },
-      [](detail::Nodes, Node out, Node upstream) { return detail::Gradients{(1 - out) * out * upstream}; });
+TENTER_BODY Node sigmoid(Node x) {
+  using namespace detail;
+  return map<Formula::sigmoid>("sigmoid", {x},
+                               [](Nodes, Node out, Node upstream) { return Gradients{(1 - out) * out * upstream}; });
 }
 
-template <class = void>
-Node tanh(Node x) {
-  return detail::map(
-      "tanh", {x}, [](auto v) { return detail::simd::tanh(v); },
-      [](detail::Nodes, Node out, Node upstream) { return detail::Gradients{(1 - out * out) * upstream}; });
+TENTER_BODY Node tanh(Node x) {
+  using namespace detail;
+  return map<Formula::tanh>("tanh", {x},
+                            [](Nodes, Node out, Node upstream) { return Gradients{(1 - out * out) * upstream}; });
 }
 
-template <class = void>
-Node gelu(Node x, const GeluOptions& options = {}) {
-  return options.approximate ? detail::approximate_gelu(x) : detail::exact_gelu(x);
+TENTER_BODY Node softplus(Node x) {
+  using namespace detail;
+  return map<Formula::softplus>("softplus", {x},
+                                [](Nodes in, Node, Node upstream) { return Gradients{sigmoid(in[0]) * upstream}; });
 }
 
-template <class = void>
-Node exp(Node x) {
-  return detail::map(
-      "exp", {x}, [](auto v) { return detail::simd::exp(v); },
-      [](detail::Nodes, Node out, Node upstream) { return detail::Gradients{upstream * out}; });
+TENTER_BODY Node exp(Node x) {
+  using namespace detail;
+  return map<Formula::exp>("exp", {x}, [](Nodes, Node out, Node upstream) { return Gradients{upstream * out}; });
 }
 
-template <class = void>
-Node log(Node x) {
-  return detail::map(
-      "log", {x}, [](auto v) { return detail::simd::log(v); },
-      [](detail::Nodes in, Node, Node upstream) { return detail::Gradients{upstream / in[0]}; });
+TENTER_BODY Node log(Node x) {
+  using namespace detail;
+  return map<Formula::log>("log", {x}, [](Nodes in, Node, Node upstream) { return Gradients{upstream / in[0]}; });
 }
 
-/// Correctly rounded, which Eigen's vector root of floats is not.
-template <class = void>
-Node sqrt(Node x) {
-  return detail::map(
-      "sqrt", {x}, [](auto v) { return detail::simd::by_lane(v, [](auto lane) { return std::sqrt(lane); }); },
-      [](detail::Nodes, Node out, Node upstream) { return detail::Gradients{upstream / (out * 2)}; });
+TENTER_BODY Node sqrt(Node x) {
+  using namespace detail;
+  return map<Formula::sqrt>("sqrt", {x},
+                            [](Nodes, Node out, Node upstream) { return Gradients{upstream / (out * 2)}; });
 }
 
-template <class = void>
-Node square(Node x) {
-  return detail::map(
-      "square", {x}, [](auto v) { return v * v; },
-      [](detail::Nodes in, Node, Node upstream) { return detail::Gradients{in[0] * 2 * upstream}; });
+TENTER_BODY Node abs(Node x) {
+  using namespace detail;
+  return map<Formula::abs>("abs", {x}, [](Nodes in, Node, Node upstream) {
+    return Gradients{relu_gradient(upstream, in[0]) - relu_gradient(upstream, -in[0])};
+  });
 }
 
-/// The gradient at zero is zero.
-template <class = void>
-Node abs(Node x) {
-  return detail::map(
-      "abs", {x}, [](auto v) { return detail::simd::abs(v); },
-      [](detail::Nodes in, Node, Node upstream) {
-        return detail::Gradients{detail::relu_gradient(upstream, in[0]) - detail::relu_gradient(upstream, -in[0])};
-      });
+TENTER_BODY Node square(Node x) {
+  using namespace detail;
+  // With one input, both operands of the product are that input.
+  return map<Formula::multiply>("square", {x},
+                                [](Nodes in, Node, Node upstream) { return Gradients{in[0] * 2 * upstream}; });
 }
 
-/// Where the two are equal, `b` takes the gradient. A NaN in either gives NaN.
-template <class = void>
-Node maximum(const detail::Operand& a, const detail::Operand& b) {
-  return detail::map(
-      "maximum", detail::operands("maximum", a, b), [](auto x, auto y) { return detail::simd::max(x, y); },
-      [](detail::Nodes in, Node, Node upstream) {
-        const Node first = detail::relu_gradient(upstream, in[0] - in[1]);
-        return detail::Gradients{first, upstream - first};
-      });
+TENTER_BODY Node gelu(Node x, const GeluOptions& options) {
+  using namespace detail;
+  const GradientRule exact = [](Nodes in, Node, Node upstream) { return Gradients{gelu_gradient(upstream, in[0])}; };
+  const GradientRule rough = [](Nodes in, Node, Node g) { return Gradients{tanh_gelu_gradient(g, in[0])}; };
+  return options.approximate ? map<Formula::tanh_gelu>("gelu", {x}, rough) : map<Formula::gelu>("gelu", {x}, exact);
 }
 
-template <class = void>
-Node minimum(const detail::Operand& a, const detail::Operand& b) {
+TENTER_BODY Node sin(Node x) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes in, Node, Node upstream) { return Gradients{cos(in[0]) * upstream}; };
+  return map_scalars(
+      "sin", {x}, [](auto v, auto) { return std::sin(v); }, rule);
+}
+
+TENTER_BODY Node cos(Node x) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes in, Node, Node upstream) { return Gradients{-sin(in[0]) * upstream}; };
+  return map_scalars(
+      "cos", {x}, [](auto v, auto) { return std::cos(v); }, rule);
+}
+
+TENTER_BODY Node pow(const detail::Operand& base, const detail::Operand& exponent) {
+  using namespace detail;
+  const GradientRule rule = [](Nodes in, Node out, Node upstream) {
+    const Node unless_zero = in[0] + cast(equal(in[0], 0), out.dtype());
+    return Gradients{multiply_unless_zero(in[1], pow(in[0], in[1] - 1)) * upstream,
+                     multiply_unless_zero(log(unless_zero), out) * upstream};
+  };
+  const std::vector<Node> in = operands("pow", base, exponent);
+  refuse_column_with_vector("pow", in);
+  return map_scalars(
+      "pow", in, [](auto x, auto y) { return std::pow(x, y); }, rule);
+}
+
+TENTER_BODY Node maximum(const detail::Operand& a, const detail::Operand& b) {
+  using namespace detail;
+  return map<Formula::maximum>("maximum", operands("maximum", a, b), [](Nodes in, Node, Node upstream) {
+    const Node first = relu_gradient(upstream, in[0] - in[1]);
+    return Gradients{first, upstream - first};
+  });
+}
+
+TENTER_BODY Node minimum(const detail::Operand& a, const detail::Operand& b) {
   const std::vector<Node> in = detail::operands("minimum", a, b);
   const Node negated = -in[0];
   return -maximum(negated, -in[1]);
 }
 
+TENTER_BODY Node clip(Node x, const detail::Operand& low, const detail::Operand& high) {
+  if (!low.node && !high.node && !(low.number.scalar() <= high.number.scalar())) {
+    throw ValueError("clip: the low bound, {}, must not lie above the high one, {}", low.number.scalar(),
+                     high.number.scalar());
+  }
+  const Node raised = maximum(low.beside(x, "clip"), x);
+  return minimum(high.beside(x, "clip"), raised);
+}
+
+TENTER_BODY Node huber(Node predictions, const detail::Operand& targets, double delta) {
+  using namespace detail;
+  if (is_nan(delta) || delta <= 0) throw ValueError("huber: delta must be positive, not {}", delta);
+  const std::vector<Node> in = operands("huber", predictions, targets);
+  refuse_column_with_vector("huber", in);
+  return map<Formula::huber>("huber", operands("huber", in[0] - in[1], delta), [](Nodes x, Node, Node upstream) {
+    return Gradients{clip(x[0], -x[1], x[1]) * upstream};
+  });
+}
+
 }  // namespace tenter
+
+#endif

@@ -1,13 +1,11 @@
 // Max and average pooling over NHWC images. Padding never wins a maximum and does not count in an average.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
-#include <vector>
 
-#include "tenter/graph/detail/finishing.hpp"
-#include "tenter/graph/detail/window.hpp"
+#include "tenter/graph/graph.hpp"
+#include "tenter/graph/ops/padding.hpp"
 
 namespace tenter {
 
@@ -18,6 +16,21 @@ struct PoolOptions {
   Padding padding = Padding::valid;
 };
 
+/// The first maximum in row-major order takes the whole gradient.
+Node max_pool(Node images, const PoolOptions& options = {});
+Node avg_pool(Node images, const PoolOptions& options = {});
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
+#include <vector>
+
+#include "tenter/graph/kernels/window.hpp"
+#include "tenter/graph/ops/detail/finishing.hpp"
+
+namespace tenter {
 namespace detail {
 
 inline Window pool_window(const Shape& images, const PoolOptions& options) {
@@ -25,128 +38,121 @@ inline Window pool_window(const Shape& images, const PoolOptions& options) {
   return {images, options.window, options.strides == Pair{} ? options.window : options.strides, options.padding};
 }
 
-/// The cells under one place of the window, for one pack of channels.
-struct PoolCells {
-  /// Calls `visit(offset)` in row-major order.
-  template <class Visit>
-  [[gnu::always_inline]] void for_each(Visit visit) const {
-    for (std::int64_t y = 0; y < height; ++y) {
-      for (std::int64_t x = 0; x < width; ++x) visit(first + y * row_stride + x * cell_stride);
-    }
+inline Shape pooled_shape(const Shape& images, const PoolOptions& options) {
+  const Window window = pool_window(images, options);
+  return window.result(window.channels);
+}
+
+/// The gradient's gradient for max pooling. Inputs: the images, their pooled result, and a value for each of their
+/// cells. Gives the values of the cells that won.
+class PoolWinners final : public Kernel {
+ public:
+  explicit PoolWinners(const PoolOptions& options) : Kernel("max_pool_winners"), options_(options) {}
+
+  Shape shape(std::span<const Shape> in) const override {
+    require(compatible(in[0], in[2]) && compatible(in[1], pooled_shape(in[0], options_)),
+            "the shapes must be those of the pooling");
+    return in[1];
   }
 
-  std::int64_t first;
-  std::int64_t height;
-  std::int64_t width;
-  std::int64_t row_stride;
-  std::int64_t cell_stride;
+  void compute(const Inputs& in, Tensor& out) const override {
+    const Window w = pool_window(in[0].shape(), options_);
+    dispatch_floating(out.dtype(), [&]<class T>(T) {
+      const T* x = in[0].values<T>().data();
+      const T* pooled = in[1].values<T>().data();
+      const T* values = in[2].values<T>().data();
+      T* result = out.mutable_values<T>().data();
+      for (std::int64_t at = 0; at < out.size(); ++at) {
+        const std::int64_t place = at / w.channels;
+        const Cells cells = w.cells(place / w.columns.out % w.rows.out, place % w.columns.out);
+        const std::int64_t first = place / w.places() * w.image_size() + cells.first + at % w.channels;
+        result[at] = 0;
+        // Backwards, so that the first maximum is written last.
+        for (std::int64_t i = cells.height * cells.width; i-- > 0;) {
+          const std::int64_t cell = first + (i / cells.width * w.columns.in + i % cells.width) * w.channels;
+          if (x[cell] == pooled[at]) result[at] = values[cell];
+        }
+      }
+    });
+  }
+
+  // Declared inline, or every file would emit this class and all that it calls.
+  inline std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override;
+
+ private:
+  PoolOptions options_;
 };
 
-/// Calls `visit(offset in the result, cells, channels left)` for each pack of one image's result.
-template <class T, class Visit>
-void for_each_pooled(const Window w, std::int64_t image, Visit visit) {
-  std::int64_t at = image * w.places() * w.channels;
-  for (std::int64_t y = 0; y < w.rows.out; ++y) {
-    for (std::int64_t x = 0; x < w.columns.out; ++x, at += w.channels) {
-      PoolCells cells{.first = ((image * w.rows.in + w.rows.begin(y)) * w.columns.in + w.columns.begin(x)) * w.channels,
-                      .height = w.rows.end(y) - w.rows.begin(y),
-                      .width = w.columns.end(x) - w.columns.begin(x),
-                      .row_stride = w.columns.in * w.channels,
-                      .cell_stride = w.channels};
-      for (std::int64_t c = 0; c < w.channels; c += simd::lanes<T>, cells.first += simd::lanes<T>) {
-        visit(at + c, cells, w.channels - c);
-      }
-    }
-  }
-}
-
-template <class Visit>
-void for_each_image(Runtime& runtime, const Window& w, Visit visit) {
-  parallel_for(runtime, parts_for(runtime, w.batch, w.batch * w.image_size()), w.batch, [&](auto begin, auto end, int) {
-    for (std::int64_t image = begin; image < end; ++image) visit(image);
-  });
-}
-
 /// Inputs: the images, the pooled result and its gradient.
-template <class Lazy, bool IsMax>
-class PoolGradient final : public Finishing<PoolGradient<Lazy, IsMax>, 3> {
+template <bool IsMax>
+class PoolGradient final : public Finishing<PoolGradient<IsMax>, 3> {
  public:
   explicit PoolGradient(const PoolOptions& options)
       : Finishing<PoolGradient, 3>(IsMax ? "max_pool_gradient" : "avg_pool_gradient", 4), options_(options) {}
 
   Shape own_shape(std::span<const Shape> in) const {
-    const Shape pooled = pool_window(in[0], options_).result(in[0][3]);
+    const Shape pooled = pooled_shape(in[0], options_);
     require(compatible(in[1], pooled) && compatible(in[2], pooled), "the gradient must have the pooled shape");
     return in[0];
   }
 
   template <class T>
   void run(const Inputs& in, Tensor& out, const Finish<T>& finish) const {
-    using Pack = simd::Pack<T>;
+    const KernelSet set = runtime(in).kernels;
     const Window w = pool_window(in[0].shape(), options_);
-    const T* x = in[0].values<T>().data();
-    const T* pooled = in[1].values<T>().data();
-    const T* upstream = in[2].values<T>().data();
     T* result = out.mutable_values<T>().data();
     // Where each cell is under the window exactly once, its gradient is complete when it is first written.
     const bool once = w.rows.partitions() && w.columns.partitions() && !finish.bias && !finish.relu;
-    const T* mask = finish.mask;
-    for_each_image(runtime(in), w, [&](std::int64_t image) {
-      if (!once) std::fill_n(result + image * w.image_size(), w.image_size(), T{});
-      for_each_pooled<T>(w, image, [=](std::int64_t at, const PoolCells& cells, std::int64_t left) {
-        const Pack top = simd::load(pooled + at, left);
-        Pack unspent = simd::load(upstream + at, left);
-        if constexpr (!IsMax) unspent /= static_cast<T>(cells.height * cells.width);
-        cells.for_each([&](std::int64_t cell) {
-          Pack share = unspent;
-          if constexpr (IsMax) {
-            const auto wins = simd::load(x + cell, left) == top;
-            share = wins ? unspent : Pack{};
-            unspent = wins ? Pack{} : unspent;
-          }
-          share += once ? Pack{} : simd::load(result + cell, left);
-          if (once && mask) share = simd::relu_gradient(share, simd::load(mask + cell, left));
-          simd::store(result + cell, share, left);
-        });
-      });
-      if (once || finish.is_empty()) return;
+    parallel_rows(runtime(in), w.batch, w.image_size(), [&](std::int64_t image) {
       const std::int64_t at = image * w.image_size();
-      finish.at(at, 0).apply(result + at, w.channels, result + at, w.channels, w.rows.in * w.columns.in, w.channels);
+      const std::int64_t pooled_at = image * w.places() * w.channels;
+      if (!once) std::fill_n(result + at, w.image_size(), T{});
+      kernels::unpool_image<T, IsMax>[set](w, in[0].values<T>().data() + at, in[1].values<T>().data() + pooled_at,
+                                           in[2].values<T>().data() + pooled_at, result + at, once,
+                                           finish.at(at, 0).mask);
+      if (once || finish.is_empty()) return;
+      kernels::finish_rows<T>[set](finish.at(at, 0), result + at, w.channels, result + at, w.channels,
+                                   w.rows.in * w.columns.in, w.channels);
     });
+  }
+
+  std::vector<Node> gradient(std::span<const Node> in, Node, Node g) const override {
+    if constexpr (IsMax)
+      return {Node(), Node(), g.graph().add(PoolWinners(options_), {in[0], in[1], g})};
+    else
+      return {Node(), Node(), avg_pool(g, options_)};
   }
 
  private:
   PoolOptions options_;
 };
 
-template <class Lazy, bool IsMax>
+inline std::vector<Node> PoolWinners::gradient(std::span<const Node> in, Node, Node upstream) const {
+  return {Node(), Node(), upstream.graph().add(PoolGradient<true>(options_), {in[0], in[1], upstream})};
+}
+
+template <bool IsMax>
 class Pool final : public Kernel {
  public:
   explicit Pool(const PoolOptions& options) : Kernel(IsMax ? "max_pool" : "avg_pool"), options_(options) {}
 
   DType dtype(std::span<const DType> in) const override { return same_floating_dtype(in); }
-  Shape shape(std::span<const Shape> in) const override { return pool_window(in[0], options_).result(in[0][3]); }
+  Shape shape(std::span<const Shape> in) const override { return pooled_shape(in[0], options_); }
 
   void compute(const Inputs& in, Tensor& out) const override {
     const Window w = pool_window(in[0].shape(), options_);
     dispatch_floating(out.dtype(), [&]<class T>(T) {
       const T* x = in[0].values<T>().data();
       T* result = out.mutable_values<T>().data();
-      for_each_image(runtime(in), w, [&](std::int64_t image) {
-        for_each_pooled<T>(w, image, [=](std::int64_t at, const PoolCells& cells, std::int64_t left) {
-          auto pooled = IsMax ? simd::load(x + cells.first, left) : simd::Pack<T>{};
-          cells.for_each([&](std::int64_t cell) {
-            const auto value = simd::load(x + cell, left);
-            pooled = IsMax ? simd::max(value, pooled) : pooled + value;
-          });
-          simd::store(result + at, IsMax ? pooled : pooled / static_cast<T>(cells.height * cells.width), left);
-        });
+      parallel_rows(runtime(in), w.batch, w.image_size(), [&](std::int64_t image) {
+        kernels::pool_image<T, IsMax>[runtime(in).kernels](w, x + image * w.image_size(),
+                                                           result + image * w.places() * w.channels);
       });
     });
   }
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    return {out.graph().add(PoolGradient<Lazy, IsMax>(options_), {in[0], out, upstream})};
+    return {out.graph().add(PoolGradient<IsMax>(options_), {in[0], out, upstream})};
   }
 
  private:
@@ -155,15 +161,14 @@ class Pool final : public Kernel {
 
 }  // namespace detail
 
-/// The first maximum in row-major order takes the whole gradient.
-template <class Lazy = void>
-Node max_pool(Node images, const PoolOptions& options = {}) {
-  return images.graph().add(detail::Pool<Lazy, true>(options), {images});
+TENTER_BODY Node max_pool(Node images, const PoolOptions& options) {
+  return images.graph().add(detail::Pool<true>(options), {images});
 }
 
-template <class Lazy = void>
-Node avg_pool(Node images, const PoolOptions& options = {}) {
-  return images.graph().add(detail::Pool<Lazy, false>(options), {images});
+TENTER_BODY Node avg_pool(Node images, const PoolOptions& options) {
+  return images.graph().add(detail::Pool<false>(options), {images});
 }
 
 }  // namespace tenter
+
+#endif

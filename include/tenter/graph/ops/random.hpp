@@ -1,16 +1,11 @@
 // Seeded random ops and dropout. An op's numbers depend on the graph's seed, its name and its counter, which
-// advances only with runs in which the op feeds a change to the model. Other runs see the next such run's numbers.
+// advances only with runs in which the op feeds a change to the model. Other runs see the next such run's numbers,
+// but for those of an evaluation scope, which each get their own.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
-#include "tenter/graph/detail/random_stream.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 
 namespace tenter {
@@ -30,6 +25,38 @@ struct RandomNormalOptions {
   std::string name = "random_normal";
 };
 
+struct RandomCategoricalOptions {
+  std::string name = "random_categorical";
+};
+
+Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options = {});
+
+/// A size of -1 is that of the same axis of `like`: `random_uniform(images, {-1, 16})` follows the batch.
+Node random_uniform(Node like, const Shape& shape, const RandomUniformOptions& options = {});
+Node random_normal(Graph& graph, const Shape& shape, const RandomNormalOptions& options = {});
+Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& options = {});
+
+/// One int64 class for each row of `logits`, drawn with the probabilities of their softmax.
+Node random_categorical(Node logits, const RandomCategoricalOptions& options = {});
+
+/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`.
+Node dropout(Node x, double rate, std::string_view name = "dropout");
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "tenter/graph/kernels/parallel.hpp"
+#include "tenter/graph/kernels/table.hpp"
+#include "tenter/graph/ops/detail/axes.hpp"
+#include "tenter/graph/ops/detail/random_stream.hpp"
+
+namespace tenter {
 namespace detail {
 
 /// Adds one to a counter, unless a second input is false.
@@ -38,6 +65,50 @@ struct Advance final : Update {
   void apply(const Inputs& in, std::span<Tensor* const> variables) const override {
     if (in.size() == 1 || in[1].values<bool>()[0]) ++variables[0]->mutable_values<std::int64_t>()[0];
   }
+};
+
+/// The first input is the op's counter.
+inline RandomStream stream_for_run(const RandomStream& stream, const Inputs& in) {
+  const RandomStream counted = stream.fork(in[0].values<std::int64_t>()[0]);
+  return runtime(in).evaluation_run == 0 ? counted : counted.fork(-runtime(in).evaluation_run - 1);
+}
+
+/// Inputs: the counter and the logits.
+class Categorical final : public Kernel {
+ public:
+  explicit Categorical(RandomStream stream) : Kernel("random_categorical"), stream_(stream) {}
+
+  DType dtype(std::span<const DType> in) const override {
+    same_floating_dtype(in.subspan(1));
+    return DType::int64;
+  }
+  Shape shape(std::span<const Shape> in) const override {
+    require(in[1].rank() > 0 && last_size(in[1]) != 0, "the logits need a last axis that is not empty");
+    return without_last(in[1]);
+  }
+
+  void compute(const Inputs& in, Tensor& out) const override {
+    const RandomStream stream = stream_for_run(stream_, in);
+    const std::int64_t width = last_size(in[1].shape());
+    const auto classes = out.mutable_values<std::int64_t>();
+    dispatch_floating(in[1].dtype(), [&]<class T>(T) {
+      T* chances = scratch<T>(runtime(in), 0, width);
+      for (std::int64_t row = 0; row < out.size(); ++row) {
+        kernels::softmax_row<T>[runtime(in).kernels](in[1].values<T>().data() + row * width, chances, width, width, 1,
+                                                     1);
+        if (is_nan(chances[0]))
+          throw InvalidArgumentError("row {} of the logits holds a NaN or +inf, or only -inf", row);
+        // If rounding leaves the sum short of the draw, the last possible class takes the rest.
+        double left = stream.uniform(row);
+        for (std::int64_t i = 0; i < width && left >= 0; left -= chances[i++]) {
+          if (chances[i] > 0) classes[row] = i;
+        }
+      }
+    });
+  }
+
+ private:
+  RandomStream stream_;
 };
 
 /// Inputs: the counter, then any node that supplies the open sizes, then any others that `Fill` reads.
@@ -60,7 +131,7 @@ class Random final : public Kernel {
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const RandomStream stream = stream_.fork(in[0].values<std::int64_t>()[0]);
+    const RandomStream stream = stream_for_run(stream_, in);
     dispatch_floating(dtype_, [&]<class T>(T) {
       T* values = out.mutable_values<T>().data();
       parallel_pass(runtime(in), out.size(),
@@ -88,9 +159,8 @@ Node add_random(Graph& graph, const char* type, DType dtype, const Shape& shape,
   return node;
 }
 
-template <class = void>
-Node uniform(Graph& graph, Node like, const Shape& shape, const RandomUniformOptions& options) {
-  if (!(options.min < options.max) || !std::isfinite(options.max - options.min)) {
+inline Node uniform(Graph& graph, Node like, const Shape& shape, const RandomUniformOptions& options) {
+  if (!is_finite(options.max - options.min) || options.min >= options.max) {
     throw ValueError("random_uniform: [{}, {}) is not a finite range", options.min, options.max);
   }
   const auto fill = [min = options.min, max = options.max]<class T>(const Inputs&, RandomStream stream, T* values,
@@ -103,9 +173,9 @@ Node uniform(Graph& graph, Node like, const Shape& shape, const RandomUniformOpt
   return add_random(graph, "random_uniform", options.dtype, shape, like, {}, fill);
 }
 
-template <class = void>
-Node normal(Graph& graph, Node like, const Shape& shape, const RandomNormalOptions& options) {
-  if (!(options.stddev >= 0)) throw ValueError("random_normal: stddev must be 0 or more, not {}", options.stddev);
+inline Node normal(Graph& graph, Node like, const Shape& shape, const RandomNormalOptions& options) {
+  if (is_nan(options.stddev) || options.stddev < 0)
+    throw ValueError("random_normal: stddev must be 0 or more, not {}", options.stddev);
   const auto fill = [mean = options.mean, stddev = options.stddev]<class T>(
                         const Inputs&, RandomStream stream, T* values, std::int64_t begin, std::int64_t end) {
     for (auto i = begin; i < end; ++i) values[i] = static_cast<T>(mean + stddev * stream.normal(i));
@@ -116,31 +186,35 @@ Node normal(Graph& graph, Node like, const Shape& shape, const RandomNormalOptio
 
 }  // namespace detail
 
-template <class Lazy = void>
-Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options = {}) {
-  return detail::uniform<Lazy>(graph, {}, shape, options);
+TENTER_BODY Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options) {
+  return detail::uniform(graph, {}, shape, options);
 }
 
-/// A size of -1 is that of the same axis of `like`: `random_uniform(images, {-1, 16})` follows the batch.
-template <class Lazy = void>
-Node random_uniform(Node like, const Shape& shape, const RandomUniformOptions& options = {}) {
-  return detail::uniform<Lazy>(like.graph(), like, shape, options);
+TENTER_BODY Node random_uniform(Node like, const Shape& shape, const RandomUniformOptions& options) {
+  return detail::uniform(like.graph(), like, shape, options);
 }
 
-template <class Lazy = void>
-Node random_normal(Graph& graph, const Shape& shape, const RandomNormalOptions& options = {}) {
-  return detail::normal<Lazy>(graph, {}, shape, options);
+TENTER_BODY Node random_normal(Graph& graph, const Shape& shape, const RandomNormalOptions& options) {
+  return detail::normal(graph, {}, shape, options);
 }
 
-template <class Lazy = void>
-Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& options = {}) {
-  return detail::normal<Lazy>(like.graph(), like, shape, options);
+TENTER_BODY Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& options) {
+  return detail::normal(like.graph(), like, shape, options);
 }
 
-/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`.
-template <class = void>
-Node dropout(Node x, double rate, std::string_view name = "dropout") {
-  if (!(rate >= 0 && rate < 1)) throw ValueError("dropout: the rate must lie in [0, 1), not {}", rate);
+TENTER_BODY Node random_categorical(Node logits, const RandomCategoricalOptions& options) {
+  Graph& graph = logits.graph();
+  const NameScope scope = graph.name_scope(options.name);
+  const Node counter = graph.variable("counter", 0, {.is_weight = false});
+  const Node node =
+      graph.add(detail::Categorical(detail::RandomStream(graph.seed(), counter.name())), {counter, logits});
+  detail::data(node).followers.push_back(&detail::data(graph.add(detail::Advance(), {counter})));
+  return node;
+}
+
+TENTER_BODY Node dropout(Node x, double rate, std::string_view name) {
+  if (detail::is_nan(rate) || rate < 0 || rate >= 1)
+    throw ValueError("dropout: the rate must lie in [0, 1), not {}", rate);
   const auto fill = [rate]<class T>(const Inputs& in, detail::RandomStream stream, T* mask, std::int64_t begin,
                                     std::int64_t end) {
     if (!in[2].values<bool>()[0]) return std::fill(mask + begin, mask + end, T{1});
@@ -154,3 +228,5 @@ Node dropout(Node x, double rate, std::string_view name = "dropout") {
 }
 
 }  // namespace tenter
+
+#endif

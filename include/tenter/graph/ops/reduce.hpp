@@ -1,12 +1,8 @@
 // Reductions along axes. No axes means all of them, and a negative axis counts from the end.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <limits>
 #include <vector>
 
-#include "tenter/graph/detail/sum.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 
 namespace tenter {
@@ -16,6 +12,25 @@ struct ReduceOptions {
   bool keep_dims = false;
 };
 
+Node sum(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
+Node mean(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
+
+/// Equal maxima share the gradient equally.
+Node max(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
+
+/// The position of the first maximum along `axis`, as int64.
+Node argmax(Node x, int axis = -1);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
+#include <cstdint>
+
+#include "tenter/graph/ops/detail/sum.hpp"
+
+namespace tenter {
 namespace detail {
 
 inline Reduction reduction(const char* op, Node x, const std::vector<int>& axes, const ReduceOptions& options) {
@@ -30,10 +45,9 @@ inline Reduction reduction(const char* op, Node x, const std::vector<int>& axes,
 /// Whether `value` takes over as the maximum. The first NaN does, for good.
 template <class T>
 bool exceeds(T value, T best) {
-  return best == best && !(value <= best);  // NOLINT(misc-redundant-expression)
+  return !is_nan(best) && (is_nan(value) || value > best);
 }
 
-template <class Lazy>
 class Max final : public Kernel {
  public:
   explicit Max(const Reduction& reduction) : Kernel("max"), reduction_(reduction) {}
@@ -47,11 +61,13 @@ class Max final : public Kernel {
 
   void compute(const Inputs& in, Tensor& out) const override {
     dispatch(out.dtype(), [&]<class T>(T) {
-      using Limits = std::numeric_limits<T>;
       const T* x = in[0].values<T>().data();
       T* maxima = out.mutable_values<T>().data();
-      std::fill_n(maxima, out.size(), Limits::has_infinity ? static_cast<T>(-1.0 * Limits::infinity()) : Limits::min());
       const Rows rows = reduction_.rows(in[0].shape());
+      // Any of the elements will do as a start, and unlike infinity it is safe under -ffast-math.
+      rows.for_each([&](std::int64_t position, std::int64_t target, std::int64_t) {
+        std::copy_n(x + position, rows.a_step() == 1 ? rows.length() : 1, maxima + target);
+      });
       rows.for_each([&](std::int64_t position, std::int64_t target, std::int64_t) {
         for (std::int64_t i = 0; i < rows.length(); ++i) {
           T& best = maxima[target + i * rows.a_step()];
@@ -101,25 +117,24 @@ class Argmax final : public Kernel {
 
 }  // namespace detail
 
-inline Node sum(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {}) {
+TENTER_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   return x.graph().add(detail::Sum("sum", detail::reduction("sum", x, axes, options)), {x});
 }
 
-inline Node mean(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {}) {
+TENTER_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::Reduction reduction = detail::reduction("mean", x, axes, options);
   reduction.averages = true;
   return x.graph().add(detail::Sum("mean", reduction), {x});
 }
 
-/// Equal maxima share the gradient equally.
-template <class Lazy = void>
-Node max(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {}) {
-  return x.graph().add(detail::Max<Lazy>(detail::reduction("max", x, axes, options)), {x});
+TENTER_BODY Node max(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+  return x.graph().add(detail::Max(detail::reduction("max", x, axes, options)), {x});
 }
 
-/// The position of the first maximum along `axis`, as int64.
-inline Node argmax(Node x, int axis = -1) {
+TENTER_BODY Node argmax(Node x, int axis) {
   return x.graph().add(detail::Argmax(detail::resolve_axis("argmax", x, axis)), {x});
 }
 
 }  // namespace tenter
+
+#endif

@@ -2,20 +2,44 @@
 #pragma once
 
 #include <cstdint>
+
+#include "tenter/graph/graph.hpp"
+#include "tenter/graph/ops/detail/operand.hpp"
+
+namespace tenter {
+
+/// The entries of `x` at `indices` along `axis`, whose place the indices' axes take.
+Node gather(Node x, Node indices, int axis = 0);
+
+/// One element of `x` for each index, which says where along `axis` it lies. The indices have the shape of `x`, with
+/// any size along that axis, or without that axis: `take_along(q, actions)` gives one value a row.
+Node take_along(Node x, Node indices, int axis = -1);
+
+/// Adds a last axis of size `classes`, which holds a one at each index and zeros elsewhere.
+Node one_hot(Node indices, std::int64_t classes, DType dtype = DType::float32);
+
+/// `a` where the bool `condition` holds, and `b` elsewhere. Each of the three is a scalar or has the result's shape.
+Node where(Node condition, const detail::Operand& a, const detail::Operand& b);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
-#include "tenter/graph/detail/indices.hpp"
-#include "tenter/graph/detail/operand.hpp"
-#include "tenter/graph/detail/sum.hpp"
+#include "tenter/graph/ops/detail/indices.hpp"
+#include "tenter/graph/ops/detail/scatter.hpp"
+#include "tenter/graph/ops/detail/sum.hpp"
 
 namespace tenter {
 namespace detail {
 
-/// Picks from input 0 by input 1; or, given the picks as input 2, adds those into zeros of input 0's shape.
-class Gather final : public Kernel {
+/// Picks whole slices of input 0 along an axis, by input 1.
+class Gather final : public Picker {
  public:
-  Gather(const char* type, std::size_t axis) : Kernel(type), axis_(axis) {}
+  explicit Gather(std::size_t axis) : Picker("gather"), axis_(axis) {}
 
   DType dtype(std::span<const DType> in) const override {
     require(is_index(in[1]), "the indices must be int64 or uint8");
@@ -28,42 +52,121 @@ class Gather final : public Kernel {
       if (axis != axis_) picked.push_back(in[0][axis]);
       for (std::size_t i = 0; axis == axis_ && i < in[1].rank(); ++i) picked.push_back(in[1][i]);
     }
-    require(in.size() == 2 || compatible(in[2], picked), "the gradient must have the shape of what was gathered");
-    return in.size() == 2 ? picked : in[0];
+    return picked;
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const Shape& shape = in[0].shape();
-    const Indices indices(in[1], shape[axis_], "index");
-    const std::int64_t inner = count_between(shape, axis_ + 1, shape.rank());
-    const auto for_each_pick = [&](auto visit) {
-      for (std::int64_t outer = 0, pick = 0; outer < count_between(shape, 0, axis_); ++outer) {
-        for (std::int64_t i = 0; i < in[1].size(); ++i)
-          visit((outer * shape[axis_] + indices[i]) * inner, pick++ * inner);
-      }
-    };
+    const auto width = static_cast<std::int64_t>(element_size(out.dtype()));
     std::byte* result = out.mutable_bytes().data();
-    if (in.size() == 2) {
-      const auto width = static_cast<std::int64_t>(element_size(out.dtype()));
-      return for_each_pick([&](std::int64_t place, std::int64_t pick) {
-        std::memcpy(result + pick * width, in[0].bytes().data() + place * width, inner * width);
-      });
-    }
-    std::memset(result, 0, out.bytes().size());
-    dispatch_floating(out.dtype(), [&]<class T>(T) {
-      for_each_pick([&](std::int64_t place, std::int64_t pick) {
-        add_row(reinterpret_cast<T*>(result) + place, in[2].values<T>().data() + pick, inner);
+    for_each_pick(in, [&](std::int64_t place, std::int64_t pick, std::int64_t size) {
+      std::memcpy(result + pick * width, in[0].bytes().data() + place * width, size * width);
+    });
+  }
+
+  void put_back(const Inputs& in, const Tensor& picked, Tensor& whole) const override {
+    dispatch_floating(whole.dtype(), [&]<class T>(T) {
+      T* sums = whole.mutable_values<T>().data();
+      for_each_pick(in, [&](std::int64_t place, std::int64_t pick, std::int64_t size) {
+        kernels::add_row(runtime(in).kernels, sums + place, picked.values<T>().data() + pick, size);
       });
     });
   }
 
-  std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    if (in.size() == 3) return {Node(), Node(), out.graph().add(Gather("gather", axis_), {upstream, in[1]})};
-    return {out.graph().add(Gather("gather_gradient", axis_), {in[0], in[1], upstream})};
+  bool picks_rows() const override { return axis_ == 0; }
+
+ private:
+  /// Calls `visit(offset in the whole, offset in the result, elements)`.
+  template <class Visit>
+  void for_each_pick(const Inputs& in, Visit visit) const {
+    const Shape& shape = in[0].shape();
+    const Indices indices(in[1], shape[axis_], "index");
+    const std::int64_t inner = count_between(shape, axis_ + 1, shape.rank());
+    for (std::int64_t outer = 0, pick = 0; inner > 0 && outer < count_between(shape, 0, axis_); ++outer) {
+      for (std::int64_t i = 0; i < in[1].size(); ++i)
+        visit((outer * shape[axis_] + indices[i]) * inner, pick++ * inner, inner);
+    }
+  }
+
+  std::size_t axis_;
+};
+
+/// Picks one element of input 0 for each index in input 1.
+class TakeAlong final : public Picker {
+ public:
+  explicit TakeAlong(std::size_t axis) : Picker("take_along"), axis_(axis) {}
+
+  DType dtype(std::span<const DType> in) const override {
+    require(is_index(in[1]), "the indices must be int64 or uint8");
+    return in[0];
+  }
+
+  Shape shape(std::span<const Shape> in) const override {
+    Shape expected;
+    for (std::size_t axis = 0; axis < in[0].rank(); ++axis) {
+      if (axis != axis_ || in[1].rank() == in[0].rank()) expected.push_back(axis == axis_ ? -1 : in[0][axis]);
+    }
+    require(compatible(expected, in[1]),
+            "the indices must have the other's shape, but for the axis that they pick along");
+    return in[1];
+  }
+
+  void compute(const Inputs& in, Tensor& out) const override {
+    dispatch(out.dtype(), [&]<class T>(T) {
+      const auto whole = in[0].values<T>();
+      const auto result = out.mutable_values<T>();
+      for_each_pick(in, [&](std::int64_t place, std::int64_t pick) { result[pick] = whole[place]; });
+    });
+  }
+
+  void put_back(const Inputs& in, const Tensor& picked, Tensor& whole) const override {
+    dispatch_floating(whole.dtype(), [&]<class T>(T) {
+      const auto values = picked.values<T>();
+      const auto sums = whole.mutable_values<T>();
+      for_each_pick(in, [&](std::int64_t place, std::int64_t pick) { sums[place] += values[pick]; });
+    });
   }
 
  private:
+  template <class Visit>
+  void for_each_pick(const Inputs& in, Visit visit) const {
+    const Shape& shape = in[0].shape();
+    const Indices indices(in[1], shape[axis_], "index");
+    const std::int64_t inner = count_between(shape, axis_ + 1, shape.rank());
+    const std::int64_t taken = in[1].shape().rank() == shape.rank() ? in[1].shape()[axis_] : 1;
+    for (std::int64_t i = 0; i < in[1].size(); ++i)
+      visit((i / (taken * inner) * shape[axis_] + indices[i]) * inner + i % inner, i);
+  }
+
   std::size_t axis_;
+};
+
+class OneHot final : public Kernel {
+ public:
+  OneHot(std::int64_t classes, DType result) : Kernel("one_hot"), classes_(classes), result_(result) {}
+
+  DType dtype(std::span<const DType> in) const override {
+    require(is_index(in[0]), "the indices must be int64 or uint8");
+    return result_;
+  }
+
+  Shape shape(std::span<const Shape> in) const override {
+    Shape result = in[0];
+    result.push_back(classes_);
+    return result;
+  }
+
+  void compute(const Inputs& in, Tensor& out) const override {
+    const Indices indices(in[0], classes_, "index");
+    dispatch(result_, [&]<class T>(T) {
+      T* rows = out.mutable_values<T>().data();
+      std::fill_n(rows, out.size(), T{});
+      for (std::int64_t i = 0; i < in[0].size(); ++i) rows[i * classes_ + indices[i]] = static_cast<T>(1);
+    });
+  }
+
+ private:
+  std::int64_t classes_;
+  DType result_;
 };
 
 struct Where final : Kernel {
@@ -111,15 +214,24 @@ struct Where final : Kernel {
 
 }  // namespace detail
 
-/// The entries of `x` at `indices` along `axis`, whose place the indices' axes take.
-inline Node gather(Node x, Node indices, int axis = 0) {
-  return x.graph().add(detail::Gather("gather", detail::resolve_axis("gather", x, axis)), {x, indices});
+TENTER_BODY Node gather(Node x, Node indices, int axis) {
+  return x.graph().add(detail::Gather(detail::resolve_axis("gather", x, axis)), {x, indices});
 }
 
-/// `a` where the bool `condition` holds, and `b` elsewhere. Each of the three is a scalar or has the result's shape.
-inline Node where(Node condition, const detail::Operand& a, const detail::Operand& b) {
+TENTER_BODY Node take_along(Node x, Node indices, int axis) {
+  return x.graph().add(detail::TakeAlong(detail::resolve_axis("take_along", x, axis)), {x, indices});
+}
+
+TENTER_BODY Node one_hot(Node indices, std::int64_t classes, DType dtype) {
+  if (classes < 1) throw ValueError("one_hot: the number of classes must be 1 or more, not {}", classes);
+  return indices.graph().add(detail::OneHot(classes, dtype), {indices});
+}
+
+TENTER_BODY Node where(Node condition, const detail::Operand& a, const detail::Operand& b) {
   const std::vector<Node> branches = detail::operands("where", a, b);
   return condition.graph().add(detail::Where(), {condition, branches[0], branches[1]});
 }
 
 }  // namespace tenter
+
+#endif

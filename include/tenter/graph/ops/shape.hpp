@@ -1,33 +1,41 @@
-// Ops that rearrange elements of any dtype: reshape, transpose, slice and concat.
+// Ops that rearrange elements of any dtype: reshape, transpose, slice, concat and pad.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <cstring>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "tenter/graph/detail/axes.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
-namespace detail {
 
-/// Copies a block of `shape` between two strided places. Offsets and strides count elements.
-inline void copy_block(const Shape& shape, const Tensor& from, std::int64_t from_offset, const Strides& from_strides,
-                       Tensor& to, std::int64_t to_offset, const Strides& to_strides) {
-  const Rows rows(shape, from_strides, to_strides);
-  dispatch(from.dtype(), [&]<class T>(T) {
-    const T* source = from.values<T>().data();
-    T* target = to.mutable_values<T>().data();
-    rows.for_each([&](std::int64_t, std::int64_t a, std::int64_t b) {
-      for (std::int64_t i = 0; i < rows.length(); ++i) {
-        target[to_offset + b + i * rows.b_step()] = source[from_offset + a + i * rows.a_step()];
-      }
-    });
-  });
-}
+/// One size may be -1, to be inferred.
+Node reshape(Node x, const Shape& shape);
+
+/// Joins all axes but the first.
+Node flatten(Node x);
+
+/// Axis i of the result is axis `order[i]` of `x`. No order reverses the axes.
+Node transpose(Node x, const std::vector<int>& order = {});
+
+/// A size of -1 means "to the end".
+Node slice(Node x, const Shape& begin, const Shape& size);
+Node concat(const std::vector<Node>& parts, int axis = 0);
+
+/// Adds cells that hold `value`. `widths` has a pair {before, after} for each axis.
+Node pad(Node x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, double value = 0);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <algorithm>
+
+#include "tenter/graph/ops/detail/blocks.hpp"
+#include "tenter/graph/ops/detail/scatter.hpp"
+
+namespace tenter {
+namespace detail {
 
 /// To the shape of input 1 if there is one.
 class Reshape final : public Identity {
@@ -85,11 +93,9 @@ class Transpose final : public Kernel {
   std::vector<std::size_t> order_;
 };
 
-/// Cuts a block out of input 0; or, given a block as input 1, puts that into zeros of input 0's shape.
-class Slice final : public Kernel {
+class Slice final : public Picker {
  public:
-  Slice(std::string type, const Shape& begin, const Shape& size)
-      : Kernel(std::move(type)), begin_(begin), size_(size) {}
+  Slice(const Shape& begin, const Shape& size) : Picker("slice"), begin_(begin), size_(size) {}
 
   Shape shape(std::span<const Shape> in) const override {
     require(begin_.rank() == in[0].rank() && size_.rank() == in[0].rank(),
@@ -105,25 +111,22 @@ class Slice final : public Kernel {
       }
       if (block[axis] < 0) block[axis] = whole - begin;
     }
-    require(in.size() == 1 || compatible(in[1], block), "the gradient must have the slice's shape");
-    return in.size() == 1 ? block : in[0];
+    return block;
   }
 
-  void compute(const Inputs& in, Tensor& out) const override {
-    const Strides strides = strides_of(in[0].shape());
-    std::int64_t offset = 0;
-    for (std::size_t axis = 0; axis < begin_.rank(); ++axis) offset += begin_[axis] * strides[axis];
-    if (in.size() == 1) return copy_block(out.shape(), in[0], offset, strides, out, 0, strides_of(out.shape()));
-    std::memset(out.mutable_bytes().data(), 0, out.bytes().size());
-    copy_block(in[1].shape(), in[1], 0, strides_of(in[1].shape()), out, offset, strides);
-  }
-
-  std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    if (in.size() == 2) return {Node(), out.graph().add(Slice("slice", begin_, size_), {upstream})};
-    return {out.graph().add(Slice("slice_gradient", begin_, size_), {in[0], upstream})};
+  void compute(const Inputs& in, Tensor& out) const override { cut_block(in[0], offset(in[0].shape()), out); }
+  void put_back(const Inputs& in, const Tensor& picked, Tensor& whole) const override {
+    add_block(runtime(in).kernels, picked, whole, offset(whole.shape()));
   }
 
  private:
+  std::int64_t offset(const Shape& whole) const {
+    const Strides strides = strides_of(whole);
+    std::int64_t offset = 0;
+    for (std::size_t axis = 0; axis < begin_.rank(); ++axis) offset += begin_[axis] * strides[axis];
+    return offset;
+  }
+
   Shape begin_;
   Shape size_;
 };
@@ -141,27 +144,96 @@ inline Shape concat_shape(std::span<const Shape> in, std::size_t joined) {
   return result;
 }
 
-/// The share of one of a concat's inputs in its gradient, which is the last input here.
-class ConcatGradient final : public Kernel {
+/// Where along the axis each input of a concat starts, and where the last ends.
+class ConcatBounds final : public Kernel {
  public:
-  ConcatGradient(std::size_t axis, std::size_t part) : Kernel("concat_gradient"), axis_(axis), part_(part) {}
+  explicit ConcatBounds(std::size_t axis) : Kernel("concat_bounds"), axis_(axis) {}
 
-  Shape shape(std::span<const Shape> in) const override {
-    require(compatible(concat_shape(in.first(in.size() - 1), axis_), in.back()), "the parts must add up to the whole");
-    return in[part_];
-  }
-
+  DType dtype(std::span<const DType>) const override { return DType::int64; }
+  Shape shape(std::span<const Shape> in) const override { return {std::ssize(in) + 1}; }
   void compute(const Inputs& in, Tensor& out) const override {
-    const Tensor& whole = in[in.size() - 1];
-    const Strides strides = strides_of(whole.shape());
-    std::int64_t begin = 0;
-    for (std::size_t i = 0; i < part_; ++i) begin += in[i].shape()[axis_];
-    copy_block(out.shape(), whole, begin * strides[axis_], strides, out, 0, strides_of(out.shape()));
+    const auto bounds = out.mutable_values<std::int64_t>();
+    bounds[0] = 0;
+    for (std::size_t i = 0; i < in.size(); ++i) bounds[i + 1] = bounds[i] + in[i].shape()[axis_];
   }
 
  private:
   std::size_t axis_;
+};
+
+/// Undoes a concat for one of its inputs. Inputs: something of the result's shape, the bounds, and that input.
+class ConcatPart final : public Picker {
+ public:
+  ConcatPart(std::size_t axis, std::size_t part) : Picker("concat_part"), axis_(axis), part_(part) {}
+
+  Shape shape(std::span<const Shape> in) const override {
+    const Shape both[] = {in[0], in[2]};
+    concat_shape(both, axis_);
+    return in[2];
+  }
+
+  void compute(const Inputs& in, Tensor& out) const override { cut_block(in[0], offset(in), out); }
+  void put_back(const Inputs& in, const Tensor& picked, Tensor& whole) const override {
+    add_block(runtime(in).kernels, picked, whole, offset(in));
+  }
+
+ private:
+  std::int64_t offset(const Inputs& in) const {
+    const auto bounds = in[1].values<std::int64_t>();
+    const std::int64_t whole = in[0].shape()[axis_];
+    if (bounds.back() != whole || bounds[part_] < 0 || bounds[part_] > whole - in[2].shape()[axis_]) {
+      throw InvalidArgumentError("the parts must add up to the whole");
+    }
+    return bounds[part_] * strides_of(in[0].shape())[axis_];
+  }
+
+  std::size_t axis_;
   std::size_t part_;
+};
+
+/// Cuts `whole` into pieces of the shapes of `parts`.
+inline std::vector<Node> split_like(Node whole, std::vector<Node> parts, std::size_t axis) {
+  const Node bounds = whole.graph().add(ConcatBounds(axis), parts);
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    parts[i] = whole.graph().add(ConcatPart(axis, i), {whole, bounds, parts[i]});
+  return parts;
+}
+
+/// Adds cells before and after each axis; or, if it `crops`, takes them away.
+class Pad final : public Kernel {
+ public:
+  Pad(const Shape& before, const Shape& after, Tensor value, bool crops)
+      : Kernel(crops ? "crop" : "pad"), before_(before), after_(after), value_(std::move(value)), crops_(crops) {}
+
+  Shape shape(std::span<const Shape> in) const override {
+    Shape result = in[0];
+    for (std::size_t axis = 0; axis < result.rank(); ++axis) {
+      if (result[axis] < 0) continue;
+      result[axis] += (crops_ ? -1 : 1) * (before_[axis] + after_[axis]);
+      require(result[axis] >= 0, "it is smaller than its padding");
+    }
+    return result;
+  }
+
+  void compute(const Inputs& in, Tensor& out) const override {
+    const Strides strides = strides_of(crops_ ? in[0].shape() : out.shape());
+    std::int64_t offset = 0;
+    for (std::size_t axis = 0; axis < before_.rank(); ++axis) offset += before_[axis] * strides[axis];
+    if (crops_) return cut_block(in[0], offset, out);
+    dispatch(out.dtype(),
+             [&]<class T>(T) { std::fill_n(out.mutable_values<T>().data(), out.size(), value_.values<T>()[0]); });
+    copy_block(in[0].shape(), in[0], 0, strides_of(in[0].shape()), out, offset, strides);
+  }
+
+  std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
+    return {out.graph().add(Pad(before_, after_, Tensor(out.dtype(), {}), !crops_), {upstream})};
+  }
+
+ private:
+  Shape before_;
+  Shape after_;
+  Tensor value_;
+  bool crops_;
 };
 
 class Concat final : public Kernel {
@@ -180,12 +252,8 @@ class Concat final : public Kernel {
     }
   }
 
-  std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    std::vector<Node> inputs(in.begin(), in.end());
-    inputs.push_back(upstream);
-    std::vector<Node> parts;
-    for (std::size_t i = 0; i < in.size(); ++i) parts.push_back(out.graph().add(ConcatGradient(axis_, i), inputs));
-    return parts;
+  std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
+    return split_like(upstream, {in.begin(), in.end()}, axis_);
   }
 
  private:
@@ -194,16 +262,14 @@ class Concat final : public Kernel {
 
 }  // namespace detail
 
-/// One size may be -1, to be inferred.
-inline Node reshape(Node x, const Shape& shape) {
+TENTER_BODY Node reshape(Node x, const Shape& shape) {
   int open = 0;
   for (const std::int64_t size : shape) open += size < -1 ? 2 : size == -1 ? 1 : 0;
   if (open > 1) throw ValueError("reshape: only one size may be negative, and only -1; not {}", to_string(shape));
   return x.graph().add(detail::Reshape(shape), {x});
 }
 
-/// Joins all axes but the first.
-inline Node flatten(Node x) {
+TENTER_BODY Node flatten(Node x) {
   const Shape& shape = x.shape();
   const std::int64_t width = shape.rank() == 0 ? -1 : Shape(std::span(shape.begin() + 1, shape.end())).count();
   if (width < 0)
@@ -211,8 +277,7 @@ inline Node flatten(Node x) {
   return reshape(x, {shape[0], width});
 }
 
-/// Axis i of the result is axis `order[i]` of `x`. No order reverses the axes.
-inline Node transpose(Node x, const std::vector<int>& order = {}) {
+TENTER_BODY Node transpose(Node x, const std::vector<int>& order) {
   const std::size_t rank = x.shape().rank();
   std::vector<std::size_t> axes;
   detail::Axes seen;
@@ -225,14 +290,36 @@ inline Node transpose(Node x, const std::vector<int>& order = {}) {
   return x.graph().add(detail::Transpose(axes), {x});
 }
 
-/// A size of -1 means "to the end".
-inline Node slice(Node x, const Shape& begin, const Shape& size) {
-  return x.graph().add(detail::Slice("slice", begin, size), {x});
+TENTER_BODY Node slice(Node x, const Shape& begin, const Shape& size) {
+  return x.graph().add(detail::Slice(begin, size), {x});
 }
 
-inline Node concat(const std::vector<Node>& parts, int axis = 0) {
+TENTER_BODY Node concat(const std::vector<Node>& parts, int axis) {
   if (parts.empty()) throw ValueError("concat: the list of nodes is empty");
   return parts[0].graph().add(detail::Concat(detail::resolve_axis("concat", parts[0], axis)), parts);
 }
 
+TENTER_BODY Node pad(Node x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, double value) {
+  if (widths.size() != x.shape().rank()) {
+    throw ValueError("pad: '{}' is {}, which needs one pair {{before, after}} for each axis, not {}", x.name(),
+                     to_string(x.shape()), widths.size());
+  }
+  Shape before;
+  Shape after;
+  for (const auto& pair : widths) {
+    for (const std::int64_t width : {pair.first, pair.second}) {
+      if (width < 0 || width > INT32_MAX)
+        throw ValueError("pad: a width must lie in [0, 2^31), not {}; slice takes cells away", width);
+    }
+    before.push_back(pair.first);
+    after.push_back(pair.second);
+  }
+  const bool is_truth = x.dtype() == DType::boolean && (value == 0 || value == 1);
+  const auto filler = is_truth ? Tensor(value == 1) : detail::convert_scalar(value, x.dtype());
+  if (!filler) throw ValueError("pad: '{}' is {}, which cannot hold {}", x.name(), to_string(x.dtype()), value);
+  return x.graph().add(detail::Pad(before, after, *filler, false), {x});
+}
+
 }  // namespace tenter
+
+#endif

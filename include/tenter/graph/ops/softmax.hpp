@@ -1,82 +1,89 @@
 // Softmax along the last axis, and the cross-entropy losses. The losses are not averaged.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <vector>
-
-#include "tenter/graph/detail/indices.hpp"
 #include "tenter/graph/ops/math.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 
 namespace tenter {
+
+Node softmax(Node logits);
+Node log_softmax(Node logits);
+
+/// One loss for each row of `logits`. `labels` holds the rows' classes as integers, or rows of probabilities.
+/// A logit of minus infinity rules its class out.
+Node softmax_cross_entropy(Node logits, Node labels);
+
+/// One loss for each logit. `labels` holds probabilities of the same shape and dtype.
+Node sigmoid_cross_entropy(Node logits, Node labels);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <cstdint>
+#include <vector>
+
+#include "tenter/graph/ops/detail/elementwise.hpp"
+#include "tenter/graph/ops/detail/indices.hpp"
+
+namespace tenter {
 namespace detail {
 
-/// Rows are often shorter than a pack, so the costly functions run over all rows at once.
-template <class T, class Function>
-void transform_packs(const T* from, T* to, std::int64_t size, Function function) {
-  for (std::int64_t i = 0; i < size; i += simd::lanes<T>) {
-    simd::store(to + i, function(simd::load(from + i, size - i)), size - i);
-  }
+inline void check_logits(const Shape& logits) {
+  require(logits.rank() > 0 && last_size(logits) != 0, "it needs a last axis that is not empty");
 }
 
-template <class T>
-void exponentiate(const T* from, T* to, std::int64_t size) {
-  transform_packs(from, to, size, [](auto pack) { return simd::exp(pack); });
+/// Calls `visit(row, x, width)` with each row of the logits, which are the first input.
+template <class T, class Visit>
+void for_each_row_of_logits(const Inputs& in, const Visit& visit) {
+  const std::int64_t width = last_size(in[0].shape());
+  const T* x = in[0].values<T>().data();
+  parallel_rows(runtime(in), in[0].size() / width, 2 * width,
+                [&](std::int64_t row) { visit(row, x + row * width, width); });
 }
 
-template <class Lazy, bool Logarithm>
+template <bool Logarithm>
 struct Softmax final : Kernel {
   Softmax() : Kernel(Logarithm ? "log_softmax" : "softmax") {}
 
   DType dtype(std::span<const DType> in) const override { return same_floating_dtype(in); }
   Shape shape(std::span<const Shape> in) const override {
-    require(in[0].rank() > 0 && in[0][in[0].rank() - 1] != 0, "it needs a last axis that is not empty");
+    check_logits(in[0]);
     return in[0];
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const std::int64_t size = out.size();
-    const std::int64_t width = out.shape()[out.shape().rank() - 1];
-    const std::int64_t rows = size / width;
+    const KernelSet set = runtime(in).kernels;
     dispatch_floating(out.dtype(), [&]<class T>(T) {
-      const T* x = in[0].values<T>().data();
-      T* y = out.mutable_values<T>().data();
-      // No pass over rows works in place: a short row's store would stall the load of the next.
-      T* shifted = scratch<T>(runtime(in), 0, size);
-      T* powers = scratch<T>(runtime(in), 1, size + rows);
-      T* sums = powers + size;
-      for (std::int64_t at = 0; at < size; at += width) {
-        T top = x[at];
-        for (std::int64_t j = 1; j < width; ++j) top = std::max(top, x[at + j]);
-        transform_packs(x + at, shifted + at, width, [top](auto pack) { return pack - top; });
-      }
-      exponentiate(shifted, powers, size);
-      for (std::int64_t row = 0; row < rows; ++row) sums[row] = sum_row(powers + row * width, width);
-      if constexpr (Logarithm) transform_packs(sums, sums, rows, [](auto pack) { return simd::log(pack); });
-      for (std::int64_t row = 0; row < rows; ++row) {
-        const auto normalize = [total = sums[row]](auto pack) { return Logarithm ? pack - total : pack / total; };
-        transform_packs((Logarithm ? shifted : powers) + row * width, y + row * width, width, normalize);
-      }
+      T* result = out.mutable_values<T>().data();
+      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
+        T* y = result + row * width;
+        if constexpr (Logarithm) {
+          const LogSumExp<T> total = kernels::log_sum_exp<T>[set](x, width);
+          kernels::map_row<T, Formula::subtract>[set]({x, 1, &total.top, 0, y, width});
+          kernels::map_row<T, Formula::subtract>[set]({y, 1, &total.rest, 0, y, width});
+        } else {
+          kernels::softmax_row<T>[set](x, y, width, width, 1, 1);
+        }
+      });
     });
   }
 
-  std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
+  std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     const auto row_sums = [](Node x) { return sum(x, {-1}, {.keep_dims = true}); };
-    if constexpr (Logarithm) return {upstream - exp<Lazy>(out) * row_sums(upstream)};
-    return {(upstream - row_sums(upstream * out)) * out};
+    if constexpr (Logarithm) return {upstream - softmax(in[0]) * row_sums(upstream)};
+    // A class that is ruled out has no gradient, also where the logarithm of its probability made an infinite one.
+    return {multiply_unless_zero(out, upstream - row_sums(multiply_unless_zero(out, upstream)))};
   }
 };
 
 inline Shape labels_shape(const Shape& logits, const Shape& labels) {
-  const Shape rows(std::span(logits.begin(), logits.end() - 1));
-  require(compatible(rows, labels), "the labels must have the logits' shape without its last axis");
-  return rows;
+  check_logits(logits);
+  require(compatible(without_last(logits), labels), "the labels must have the logits' shape without its last axis");
+  return without_last(logits);
 }
 
-/// (softmax - one hot) * upstream, from the log-probabilities, the labels and `upstream`.
-template <class Lazy>
+/// (softmax - one hot) * upstream, from the logits, the labels and `upstream`.
 struct CrossEntropyGradient final : Kernel {
   CrossEntropyGradient() : Kernel("softmax_cross_entropy_gradient") {}
 
@@ -87,46 +94,58 @@ struct CrossEntropyGradient final : Kernel {
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const std::int64_t width = out.shape()[out.shape().rank() - 1];
-    const Indices labels(in[1], width, "label");
+    const Indices labels(in[1], last_size(out.shape()), "label");
     dispatch_floating(out.dtype(), [&]<class T>(T) {
       const T* upstream = in[2].values<T>().data();
       T* y = out.mutable_values<T>().data();
-      T* p = scratch<T>(runtime(in), 0, out.size());
-      exponentiate(in[0].values<T>().data(), p, out.size());
-      for (std::int64_t row = 0, rows = in[1].size(); row < rows; ++row, p += width, y += width) {
-        const T scale = upstream[row];
-        transform_packs(p, y, width, [scale](auto pack) { return pack * scale; });
-        y[labels[row]] = (p[labels[row]] - 1) * scale;
-      }
+      const auto softmax_row = kernels::softmax_row<T>[runtime(in).kernels];
+      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
+        softmax_row(x, y + row * width, width, width, 1, upstream[row]);
+      });
+      // In a pass of its own, since a load would stall behind the partial store of a short row.
+      for (std::int64_t row = 0, width = last_size(out.shape()); row < in[1].size(); ++row)
+        y[row * width + labels[row]] -= upstream[row];
     });
+  }
+
+  std::vector<Node> gradient(std::span<const Node> in, Node out, Node g) const override {
+    const Node p = softmax(in[0]);
+    const Axes last = Axes().set(out.shape().rank() - 1);
+    const auto along_rows = [&](Node x) { return out.graph().add(Spread({last, last}), {x, in[0]}); };
+    const Node expected = sum(g * p, {-1});
+    // The loss's gradient for rows of ones is softmax - one hot.
+    const Node ones =
+        out.graph().add(Spread({leading_axes(in[2].shape().rank(), 0), leading_axes(in[2].shape().rank(), 0)}),
+                        {out.graph().constant(filled(out.dtype(), {}, 1)), in[2]});
+    const Node errors = out.graph().add(CrossEntropyGradient(), {in[0], in[1], ones});
+    return {(g - along_rows(expected)) * p * along_rows(in[2]), Node(), sum(g * errors, {-1})};
   }
 };
 
-/// Inputs: logits, labels, and the logits' log-softmax, which the gradient uses again and so bypasses.
-template <class Lazy>
+/// Inputs: the logits and the labels.
 struct CrossEntropy final : Kernel {
   CrossEntropy() : Kernel("softmax_cross_entropy") {}
 
   DType dtype(std::span<const DType> in) const override {
     require(is_index(in[1]), "the labels must be int64 or uint8 classes, or probabilities of the logits' dtype");
-    return in[0];
+    return same_floating_dtype(in.first(1));
   }
-  Shape shape(std::span<const Shape> in) const override { return labels_shape(in[2], in[1]); }
+  Shape shape(std::span<const Shape> in) const override { return labels_shape(in[0], in[1]); }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const std::int64_t width = in[2].shape()[in[2].shape().rank() - 1];
-    const Indices labels(in[1], width, "label");
+    const Indices labels(in[1], last_size(in[0].shape()), "label");
     dispatch_floating(out.dtype(), [&]<class T>(T) {
-      const T* log_probabilities = in[2].values<T>().data();
       T* losses = out.mutable_values<T>().data();
-      for (std::int64_t row = 0; row < out.size(); ++row)
-        losses[row] = 0 - log_probabilities[row * width + labels[row]];
+      const auto log_sum_exp = kernels::log_sum_exp<T>[runtime(in).kernels];
+      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
+        const LogSumExp<T> total = log_sum_exp(x, width);
+        losses[row] = (total.top - x[labels[row]]) + total.rest;
+      });
     });
   }
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    return {out.graph().add(CrossEntropyGradient<Lazy>(), {in[2], in[1], upstream})};
+    return {out.graph().add(CrossEntropyGradient(), {in[0], in[1], upstream})};
   }
 };
 
@@ -138,39 +157,32 @@ inline void check_same_shape(const char* op, Node logits, Node labels) {
 
 }  // namespace detail
 
-template <class Lazy = void>
-Node softmax(Node logits) {
-  return logits.graph().add(detail::Softmax<Lazy, false>(), {logits});
-}
+TENTER_BODY Node softmax(Node logits) { return logits.graph().add(detail::Softmax<false>(), {logits}); }
 
-template <class Lazy = void>
-Node log_softmax(Node logits) {
-  return logits.graph().add(detail::Softmax<Lazy, true>(), {logits});
-}
+TENTER_BODY Node log_softmax(Node logits) { return logits.graph().add(detail::Softmax<true>(), {logits}); }
 
-/// One loss for each row of `logits`. `labels` holds the rows' classes as integers, or rows of probabilities.
-template <class Lazy = void>
-Node softmax_cross_entropy(Node logits, Node labels) {
-  if (labels.dtype() != logits.dtype()) {
-    return logits.graph().add(detail::CrossEntropy<Lazy>(), {logits, labels, log_softmax<Lazy>(logits)});
+TENTER_BODY Node softmax_cross_entropy(Node logits, Node labels) {
+  const Shape& shape = logits.shape();
+  if (shape.rank() > 0 && detail::last_size(shape) == 1) {
+    throw ValueError(
+        "softmax_cross_entropy: '{}' is {}, and with one logit a row the loss is always 0; use sigmoid_cross_entropy, "
+        "or give each class a logit",
+        logits.name(), to_string(shape));
   }
+  if (labels.dtype() != logits.dtype()) return logits.graph().add(detail::CrossEntropy(), {logits, labels});
   detail::check_same_shape("softmax_cross_entropy", logits, labels);
-  return -sum(labels * log_softmax<Lazy>(logits), {-1});
+  return -sum(detail::multiply_unless_zero(labels, log_softmax(logits)), {-1});
 }
 
-/// One loss for each logit. `labels` holds probabilities of the same shape and dtype.
-template <class = void>
-Node sigmoid_cross_entropy(Node logits, Node labels) {
-  detail::check_same_shape("sigmoid_cross_entropy", logits, labels);
-  return detail::map(
-      "sigmoid_cross_entropy", {logits, labels},
-      [](auto x, auto z) {
-        const auto tail = detail::simd::exp(-detail::simd::abs(x));
-        return detail::simd::relu(x) - x * z + detail::simd::by_lane(tail, [](auto lane) { return std::log1p(lane); });
-      },
-      [](detail::Nodes in, Node, Node upstream) {
-        return detail::Gradients{(sigmoid(in[0]) - in[1]) * upstream, -in[0] * upstream};
-      });
+TENTER_BODY Node sigmoid_cross_entropy(Node logits, Node labels) {
+  using namespace detail;
+  check_same_shape("sigmoid_cross_entropy", logits, labels);
+  return map<Formula::sigmoid_cross_entropy>("sigmoid_cross_entropy", {logits, labels},
+                                             [](Nodes in, Node, Node upstream) {
+                                               return Gradients{(sigmoid(in[0]) - in[1]) * upstream, -in[0] * upstream};
+                                             });
 }
 
 }  // namespace tenter
+
+#endif

@@ -1,15 +1,40 @@
 // Ops that change variables, and ops that only name or group other nodes.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-#include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
-#include "tenter/graph/detail/operand.hpp"
 #include "tenter/graph/graph.hpp"
+#include "tenter/graph/ops/detail/operand.hpp"
+
+namespace tenter {
+
+/// An update. Several on one variable in one run take effect in the order in which they were made.
+Node assign(Node variable, const detail::Operand& value);
+Node assign_add(Node variable, const detail::Operand& value);
+
+/// A node without a value that makes a run include all of `nodes`.
+Node group(const std::vector<Node>& nodes, std::string_view name = "");
+
+/// The same value or update, under a name by which hooks can find it.
+Node named(Node node, std::string_view name);
+
+/// The same value, which gradients treat as a constant.
+Node stop_gradient(Node x);
+
+/// The same value, marked for summary hooks to publish under `tag`.
+Node scalar_summary(std::string_view tag, Node x);
+Node histogram_summary(std::string_view tag, Node x);
+
+}  // namespace tenter
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "tenter/graph/detail/kernel.hpp"
 
 namespace tenter {
 namespace detail {
@@ -32,6 +57,10 @@ class Assign final : public Update {
     const std::span<std::byte> target = variables[0]->mutable_bytes();
     const std::byte* source = in[1].bytes().data();
     if (!adds_) return static_cast<void>(std::memcpy(target.data(), source, target.size()));
+    if (variables[0]->dtype() == DType::int64 && target.size() == 8) {  // a counter, as in every step
+      *reinterpret_cast<std::uint64_t*>(target.data()) += *reinterpret_cast<const std::uint64_t*>(source);
+      return;
+    }
     dispatch(in[1].dtype(), [&]<class Stored>(Stored) {
       using T = std::conditional_t<std::is_same_v<Stored, std::int64_t>, std::uint64_t, Stored>;
       for (std::size_t i = 0; i < target.size() / sizeof(T); ++i) {
@@ -65,37 +94,37 @@ inline Node summary(const char* type, MetricKind kind, std::string_view tag, Nod
 
 }  // namespace detail
 
-/// An update. Several on one variable in one run take effect in the order in which they were made.
-inline Node assign(Node variable, const detail::Operand& value) { return detail::assignment(variable, value, false); }
-inline Node assign_add(Node variable, const detail::Operand& value) {
+TENTER_BODY Node assign(Node variable, const detail::Operand& value) {
+  return detail::assignment(variable, value, false);
+}
+
+TENTER_BODY Node assign_add(Node variable, const detail::Operand& value) {
   return detail::assignment(variable, value, true);
 }
 
-/// A node without a value that makes a run include all of `nodes`.
-inline Node group(const std::vector<Node>& nodes, std::string_view name = "") {
+TENTER_BODY Node group(const std::vector<Node>& nodes, std::string_view name) {
   if (nodes.empty()) throw ValueError("group: the list of nodes is empty");
   return nodes[0].graph().add(detail::Update("group", 0, detail::Update::Purpose::none), nodes, name);
 }
 
-/// The same value or update, under a name by which hooks can find it.
-inline Node named(Node node, std::string_view name) {
+TENTER_BODY Node named(Node node, std::string_view name) {
   if (name.empty()) throw ValueError("named: the name for '{}' is empty", node.name());
   return node.has_value() ? node.graph().add(detail::Identity("identity"), {node}, name) : group({node}, name);
 }
 
-/// The same value, which gradients treat as a constant.
-inline Node stop_gradient(Node x) { return x.graph().add(detail::StopGradient(), {x}); }
+TENTER_BODY Node stop_gradient(Node x) { return x.graph().add(detail::StopGradient(), {x}); }
 
-/// The same value, marked for summary hooks to publish under `tag`.
-inline Node scalar_summary(std::string_view tag, Node x) {
+TENTER_BODY Node scalar_summary(std::string_view tag, Node x) {
   if (x.shape().count() != 1) {
     throw ValueError("scalar_summary: '{}' is {}, not a single number", x.name(), to_string(x.shape()));
   }
   return detail::summary("scalar_summary", MetricKind::scalar, tag, x);
 }
 
-inline Node histogram_summary(std::string_view tag, Node x) {
+TENTER_BODY Node histogram_summary(std::string_view tag, Node x) {
   return detail::summary("histogram_summary", MetricKind::histogram, tag, x);
 }
 
 }  // namespace tenter
+
+#endif

@@ -5,6 +5,7 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "tenter/graph/node.hpp"
 
@@ -29,6 +30,13 @@ inline std::int64_t count_between(const Shape& shape, std::size_t begin, std::si
   return count;
 }
 
+inline std::int64_t last_size(const Shape& shape) { return shape[shape.rank() - 1]; }
+
+inline Shape without_last(const Shape& shape) { return Shape(std::span(shape.begin(), shape.end() - 1)); }
+
+/// The axes before the last `kept` ones.
+inline Axes leading_axes(std::size_t rank, std::size_t kept) { return {(1U << (rank - kept)) - 1}; }
+
 /// The row-major strides of a tensor that has `shape` without the `absent` axes; those get a stride of zero.
 inline Strides strides_of(const Shape& shape, Axes absent = {}) {
   Strides strides{};
@@ -44,7 +52,7 @@ inline Strides strides_of(const Shape& shape, Axes absent = {}) {
 /// Walks a shape in row-major order, in rows that are as long as two strided operands allow.
 class Rows {
  public:
-  Rows(const Shape& shape, const Strides& a, const Strides& b) {
+  [[gnu::noinline]] Rows(const Shape& shape, const Strides& a, const Strides& b) {
     for (std::size_t axis = shape.rank(); axis-- > 0;) {
       if (shape[axis] == 1) continue;
       count_ *= shape[axis];
@@ -59,6 +67,7 @@ class Rows {
     }
   }
 
+  std::int64_t count() const { return count_ == 0 ? 0 : count_ / length(); }
   std::int64_t length() const { return levels_[0].size; }
   /// The operands' strides along a row.
   std::int64_t a_step() const { return levels_[0].a; }
@@ -67,10 +76,21 @@ class Rows {
   /// Calls `visit(position, a_offset, b_offset)` with the start of each row.
   template <class Visit>
   void for_each(Visit visit) const {
+    for_each(0, count(), visit);
+  }
+
+  /// The same for the rows in [begin, end).
+  template <class Visit>
+  void for_each(std::int64_t begin, std::int64_t end, Visit visit) const {
     Strides index{};
     std::int64_t a = 0;
     std::int64_t b = 0;
-    for (std::int64_t position = 0; position < count_; position += length()) {
+    for (std::int64_t i = 1, rest = begin; rest > 0; rest /= levels_[i++].size) {
+      index[i] = rest % levels_[i].size;
+      a += index[i] * levels_[i].a;
+      b += index[i] * levels_[i].b;
+    }
+    for (std::int64_t position = begin * length(); position < end * length(); position += length()) {
       visit(position, a, b);
       for (std::size_t i = 1; i <= depth_; ++i) {
         a += levels_[i].a;

@@ -6,17 +6,9 @@
 #include <cstdint>
 
 #include "tenter/graph/detail/kernel.hpp"
+#include "tenter/graph/ops/padding.hpp"
 
-namespace tenter {
-
-enum class Padding {
-  /// The window stays inside the image.
-  valid,
-  /// ceil(size / stride) results; an odd cell of padding goes to the end.
-  same,
-};
-
-namespace detail {
+namespace tenter::detail {
 
 /// Height, then width.
 using Pair = std::array<std::int64_t, 2>;
@@ -48,6 +40,13 @@ struct Slide {
   std::int64_t before = 0;
 };
 
+/// The cells under one place of a window: the offset of the first in its image, and how many there are.
+struct Cells {
+  std::int64_t first;
+  std::int64_t height;
+  std::int64_t width;
+};
+
 struct Window {
   Window(const Shape& images, Pair size, Pair strides, Padding padding)
       : batch(checked(images)[0]),
@@ -60,6 +59,11 @@ struct Window {
   std::int64_t image_size() const { return rows.in * columns.in * channels; }
   std::int64_t places() const { return rows.out * columns.out; }
 
+  [[gnu::always_inline]] Cells cells(std::int64_t row, std::int64_t column) const {
+    return {(rows.begin(row) * columns.in + columns.begin(column)) * channels, rows.end(row) - rows.begin(row),
+            columns.end(column) - columns.begin(column)};
+  }
+
   static const Shape& checked(const Shape& images) {
     require(images.rank() == 4, "the images must be [batch, height, width, channels]");
     return images;
@@ -71,5 +75,4 @@ struct Window {
   std::int64_t channels;
 };
 
-}  // namespace detail
-}  // namespace tenter
+}  // namespace tenter::detail

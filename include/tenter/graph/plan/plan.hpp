@@ -7,7 +7,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-
 #include <vector>
 
 #include "tenter/graph/detail/kernel.hpp"
@@ -35,7 +34,8 @@ struct Step {
 struct Plan {
   /// Feed i is in slot i.
   struct Feed {
-    Shape shape{};
+    /// The last that was found to fit.
+    Shape shape{-1};
     Tensor converted{};
   };
 
@@ -51,11 +51,20 @@ struct Plan {
   std::vector<NodeData*> nodes{};
   /// By slot: the results that are not in shared buffers.
   std::vector<Tensor> storage{};
+  /// The steps that give a value, and those that change variables.
+  std::vector<Step*> computations{};
   std::vector<Step*> updates{};
+  /// The variables that are changed and may share their memory, and one of them that is a weight.
+  std::vector<Tensor*> large_targets{};
+  const NodeData* changed_weight = nullptr;
+  bool trains = false;
+  /// The value of the training flag.
   Tensor training = false;
+  /// Nobody watches it, and the feeds decide all of its shapes.
+  bool is_static = false;
   bool shapes_are_current = false;
 
-  std::size_t add_slot(NodeData* node, const Tensor* value = nullptr) {
+  [[gnu::noinline]] std::size_t add_slot(NodeData* node, const Tensor* value = nullptr) {
     nodes.push_back(node);
     values.push_back(value);
     return values.size() - 1;
@@ -72,13 +81,13 @@ struct Plan {
 struct Mark {
   NodeData* needed = nullptr;
   bool feeds_change = false;
+  bool is_trained = false;
   std::optional<std::size_t> slot{};
 };
 
 /// Indexed by the nodes' ids.
-class Marks : public std::vector<Mark> {
- public:
-  Mark& of(const NodeData* node) {
+struct Marks : std::vector<Mark> {
+  [[gnu::noinline]] Mark& of(const NodeData* node) {
     if (node->id >= size()) resize(node->id + 1);
     return (*this)[node->id];
   }
@@ -89,8 +98,9 @@ inline Update::Purpose purpose_of(const NodeData& node) {
 }
 
 /// Marks the nodes that the fetches need. The search stops at those that have a slot already: the fed ones.
+/// Returns whether one of them is an optimizer's.
 template <class = void>
-[[gnu::cold]] void prune(std::span<const Node> fetches, Marks& marks) {
+[[gnu::cold]] bool prune(std::span<const Node> fetches, Marks& marks) {
   std::vector<NodeData*> pending;
   // A node is visited at most twice: once it is needed, and once it turns out to feed a change to the model.
   const auto need = [&](NodeData* node, bool feeds_change) {
@@ -102,14 +112,29 @@ template <class = void>
     if (!mark.slot) pending.push_back(node);
   };
   for (const Node fetch : fetches) need(&data(fetch), false);
-  while (!pending.empty()) {
-    const NodeData* node = pending.back();
-    pending.pop_back();
+  // Followers wait until all that the fetches need is known, and with it what the run trains.
+  std::vector<NodeData*> followers;
+  bool trains = false;
+  while (!pending.empty() || !followers.empty()) {
+    std::vector<NodeData*>& list = pending.empty() ? followers : pending;
+    NodeData* node = list.back();
+    list.pop_back();
+    if (&list == &followers) {
+      bool joins = !trains || node->only_with.empty();
+      for (const NodeData* variable : node->only_with) joins |= marks.of(variable).is_trained;
+      if (joins) need(node, true);
+      continue;
+    }
     const bool feeds_change = marks.of(node).feeds_change;
+    const bool is_training = purpose_of(*node) == Update::Purpose::training;
+    trains |= is_training;
     for (NodeData* input : node->inputs) need(input, feeds_change);
-    if (!feeds_change) continue;
-    for (NodeData* follower : node->followers) need(follower, true);
+    for (std::size_t i = 0; is_training && i < static_cast<const Update&>(*node->op).targets; ++i) {
+      marks.of(node->inputs[i]).is_trained = true;
+    }
+    for (std::size_t i = 0; feeds_change && i < node->followers.size(); ++i) followers.push_back(node->followers[i]);
   }
+  return trains;
 }
 
 template <class = void>
@@ -134,15 +159,15 @@ template <class = void>
     if (!fed.has_value()) throw ValueError("'{}' is an update, which has no value to feed", fed.name());
     marks.of(&data(fed)).slot = plan.add_slot(&data(fed));
   }
-  plan.feeds.resize(plan.feed_nodes.size());
-  prune(plan.fetch_nodes, marks);
-  for (auto& [node, feeds_change, slot] : marks) {
+  plan.feeds = std::vector<Plan::Feed>(plan.feed_nodes.size());
+  plan.trains = prune(plan.fetch_nodes, marks);
+  plan.training = plan.trains;
+  for (auto& [node, feeds_change, is_trained, slot] : marks) {
     if (!node) continue;
-    if (purpose_of(*node) == Update::Purpose::training) plan.training = true;
     if (!slot) {
       if (node->kind == NodeKind::placeholder) {
-        throw InvalidArgumentError("the placeholder '{}' ({} {}) is needed but was not fed", node->name,
-                                   to_string(node->dtype), to_string(node->shape));
+        throw InvalidArgumentError("the placeholder '{}' ({}) is needed but was not fed", node->name,
+                                   type_of(node->dtype, node->shape));
       }
       slot = plan.add_slot(node, node->kind == NodeKind::training_flag ? &plan.training : &node->value);
       if (node->op) {

@@ -2,77 +2,69 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "tenter/graph/detail/axes.hpp"
-#include "tenter/graph/detail/pack.hpp"
-#include "tenter/graph/detail/parallel.hpp"
-#include "tenter/graph/detail/sum.hpp"
 #include "tenter/graph/graph.hpp"
+#include "tenter/graph/kernels/parallel.hpp"
+#include "tenter/graph/kernels/table.hpp"
+#include "tenter/graph/ops/detail/axes.hpp"
+#include "tenter/graph/ops/detail/sum.hpp"
 
 namespace tenter::detail {
 
-/// Computes `size` results. An operand's step is 1, or 0 to repeat its first element. Unary ops ignore `b`.
-using RowFunction = void (*)(const void* a, std::int64_t a_step, const void* b, std::int64_t b_step, void* out,
-                             std::int64_t size);
+using RowFunctions = kernels::PerSet<RowFunction>;
+using Nodes = std::span<const Node>;
+using Gradients = std::vector<Node>;
 /// Gradients in the shape of the result.
-using GradientRule = std::vector<Node> (*)(std::span<const Node> in, Node out, Node upstream);
-
-template <class T, class Function>
-void row_of_packs(const void* a, std::int64_t a_step, const void* b, std::int64_t b_step, void* out,
-                  std::int64_t size) {
-  const auto* x = static_cast<const T*>(a);
-  const auto* y = static_cast<const T*>(b);
-  const auto first_x = simd::splat(*x);
-  const auto first_y = simd::splat(*y);
-  for (std::int64_t i = 0; i < size; i += simd::lanes<T>) {
-    const auto left = a_step ? simd::load(x + i, size - i) : first_x;
-    if constexpr (std::is_invocable_v<Function, simd::Pack<T>>) {
-      simd::store(static_cast<T*>(out) + i, Function{}(left), size - i);
-    } else {
-      simd::store(static_cast<T*>(out) + i, Function{}(left, b_step ? simd::load(y + i, size - i) : first_y), size - i);
-    }
-  }
-}
+using GradientRule = Gradients (*)(Nodes in, Node out, Node upstream);
 
 template <class T, class Out, class Function>
-void row_of_scalars(const void* a, std::int64_t a_step, const void* b, std::int64_t b_step, void* out,
-                    std::int64_t size) {
-  for (std::int64_t i = 0; i < size; ++i) {
-    const T x = static_cast<const T*>(a)[i * a_step];
-    static_cast<Out*>(out)[i] = static_cast<Out>(Function{}(x, static_cast<const T*>(b)[i * b_step]));
+void row_of_scalars(const Row& row) {
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    const T x = static_cast<const T*>(row.a)[i * row.a_step];
+    static_cast<Out*>(row.out)[i] = static_cast<Out>(Function{}(x, static_cast<const T*>(row.b)[i * row.b_step]));
   }
 }
 
-/// `Function` on packs of `dtype`; null unless that is floating.
-template <class Function>
-RowFunction floating_row(DType dtype, Function) {
-  if (!is_floating(dtype)) return nullptr;
-  return dtype == DType::float32 ? row_of_packs<float, Function> : row_of_packs<double, Function>;
+/// The kernels of a formula for `dtype`; null unless that is floating.
+template <Formula F>
+RowFunctions floating_rows(DType dtype) {
+  if (!is_floating(dtype)) return {};
+  return dtype == DType::float32 ? kernels::map_row<float, F> : kernels::map_row<double, F>;
 }
+
+/// The function object and the gradient of an op that a user wrote.
+struct UserFormula {
+  std::shared_ptr<const void> closure{};
+  std::function<Gradients(Nodes in, Node out, Node upstream)> gradient{};
+};
 
 class Elementwise final : public Kernel {
  public:
   /// The ops that a product can finish with.
   enum class Role { other, add, relu, relu_gradient };
 
-  Elementwise(std::string type, std::span<const Node> in, RowFunction function, GradientRule rule, DType result,
-              Role role = Role::other)
-      : Kernel(std::move(type)), links_{{function, 0, in.size() - 1}}, rule_(rule), result_(result), role_(role) {
+  [[gnu::noinline]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
+                                DType result, Role role = Role::other,
+                                std::shared_ptr<const UserFormula> user = nullptr)
+      : Kernel(std::move(type)), user_(std::move(user)), rule_(rule), result_(result), role_(role) {
+    links_[0] = {functions, user_ ? user_->closure.get() : nullptr, 0, in.size() - 1};
     for (const Node input : in) rank_ = std::max(rank_, input.shape().rank());
     for (const Node input : in) {
-      Axes& stretched = stretched_.emplace_back();
+      Axes& stretched = stretched_[inputs_++];
       const std::size_t missing = rank_ - input.shape().rank();
       for (std::size_t axis = 0; axis < rank_; ++axis)
         stretched[axis] = axis < missing || input.shape()[axis - missing] == 1;
     }
     // An axis that is 1 in every input stretches nothing.
-    const Axes single = stretched_.front() & stretched_.back();
+    const Axes single = stretched_[0] & stretched_[inputs_ - 1];
     for (Axes& stretched : stretched_) stretched &= ~single;
     spanned_ = Axes((1U << rank_) - 1) & ~single;
     chains_ = is_floating(result) && result == in[0].dtype() && is_flat(0) && is_flat(in.size() - 1);
@@ -80,7 +72,7 @@ class Elementwise final : public Kernel {
 
   DType dtype(std::span<const DType> in) const override {
     same_dtype(in);
-    require(links_[0].function != nullptr, "it does not take this dtype (see cast)");
+    require(links_[0].functions[KernelSet::portable] != nullptr, "it does not take this dtype (see cast)");
     return result_;
   }
 
@@ -106,24 +98,29 @@ class Elementwise final : public Kernel {
     if (chains_) {
       return parallel_pass(runtime(in), out.size(), [&](auto begin, auto end) { run_chain(in, result, begin, end); });
     }
-    const Rows rows(out.shape(), strides_of(out.shape(), stretched_.front()),
-                    strides_of(out.shape(), stretched_.back()));
+    const Rows rows(out.shape(), strides_of(out.shape(), stretched_[0]),
+                    strides_of(out.shape(), stretched_[inputs_ - 1]));
     const auto in_width = static_cast<std::int64_t>(element_size(in[0].dtype()));
     const auto out_width = static_cast<std::int64_t>(element_size(result_));
     const std::byte* left = in[0].bytes().data();
     const std::byte* right = in[in.size() - 1].bytes().data();
-    rows.for_each([&](std::int64_t position, std::int64_t a, std::int64_t b) {
-      links_[0].function(left + a * in_width, rows.a_step(), right + b * in_width, rows.b_step(),
-                         result + position * out_width, rows.length());
+    const RowFunction function = links_[0].functions[runtime(in).kernels];
+    const int parts = parts_for(runtime(in), rows.count(), out.size());
+    parallel_for(runtime(in), parts, rows.count(), [&](std::int64_t begin, std::int64_t end, int) {
+      rows.for_each(begin, end, [&](std::int64_t position, std::int64_t a, std::int64_t b) {
+        function({left + a * in_width, rows.a_step(), right + b * in_width, rows.b_step(),
+                  result + position * out_width, rows.length(), links_[0].closure});
+      });
     });
   }
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    if (!rule_) return Op::gradient(in, out, upstream);
-    std::vector<Node> gradients = rule_(in, out, upstream);
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!rule_ && !(user_ && user_->gradient)) return Op::gradient(in, out, upstream);
+    std::vector<Node> gradients = rule_ ? rule_(in, out, upstream) : user_->gradient(in, out, upstream);
+    for (std::size_t i = 0; i < std::min(gradients.size(), in.size()); ++i) {
       const Axes missing((1U << (rank_ - in[i].shape().rank())) - 1);
       if (!gradients[i] || (stretched_[i] | missing).none()) continue;
+      if (gradients[i].shape().rank() != rank_) continue;  // a user's mistake, which the caller names
       gradients[i] = out.graph().add(Sum("sum", {stretched_[i] | missing, missing}), {gradients[i]});
     }
     return gradients;
@@ -132,14 +129,15 @@ class Elementwise final : public Kernel {
   std::unique_ptr<Kernel> absorb(const Kernel& next, std::size_t position) const override {
     const auto* reader = dynamic_cast<const Elementwise*>(&next);
     if (!reader || !chains_ || !reader->chains_ || reader->rank_ != rank_ || reader->stretched_[position].any() ||
-        links_.size() == max_links) {
+        length_ == max_links) {
       return nullptr;
     }
     auto chain = joined(*this, next);
-    Link& link = chain->links_.emplace_back(Link{reader->links_[0].function, carried, carried});
-    if (reader->stretched_.size() == 2) {
-      (position == 0 ? link.b : link.a) = stretched_.size();
-      chain->stretched_.push_back(reader->stretched_[1 - position]);
+    Link& link = chain->links_[chain->length_++];
+    link = {reader->links_[0].functions, reader->links_[0].closure, carried, carried};
+    if (reader->inputs_ == 2) {
+      (position == 0 ? link.b : link.a) = inputs_;
+      chain->stretched_[chain->inputs_++] = reader->stretched_[1 - position];
     }
     return chain;
   }
@@ -156,9 +154,10 @@ class Elementwise final : public Kernel {
   static constexpr std::size_t carried = SIZE_MAX;
 
   struct Link {
-    RowFunction function;
-    std::size_t a;
-    std::size_t b;
+    RowFunctions functions{};
+    const void* closure = nullptr;
+    std::size_t a = 0;
+    std::size_t b = 0;
   };
 
   /// Whole, or a single number.
@@ -174,15 +173,19 @@ class Elementwise final : public Kernel {
       const auto start = [&](std::size_t i) -> const std::byte* {
         return i == carried ? out : in[i].bytes().data() + begin * width * step(i);
       };
-      for (const auto& [function, a, b] : links_) {
-        function(start(a), step(a), start(b), step(b), out, std::min(block, end - begin));
+      for (const auto& [functions, closure, a, b] : std::span(links_.data(), length_)) {
+        functions[runtime(in).kernels](
+            {start(a), step(a), start(b), step(b), out, std::min(block, end - begin), closure});
       }
     }
   }
 
-  std::vector<Link> links_;
+  std::array<Link, max_links> links_{};
+  std::size_t length_ = 1;
   /// By input: the axes of the result along which it repeats.
-  std::vector<Axes> stretched_;
+  std::array<Axes, max_links + 1> stretched_{};
+  std::size_t inputs_ = 0;
+  std::shared_ptr<const UserFormula> user_;
   /// The axes of the result that are not declared as 1.
   Axes spanned_;
   std::size_t rank_ = 0;
@@ -192,16 +195,25 @@ class Elementwise final : public Kernel {
   bool chains_ = false;
 };
 
-inline Node elementwise(const char* type, const std::vector<Node>& in, RowFunction function, GradientRule rule,
-                        Elementwise::Role role = Elementwise::Role::other) {
-  return in[0].graph().add(Elementwise(type, in, function, rule, in[0].dtype(), role), in);
+[[gnu::noinline]] inline Node add_elementwise(const char* type, const std::vector<Node>& in,
+                                              const RowFunctions& functions, GradientRule rule,
+                                              Elementwise::Role role = Elementwise::Role::other) {
+  return in[0].graph().add(Elementwise(type, in, functions, rule, in[0].dtype(), role), in);
 }
 
-/// An op on floating-point inputs, from a function of one or two packs.
-template <class Function>
-Node map(const char* type, const std::vector<Node>& in, Function function, GradientRule rule = nullptr,
+/// An op on one or two floating-point inputs.
+template <Formula F>
+Node map(const char* type, const std::vector<Node>& in, GradientRule rule,
          Elementwise::Role role = Elementwise::Role::other) {
-  return elementwise(type, in, floating_row(in[0].dtype(), function), rule, role);
+  return add_elementwise(type, in, floating_rows<F>(in[0].dtype()), rule, role);
+}
+
+/// The same for a function of two numbers that has no vector kernel. A unary one ignores its second.
+template <class Function>
+Node map_scalars(const char* type, const std::vector<Node>& in, Function, GradientRule rule) {
+  const RowFunction row = in[0].dtype() == DType::float32 ? row_of_scalars<float, float, Function>
+                                                          : row_of_scalars<double, double, Function>;
+  return add_elementwise(type, in, is_floating(in[0].dtype()) ? row : nullptr, rule);
 }
 
 }  // namespace tenter::detail

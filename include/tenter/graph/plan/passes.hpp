@@ -3,12 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
-#include "tenter/graph/detail/plan.hpp"
+#include "tenter/graph/plan/plan.hpp"
 
 namespace tenter::detail {
 
@@ -94,61 +93,78 @@ template <class = void>
   }
 }
 
-/// Gives every step a tensor of its own to write to.
+/// Gives every step a tensor of its own to write to, and lists the steps by what they do.
 template <class = void>
 [[gnu::cold]] void assign_storage(Plan& plan) {
-  plan.storage.resize(plan.values.size());
+  plan.storage = std::vector<Tensor>(plan.values.size());
+  plan.is_static = !plan.watched;
   for (Step& step : plan.steps) {
     plan.values[step.output] = step.out = &plan.storage[step.output];
+    plan.is_static &= step.kind != Step::Kind::custom;
+    if (step.kind != Step::Kind::update) plan.computations.push_back(&step);
     if (!step.variables.empty()) plan.updates.push_back(&step);
+    for (std::size_t i = 0; i < step.variables.size(); ++i) {
+      const NodeData& variable = *step.node->inputs[i];
+      if (variable.is_weight) plan.changed_weight = &variable;
+      if (variable.shape.rank() > 0) plan.large_targets.push_back(step.variables[i]);
+    }
   }
 }
 
 /// The buffers that all plans of one executor share, kept by size so that none grows to serve a larger value.
-class BufferPool {
+template <class = void>
+class Buffers {
  public:
   /// Makes all buffers idle, for laying out another plan.
   void start_plan() {
-    for (auto& [size, shelf] : shelves_) {
-      shelf.idle.clear();
-      shelf.used = 0;
+    for (const auto& shelf : shelves_) {
+      shelf->idle.clear();
+      shelf->used = 0;
     }
   }
 
   /// The buffer that was given back last, which is the likeliest to be in the cache.
-  Tensor* take(const NodeData& node) {
+  [[gnu::cold]] Tensor* take(const NodeData& node) {
     Shelf& shelf = shelf_for(node);
     if (!shelf.idle.empty()) {
       Tensor* buffer = shelf.idle.back();
       shelf.idle.pop_back();
       return buffer;
     }
-    if (shelf.used == shelf.buffers.size()) shelf.buffers.emplace_back();
-    return &shelf.buffers[shelf.used++];
+    if (shelf.used == shelf.buffers.size()) shelf.buffers.push_back(std::make_unique<Tensor>());
+    return shelf.buffers[shelf.used++].get();
   }
 
   void give_back(const NodeData& node, Tensor* buffer) { shelf_for(node).idle.push_back(buffer); }
 
  private:
   struct Shelf {
-    std::deque<Tensor> buffers;
+    double bytes = 0;
+    std::vector<std::unique_ptr<Tensor>> buffers;
     std::size_t used = 0;
     std::vector<Tensor*> idle;
   };
 
   /// Each open size flips the sign, which keeps a batch of rows apart from one row.
-  Shelf& shelf_for(const NodeData& node) {
+  [[gnu::cold]] Shelf& shelf_for(const NodeData& node) {
     auto bytes = static_cast<double>(element_size(node.dtype));
     for (const std::int64_t size : node.shape) bytes *= static_cast<double>(size);
-    return shelves_[bytes];
+    for (const auto& shelf : shelves_) {
+      if (shelf->bytes == bytes) return *shelf;
+    }
+    shelves_.push_back(std::make_unique<Shelf>());
+    shelves_.back()->bytes = bytes;
+    return *shelves_.back();
   }
 
-  std::map<double, Shelf> shelves_;
+  std::vector<std::unique_ptr<Shelf>> shelves_;
 };
 
+using BufferPool = Buffers<>;
+
 /// Moves kernels' results into the pool, where a buffer serves again once its last reader is done.
-template <class = void>
-[[gnu::cold]] void reuse_buffers(Plan& plan, BufferPool& pool) {
+template <class Pool>
+[[gnu::cold]] void reuse_buffers(Plan& plan, Pool& pool) {
   // A view keeps the memory of its owner in use, and an update reads after the last step.
   std::vector<std::size_t> owners(plan.values.size());
   std::vector<Step*> last_readers(plan.values.size());

@@ -9,18 +9,17 @@
 #include <string>
 #include <vector>
 
-#include "tenter/graph/detail/passes.hpp"
+#include "tenter/graph/graph.hpp"
+#include "tenter/graph/plan/passes.hpp"
 
 namespace tenter::detail {
 
-/// A template, like the passes, so that a file which opens no session does not compile it.
 template <class G>
-class GraphExecutor {
+class Runner {
  public:
   using Request = RunRequest<Node, Tensor>;
-  static constexpr std::size_t max_plans = 64;
 
-  GraphExecutor(G& graph, const SessionOptions& options) : graph_(graph), optimize_(options.optimize) {
+  Runner(G& graph, const SessionOptions& options) : graph_(graph), notes_(notes(graph)), optimize_(options.optimize) {
     if (options.threads < 1) throw ValueError("a session needs at least one thread, not {}", options.threads);
     runtime_.threads = options.threads;
   }
@@ -29,21 +28,19 @@ class GraphExecutor {
     if (runtime_.deadline) throw StateError("the session is in the middle of a run; use another Session here");
     const Running running(runtime_, request.deadline);
     Plan& plan = plan_for(request);
+    runtime_.kernels = notes_.kernels;
+    runtime_.evaluation_run = notes_.evaluation_scopes > 0 && !plan.trains ? notes_.evaluation_runs++ : 0;
     // The flag stays down if this run fails with only some shapes renewed.
     bool resize = !std::exchange(plan.shapes_are_current, false);
     for (std::size_t i = 0; i < plan.feeds.size(); ++i) resize |= feed(plan, i, *request.feed_values[i]);
-    for (Step& step : plan.steps) {
-      if (request.deadline.is_set()) check_deadline(request.deadline, step);
-      if (resize) infer_shape(plan, step);
-      if (step.kind != Step::Kind::update) {
-        timed(request, step, metadata, [&] { resize |= compute(plan, step); });
-      }
-      if (plan.watched) show(plan, step, request.watchers);
+    if (resize || !plan.is_static || request.deadline.is_set() || request.trace_clock) {
+      compute_with_checks(plan, resize, request, metadata);
+    } else {
+      for (const Step* step : plan.computations) compute(plan, *step);
     }
     plan.shapes_are_current = true;
     for (std::size_t i = 0; i < results.size(); ++i) results[i] = *plan.values[plan.fetches[i]];
-    request.deadline.check("computing the graph");
-    commit(plan, request, metadata);
+    commit(plan, request.trace_clock, metadata);
   }
 
   std::size_t cached_plans() const { return plans_.size(); }
@@ -84,42 +81,61 @@ class GraphExecutor {
     plan->feed_nodes.assign(request.feed_nodes.begin(), request.feed_nodes.end());
     plan->watched = !request.watchers.empty();
     compile(*plan, optimize_, buffers_);
-    if (plans_.size() == max_plans) plans_.pop_back();
-    return **plans_.insert(plans_.begin(), std::move(plan));
+    if (plans_.size() < GraphExecutor<G>::max_plans) plans_.emplace_back();
+    for (auto& kept : plans_) kept.swap(plan);
+    return *plans_.front();
   }
 
   /// Returns whether the shape differs from the last run's.
   static bool feed(Plan& plan, std::size_t slot, const Tensor& value) {
+    Plan::Feed& feed = plan.feeds[slot];
+    plan.values[slot] = &value;
+    if (value.has_value() && value.dtype() == plan.nodes[slot]->dtype && feed.shape == value.shape()) return false;
+    return check_feed(plan, slot, value);
+  }
+
+  [[gnu::noinline]] static bool check_feed(Plan& plan, std::size_t slot, const Tensor& value) {
     Plan::Feed& feed = plan.feeds[slot];
     const NodeData& node = *plan.nodes[slot];
     if (!value.has_value()) throw ValueError("'{}' was fed a tensor that has no value", node.name);
     const bool converts = value.dtype() != node.dtype;
     if (converts) feed.converted = convert_scalar(value, node.dtype).value_or(Tensor());
     if (!compatible(value.shape(), node.shape) || (converts && !feed.converted.has_value())) {
-      throw ValueError("'{}' is {} {} but was fed {} {}", node.name, to_string(node.dtype), to_string(node.shape),
-                       to_string(value.dtype()), to_string(value.shape()));
+      throw ValueError("'{}' is {} but was fed {}", node.name, type_of(node.dtype, node.shape), type_of(value));
     }
-    plan.values[slot] = converts ? &feed.converted : &value;
+    if (converts) plan.values[slot] = &feed.converted;
     return std::exchange(feed.shape, value.shape()) != value.shape();
   }
 
-  static void check_deadline(const Deadline& deadline, const Step& step) {
-    if (deadline.remaining() <= Seconds(0)) deadline.expire("computing the graph, before '" + step.node->name + "'");
+  [[gnu::noinline]] void compute_with_checks(Plan& plan, bool resize, const Request& request, RunMetadata& metadata) {
+    const Deadline& deadline = request.deadline;
+    for (Step& step : plan.steps) {
+      if (deadline.remaining() <= Seconds(0)) deadline.expire("computing the graph, before '" + step.node->name + "'");
+      if (resize) infer_shape(plan, step);
+      if (step.kind != Step::Kind::update) {
+        const Seconds start = request.trace_clock ? request.trace_clock->now() : Seconds();
+        resize |= compute(plan, step);
+        if (request.trace_clock) record(step, start, *request.trace_clock, metadata);
+      }
+      if (plan.watched) show(plan, step, request.watchers);
+    }
+    deadline.check("computing the graph");
   }
 
   void infer_shape(const Plan& plan, Step& step) {
-    shapes_.clear();
-    for (const std::size_t slot : step.inputs) shapes_.push_back(plan.values[slot]->shape());
+    const std::size_t count = step.inputs.size();
+    if (shapes_.size() < count) shapes_ = std::vector<Shape>(count);
+    for (std::size_t i = 0; i < count; ++i) shapes_[i] = plan.values[step.inputs[i]]->shape();
     try {
-      step.shape = step.op->shape(shapes_);
+      step.shape = step.op->shape({shapes_.data(), count});
       // Later kernels rely on the sizes that were known when they were built.
       require(compatible(step.shape, step.node->shape), "the result does not have the shape that the node declared");
     } catch (const ValueError& error) {
-      std::vector<NodeData*> inputs;
-      std::vector<std::string> facts;
-      for (const std::size_t slot : step.inputs) {
-        inputs.push_back(plan.nodes[slot]);
-        facts.push_back(to_string(plan.values[slot]->shape()));
+      std::vector<NodeData*> inputs(count);
+      std::vector<std::string> facts(count);
+      for (std::size_t i = 0; i < count; ++i) {
+        inputs[i] = plan.nodes[step.inputs[i]];
+        facts[i] = to_string(shapes_[i]);
       }
       throw InvalidArgumentError(explain(label(step), inputs, facts, error.what()));
     }
@@ -128,12 +144,12 @@ class GraphExecutor {
   [[gnu::cold]] static std::string label(const Step& step) { return step.op->type() + " '" + step.node->name + "'"; }
 
   /// Returns whether the step chose a new shape by itself.
-  bool compute(const Plan& plan, const Step& step) {
+  [[gnu::noinline]] bool compute(const Plan& plan, const Step& step) {
     const Inputs in(plan.values.data(), step.inputs, runtime_);
     if (step.kind == Step::Kind::custom) return compute_custom(in, step);
     if (step.kind == Step::Kind::view) {
-      *step.out = dispatch(step.node->dtype, [&](auto zero) {
-        return Tensor::borrow(step.shape, in[0].values<decltype(zero)>().data());
+      *step.out = dispatch(step.node->dtype, [&]<class T>(T) {
+        return Tensor::borrow(step.shape, reinterpret_cast<const T*>(in[0].bytes().data()));
       });
       return false;
     }
@@ -157,8 +173,8 @@ class GraphExecutor {
     step.op->compute(in, out);
     if (!out.has_value() || out.dtype() != step.node->dtype || !compatible(out.shape(), step.shape) ||
         !compatible(out.shape(), step.node->shape)) {
-      throw InvalidArgumentError("{} must give {} {}, but gave {} {}", label(step), to_string(step.node->dtype),
-                                 to_string(step.shape), to_string(out.dtype()), to_string(out.shape()));
+      throw InvalidArgumentError("{} must give {}, but gave {}", label(step), type_of(step.node->dtype, step.shape),
+                                 type_of(out));
     }
     out = out.owned();
     return out.shape() != before;
@@ -176,42 +192,60 @@ class GraphExecutor {
       watcher->on_node(info, inputs, value);
       if (step.kind == Step::Kind::update) continue;
       if (!value.has_value() || value.dtype() != step.out->dtype() || value.shape() != step.out->shape()) {
-        throw ValueError("'{}' is {} {} and cannot be replaced by {} {}", info.name, to_string(step.out->dtype()),
-                         to_string(step.out->shape()), to_string(value.dtype()), to_string(value.shape()));
+        throw ValueError("'{}' is {} and cannot be replaced by {}", info.name, type_of(*step.out), type_of(value));
       }
       *step.out = value.owned();
     }
   }
 
-  template <class Work>
-  static void timed(const Request& request, const Step& step, RunMetadata& metadata, Work work) {
-    const Seconds start = request.trace_clock ? request.trace_clock->now() : Seconds();
-    work();
-    if (request.trace_clock) record(step, start, request.trace_clock->now(), metadata);
-  }
-
-  [[gnu::cold]] static void record(const Step& step, Seconds start, Seconds end, RunMetadata& metadata) {
+  [[gnu::cold]] static void record(const Step& step, Seconds start, const Clock& clock, RunMetadata& metadata) {
+    const Seconds end = clock.now();
     metadata.timings.push_back({step.node->name, step.op->type(), start, end - start});
   }
 
-  void commit(const Plan& plan, const Request& request, RunMetadata& metadata) {
+  void commit(const Plan& plan, const Clock* trace_clock, RunMetadata& metadata) {
     // A variable that shares its memory takes a copy now, so that running out of memory leaves nothing half done.
+    for (Tensor* variable : plan.large_targets) variable->mutable_bytes();
     for (const Step* step : plan.updates) {
-      for (Tensor* variable : step->variables) variable->mutable_bytes();
+      const Seconds start = trace_clock ? trace_clock->now() : Seconds();
+      static_cast<const Update*>(step->op)->apply({plan.values.data(), step->inputs, runtime_}, step->variables);
+      if (trace_clock) record(*step, start, *trace_clock, metadata);
     }
-    for (const Step* step : plan.updates) {
-      timed(request, *step, metadata, [&] {
-        static_cast<const Update*>(step->op)->apply({plan.values.data(), step->inputs, runtime_}, step->variables);
-      });
-    }
+    if (plan.changed_weight && !graph_.finalized()) notes_.changed_by_run = plan.changed_weight;
   }
 
   const G& graph_;
+  GraphNotes& notes_;
   bool optimize_;
   Runtime runtime_;
   BufferPool buffers_;
   std::vector<std::unique_ptr<Plan>> plans_;
   std::vector<Shape> shapes_;
 };
+
+#ifdef TENTER_GRAPH_BODIES
+
+template <class G>
+GraphExecutor<G>::GraphExecutor(G& graph, const SessionOptions& options)
+    : runner_(std::make_unique<Runner<G>>(graph, options)) {}
+
+template <class G>
+GraphExecutor<G>::~GraphExecutor() = default;
+
+template <class G>
+void GraphExecutor<G>::run(const RunRequest<Node, Tensor>& request, std::span<Tensor> results, RunMetadata& metadata) {
+  runner_->run(request, results, metadata);
+}
+
+template <class G>
+std::size_t GraphExecutor<G>::cached_plans() const {
+  return runner_->cached_plans();
+}
+
+#ifdef TENTER_COMPILED
+template class GraphExecutor<Graph>;
+#endif
+
+#endif
 
 }  // namespace tenter::detail

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "tenter/graph/detail/elementwise.hpp"
-#include "tenter/graph/detail/gemm.hpp"
+#include "tenter/graph/kernels/table.hpp"
+#include "tenter/graph/ops/detail/elementwise.hpp"
 
 namespace tenter::detail {
 

@@ -1,0 +1,100 @@
+// What a graph tells a session about its settings, its start, its end and its kernels.
+#pragma once
+
+#include "tenter/graph/graph.hpp"
+
+#ifdef TENTER_GRAPH_BODIES
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenter/graph/detail/contents.hpp"
+
+namespace tenter::detail {
+
+TENTER_BODY std::vector<ModelSetting> ModelFacts<Graph>::settings(const Graph& graph) {
+  std::vector<ModelSetting> settings;
+  const auto list = [&](const ModelSetting& setting) { settings.push_back(setting); };
+  list({"seed", static_cast<double>(graph.seed())});
+  for (const Minimization& each : graph.notes_.minimizations) {
+    for (const ModelSetting& setting : each.settings) list(setting);
+  }
+  for (NodeData* variable : graph.contents_->variables) {
+    if (variable->shape.rank() > 0 || !is_floating(variable->dtype)) continue;
+    bool is_chosen = !variable->trainable && !variable->is_written;
+    for (const Minimization& each : graph.notes_.minimizations) is_chosen |= each.rate == Node(*variable);
+    if (is_chosen) list({variable->name, start_of(*variable).scalar(), true});
+  }
+  return settings;
+}
+
+TENTER_BODY bool ModelFacts<Graph>::is_trained(const Graph& graph, std::string_view name) {
+  const auto node = graph.find(name);
+  return node && data(*node).is_trained;
+}
+
+TENTER_BODY std::vector<std::string> ModelFacts<Graph>::fellow_rates(const Graph& graph, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Minimization& own : graph.notes_.minimizations) {
+    for (const Minimization& other : graph.notes_.minimizations) {
+      if (own.rate.name() != name || other.loss != own.loss || other.rate == own.rate) continue;
+      if (!data(other.rate).is_written) names.push_back(other.rate.name());
+    }
+  }
+  return names;
+}
+
+TENTER_BODY std::string ModelFacts<Graph>::remark_on_fresh_start(const Graph& graph) {
+  if (const NodeData* weight = graph.contents_->discarded) {
+    return fmt::format(
+        "runs before this session changed '{}', and it starts over from the initial values; to keep such changes, "
+        "use set_value, or open it with .initialize = false",
+        weight->name);
+  }
+  for (const NodeData* variable : graph.contents_->variables) {
+    if (!variable->is_weight || start_of(*variable) == variable->built || variable->value != start_of(*variable))
+      continue;
+    return fmt::format(
+        "starting from weights that were loaded or set, such as '{}'; Graph::reset() returns to those that the graph "
+        "was built with",
+        variable->name);
+  }
+  return {};
+}
+
+TENTER_BODY std::string ModelFacts<Graph>::warning_at_end(const Graph& graph) {
+  for (const Minimization& each : graph.notes_.minimizations) {
+    const double waiting = each.accumulated_runs ? data(each.accumulated_runs).value.scalar() : 0;
+    if (waiting == 0) continue;
+    return fmt::format(
+        "the last {} batch(es) changed no weight: their gradients wait in '{}' for a group of {}; train on a number "
+        "of batches that `accumulate` divides",
+        static_cast<std::int64_t>(waiting), each.accumulated_runs.name(), each.accumulate);
+  }
+  return {};
+}
+
+TENTER_BODY std::string ModelFacts<Graph>::kernels(const Graph& graph) {
+  return std::string(name_of(graph.notes_.kernels));
+}
+
+TENTER_BODY std::string ModelFacts<Graph>::resume_kernels(Graph& graph, std::string_view saved) {
+  const auto usable = usable_kernel_set(saved);
+  const std::string_view own = name_of(graph.notes_.kernels);
+  if (saved == own) return {};
+  if (usable && forced_kernel_set().empty()) {
+    graph.notes_.kernels = *usable;
+    return fmt::format(
+        "keeping the checkpoint's {} kernels, so that the run goes on bit for bit; TENTER_KERNELS={} would switch",
+        saved, own);
+  }
+  return fmt::format(
+      "the checkpoint was computed with the {} kernels, {}; with {}, the last bits will differ from an unbroken run's",
+      saved, usable ? "but TENTER_KERNELS is set" : "which this machine lacks", own);
+}
+
+}  // namespace tenter::detail
+
+#endif

@@ -1,0 +1,166 @@
+// What the kernels take: plain pointers and sizes, the same for every instruction set.
+#pragma once
+
+#include <cstdint>
+
+namespace tenter::detail {
+
+/// The operands of `size` element-wise results. A step is 1, or 0 to repeat the first element. Unary ops ignore `b`.
+struct Row {
+  const void* a;
+  std::int64_t a_step;
+  const void* b;
+  std::int64_t b_step;
+  void* out;
+  std::int64_t size;
+  /// A user's function object.
+  const void* closure = nullptr;
+};
+
+using RowFunction = void (*)(const Row&);
+
+/// The element-wise functions that have vector kernels. A gradient takes the upstream value first.
+enum class Formula {
+  add,
+  subtract,
+  multiply,
+  multiply_unless_zero,
+  divide,
+  maximum,
+  relu,
+  relu_gradient,
+  sigmoid,
+  tanh,
+  exp,
+  log,
+  sqrt,
+  abs,
+  softplus,
+  gelu,
+  gelu_gradient,
+  tanh_gelu,
+  tanh_gelu_gradient,
+  sigmoid_cross_entropy,
+  huber,
+};
+
+/// The approximate gelu is `x * sigmoid(gelu_linear * x + gelu_cubic * x^3)`.
+inline constexpr double gelu_linear = 1.5957691216057308;  // 2 sqrt(2 / pi)
+inline constexpr double gelu_cubic = gelu_linear * 0.044715;
+inline constexpr double normal_density_at_zero = gelu_linear / 4;
+
+/// What happens to a product's sums, in this order.
+template <class T>
+struct Finish {
+  /// One for each column.
+  const T* bias = nullptr;
+  bool relu = false;
+  /// A relu's result, laid out like the product: the sums are its gradient, and vanish where it is not positive.
+  const T* mask = nullptr;
+
+  /// For the part that starts `offset` elements into the result, at `column`.
+  Finish at(std::int64_t offset, std::int64_t column) const {
+    return {bias ? bias + column : nullptr, relu, mask ? mask + offset : nullptr};
+  }
+  bool is_empty() const { return !bias && !relu && !mask; }
+};
+
+/// c[m, n] = a[m, k] b[k, n]. Each sum runs over k in order, so its bits do not depend on how the work is cut.
+template <class T>
+struct Product {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  /// a(i, p) is `a[a_rows[i] + a_columns[p]]`: a matrix, its transpose, or the patches of an image.
+  const T* a = nullptr;
+  const std::int64_t* a_rows = nullptr;
+  const std::int64_t* a_columns = nullptr;
+  /// b(p, j) is `b[p * b_stride + j]`, or `b[j * b_stride + p]` if transposed.
+  const T* b = nullptr;
+  std::int64_t b_stride = 0;
+  bool b_transposed = false;
+  T* c = nullptr;
+  std::int64_t c_stride = 0;
+  /// Adds to what c holds.
+  bool accumulate = false;
+  Finish<T> finish{};
+
+  /// The part that gives rows, or columns, [begin, end) of the result.
+  Product rows(std::int64_t begin, std::int64_t end) const {
+    Product part = *this;
+    part.m = end - begin;
+    part.a_rows += begin;
+    part.c += begin * c_stride;
+    part.finish = finish.at(begin * c_stride, 0);
+    return part;
+  }
+  Product columns(std::int64_t begin, std::int64_t end) const {
+    Product part = *this;
+    part.n = end - begin;
+    part.b += b_transposed ? begin * b_stride : begin;
+    part.c += begin;
+    part.finish = finish.at(begin, begin);
+    return part;
+  }
+};
+
+/// A product works on one panel of b at a time, against one block of a's rows. No set's panels are larger.
+inline constexpr std::int64_t widest_panel = 64;
+inline constexpr std::int64_t panel_depth = 320;
+inline constexpr std::int64_t block_height = 240;
+/// The working memory of a product, in elements.
+inline constexpr std::int64_t panel_size = widest_panel * panel_depth;
+
+/// The size of the fewest equal pieces of at most `limit` that cover `total`.
+inline std::int64_t even_share(std::int64_t total, std::int64_t limit) {
+  if (total <= limit) return total;
+  const std::int64_t pieces = (total + limit - 1) / limit;
+  return (total + pieces - 1) / pieces;
+}
+
+/// About how long a product takes, for `parts_for`.
+inline std::int64_t product_cycles(std::int64_t m, std::int64_t n, std::int64_t k) { return m * k * (n / 16 + 1); }
+
+/// The log of the sum of a row's exponentials is `top + rest`. Apart, they lose nothing to a large logit.
+template <class T>
+struct LogSumExp {
+  T top;
+  T rest;
+};
+
+/// Rows for layer norm and its gradients. A result that is null is not computed.
+template <class T>
+struct NormRows {
+  std::int64_t count = 0;
+  std::int64_t width = 0;
+  T epsilon = 0;
+  const T* x = nullptr;
+  const T* gamma = nullptr;
+  const T* beta = nullptr;
+  const T* upstream = nullptr;
+  /// The normalized rows, or the gradient of x.
+  T* out = nullptr;
+  /// Is added to.
+  T* gamma_gradient = nullptr;
+};
+
+enum class Descent { sgd, momentum, nesterov, rmsprop, adam };
+
+/// One step of a stock optimizer on `size` weights.
+template <class T>
+struct DescentStep {
+  std::int64_t size = 0;
+  T* weights = nullptr;
+  const T* gradient = nullptr;
+  /// The running means of the gradient (or of the step) and of its square, where the rule has them.
+  T* first = nullptr;
+  T* second = nullptr;
+  double rate = 0;
+  double first_decay = 0;
+  double second_decay = 0;
+  double epsilon = 0;
+  /// The share of each weight that is taken off beforehand.
+  double shrink = 0;
+};
+
+}  // namespace tenter::detail

@@ -1,0 +1,187 @@
+// The few operations that each instruction set spells in its own way. All kernels are written in terms of them.
+//
+// On x86, `divide`, `root`, `larger` and `smaller` are assembly, because -ffast-math would swap the first two for
+// estimates that turn 0 and infinity into NaN, and let the others drop a NaN. Those give `b` if either is one.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define TENTER_AVX2 gnu::target("avx2,fma")
+#define TENTER_AVX512 gnu::target("avx512f,avx512dq,avx2,fma")
+
+namespace tenter::detail::kernels {
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TENTER_X86_OPERATIONS(TARGET, P, suffix, BINARY, UNARY) \
+  [[gnu::always_inline, TARGET]] inline P divide(P a, P b) {    \
+    BINARY("div" suffix);                                       \
+    return a;                                                   \
+  }                                                             \
+  [[gnu::always_inline, TARGET]] inline P larger(P a, P b) {    \
+    BINARY("max" suffix);                                       \
+    return a;                                                   \
+  }                                                             \
+  [[gnu::always_inline, TARGET]] inline P smaller(P a, P b) {   \
+    BINARY("min" suffix);                                       \
+    return a;                                                   \
+  }                                                             \
+  [[gnu::always_inline, TARGET]] inline P root(P a) {           \
+    asm(UNARY "sqrt" suffix " %0, %0" : "+v"(a));               \
+    return a;                                                   \
+  }
+#define TENTER_VEX(name) asm("v" name " {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(b))
+#define TENTER_SSE(name) asm(name " {%1, %0|%0, %1}" : "+x"(a) : "x"(b))
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace portable {
+
+inline constexpr int register_bytes = 16;
+inline constexpr int register_count = 16;
+/// Whether `load_first` and `store_first` cost no more than a whole load and store.
+inline constexpr bool masks_are_free = false;
+using Floats [[gnu::vector_size(register_bytes)]] = float;
+using Doubles [[gnu::vector_size(register_bytes)]] = double;
+
+/// `a * b + c`.
+template <class P>
+[[gnu::always_inline]] inline P fma(P a, P b, P c) {
+  return a * b + c;
+}
+
+#if defined(__x86_64__) && defined(__AVX__)
+TENTER_X86_OPERATIONS(, Floats, "ps", TENTER_VEX, "v")
+TENTER_X86_OPERATIONS(, Doubles, "pd", TENTER_VEX, "v")
+#elif defined(__x86_64__)
+TENTER_X86_OPERATIONS(, Floats, "ps", TENTER_SSE, "")
+TENTER_X86_OPERATIONS(, Doubles, "pd", TENTER_SSE, "")
+#else
+template <class P>
+[[gnu::always_inline]] inline P divide(P a, P b) {
+  return a / b;
+}
+template <class P>
+[[gnu::always_inline]] inline P larger(P a, P b) {
+  return a > b ? a : b;
+}
+template <class P>
+[[gnu::always_inline]] inline P smaller(P a, P b) {
+  return a < b ? a : b;
+}
+template <class P>
+P root(P a) {
+  for (unsigned i = 0; i < sizeof(a) / sizeof(a[0]); ++i) a[i] = __builtin_sqrt(a[i]);
+  return a;
+}
+#endif
+
+/// Fewer lanes than a pack has, and zeros in the rest.
+[[gnu::noinline]] inline Floats load_first(const float* from, std::int64_t count) {
+  return Floats{count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+[[gnu::noinline]] inline void store_first(float* to, Floats pack, std::int64_t count) {
+  if (count > 0) to[0] = pack[0];
+  if (count > 1) to[1] = pack[1];
+  if (count > 2) to[2] = pack[2];
+}
+inline Doubles load_first(const double* from, std::int64_t count) { return Doubles{count > 0 ? from[0] : 0, 0}; }
+inline void store_first(double* to, Doubles pack, std::int64_t count) {
+  if (count > 0) to[0] = pack[0];
+}
+
+}  // namespace portable
+
+#if defined(__x86_64__)
+
+namespace avx2 {
+
+inline constexpr int register_bytes = 32;
+inline constexpr int register_count = 16;
+inline constexpr bool masks_are_free = false;
+using Floats [[gnu::vector_size(register_bytes)]] = float;
+using Doubles [[gnu::vector_size(register_bytes)]] = double;
+
+TENTER_X86_OPERATIONS(TENTER_AVX2, Floats, "ps", TENTER_VEX, "v")
+TENTER_X86_OPERATIONS(TENTER_AVX2, Doubles, "pd", TENTER_VEX, "v")
+
+#define TENTER_INLINE [[gnu::always_inline, TENTER_AVX2]] inline
+TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+
+TENTER_INLINE __m256i first_words(std::int64_t count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+TENTER_INLINE Floats load_first(const float* from, std::int64_t count) {
+  return _mm256_maskload_ps(from, first_words(count));
+}
+TENTER_INLINE Doubles load_first(const double* from, std::int64_t count) {
+  return _mm256_maskload_pd(from, first_words(2 * count));
+}
+TENTER_INLINE void store_first(float* to, Floats pack, std::int64_t count) {
+  _mm256_maskstore_ps(to, first_words(count), pack);
+}
+TENTER_INLINE void store_first(double* to, Doubles pack, std::int64_t count) {
+  _mm256_maskstore_pd(to, first_words(2 * count), pack);
+}
+#undef TENTER_INLINE
+
+}  // namespace avx2
+
+namespace avx512 {
+
+inline constexpr int register_bytes = 64;
+inline constexpr int register_count = 32;
+inline constexpr bool masks_are_free = true;
+using Floats [[gnu::vector_size(register_bytes)]] = float;
+using Doubles [[gnu::vector_size(register_bytes)]] = double;
+
+TENTER_X86_OPERATIONS(TENTER_AVX512, Floats, "ps", TENTER_VEX, "v")
+TENTER_X86_OPERATIONS(TENTER_AVX512, Doubles, "pd", TENTER_VEX, "v")
+
+#define TENTER_INLINE [[gnu::always_inline, TENTER_AVX512]] inline
+TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+
+TENTER_INLINE Floats load_first(const float* from, std::int64_t count) {
+  return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+}
+TENTER_INLINE Doubles load_first(const double* from, std::int64_t count) {
+  return _mm512_maskz_loadu_pd((1U << count) - 1, from);
+}
+TENTER_INLINE void store_first(float* to, Floats pack, std::int64_t count) {
+  _mm512_mask_storeu_ps(to, (1U << count) - 1, pack);
+}
+TENTER_INLINE void store_first(double* to, Doubles pack, std::int64_t count) {
+  _mm512_mask_storeu_pd(to, (1U << count) - 1, pack);
+}
+#undef TENTER_INLINE
+
+}  // namespace avx512
+
+#elif defined(__aarch64__)
+
+namespace neon {
+
+using portable::divide, portable::larger, portable::smaller, portable::load_first, portable::store_first;
+using portable::Doubles, portable::Floats, portable::masks_are_free, portable::register_bytes;
+inline constexpr int register_count = 32;
+
+[[gnu::always_inline]] inline Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+[[gnu::always_inline]] inline Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+[[gnu::always_inline]] inline Floats root(Floats a) { return vsqrtq_f32(a); }
+
+}  // namespace neon
+
+#endif
+
+}  // namespace tenter::detail::kernels
+
+#undef TENTER_X86_OPERATIONS
+#undef TENTER_VEX
+#undef TENTER_SSE

@@ -1,0 +1,130 @@
+// Passes along rows: sums, softmax and layer norm.
+
+/// Halves long rows, so that rounding errors grow with the logarithm of the size.
+template <class T>
+TENTER_KERNEL T sum_row(const T* row, std::int64_t size) {
+  if (size > 1024) return sum_row(row, size / 2) + sum_row(row + size / 2, size - size / 2);
+  Pack<T> sums{};
+  for (std::int64_t i = 0; i < size; i += lanes<T>) sums += load(row + i, size - i);
+  return sum_of_lanes(sums)[0];
+}
+
+/// The sum of all rows of a matrix, as a bias's gradient is. A band of rows is summed in a register first.
+template <class T>
+TENTER_KERNEL void sum_columns(T* sums, const T* matrix, std::int64_t height, std::int64_t width) {
+  const std::int64_t band = width > 2 * lanes<T> ? 8 : 32;
+  for (std::int64_t top = 0; top == 0 || top < height; top += band) {
+    const std::int64_t bottom = std::min(top + band, height);
+    for (std::int64_t j = 0; j < width; j += lanes<T>) {
+      Pack<T> part{};
+      for (std::int64_t i = top; i < bottom; ++i) part += load(matrix + i * width + j, width - j);
+      store(sums + j, top == 0 ? part : load(sums + j, width - j) + part, width - j);
+    }
+  }
+}
+
+template <class T>
+TENTER_INLINE Pack<T> max_of_row(const T* x, std::int64_t size) {
+  Pack<T> top = splat(*x);
+  for (std::int64_t i = 0; i < size; i += lanes<T>)
+    top = larger(top, first_lanes(load(x + i, size - i), size - i, top));
+  return max_of_lanes(top);
+}
+
+template <class T>
+TENTER_KERNEL LogSumExp<T> log_sum_exp(const T* x, std::int64_t size) {
+  const Pack<T> top = max_of_row(x, size);
+  Pack<T> sums{};
+  for (std::int64_t i = 0; i < size; i += lanes<T>) {
+    sums += first_lanes(exp(load(x + i, size - i) - top), size - i, Pack<T>{});
+  }
+  return {top[0], std::log(sum_of_lanes(sums)[0])};
+}
+
+/// `y = softmax(x * sharpness) * scale` for a positive `sharpness`, and zeros from `size` up to `padded`.
+template <class T>
+TENTER_KERNEL void softmax_row(const T* x, T* y, std::int64_t size, std::int64_t padded, T sharpness, T scale) {
+  const Pack<T> top = max_of_row(x, size);
+  Pack<T> sums{};
+  Pack<T> powers;
+  // The last pack stays in its register: a load would stall behind a partial store.
+  std::int64_t last = 0;
+  for (;; last += lanes<T>) {
+    powers = first_lanes(exp((load(x + last, padded - last) - top) * sharpness), size - last, Pack<T>{});
+    sums += powers;
+    if (last + lanes<T> >= size) break;
+    store(y + last, powers);
+  }
+  const Pack<T> factor = divide(splat(scale), sum_of_lanes(sums));
+  for (std::int64_t i = 0; i < last; i += lanes<T>) store(y + i, load(y + i) * factor);
+  store(y + last, powers * factor, padded - last);
+  for (std::int64_t i = last + lanes<T>; i < padded; i += lanes<T>) store(y + i, Pack<T>{}, padded - i);
+}
+
+/// Turns the gradient of the probabilities `p` into that of their logits, times `scale`.
+template <class T>
+TENTER_KERNEL void softmax_gradient_row(const T* p, T* gradient, std::int64_t size, T scale) {
+  Pack<T> sums{};
+  for (std::int64_t i = 0; i < size; i += lanes<T>)
+    sums = fma(load(p + i, size - i), load(gradient + i, size - i), sums);
+  const Pack<T> mean = sum_of_lanes(sums);
+  for (std::int64_t i = 0; i < size; i += lanes<T>) {
+    store(gradient + i, (load(gradient + i, size - i) - mean) * load(p + i, size - i) * scale, size - i);
+  }
+}
+
+/// Gives the mean of a row, and sets `scale` to one over its standard deviation.
+template <class T>
+TENTER_INLINE Pack<T> row_moments(const T* x, std::int64_t size, T epsilon, Pack<T>& scale) {
+  const Pack<T> count = splat(static_cast<T>(size));
+  Pack<T> sums{};
+  for (std::int64_t i = 0; i < size; i += lanes<T>) sums += load(x + i, size - i);
+  const Pack<T> mean = divide(sum_of_lanes(sums), count);
+  sums = Pack<T>{};
+  for (std::int64_t i = 0; i < size; i += lanes<T>) {
+    const Pack<T> centered = first_lanes(load(x + i, size - i) - mean, size - i, Pack<T>{});
+    sums = fma(centered, centered, sums);
+  }
+  scale = root(divide(count, fma(count, splat(epsilon), sum_of_lanes(sums))));
+  return mean;
+}
+
+template <class T>
+TENTER_KERNEL void normalize_rows(NormRows<T> r) {
+  for (std::int64_t row = 0; row < r.count; ++row, r.x += r.width, r.out += r.width) {
+    Pack<T> scale;
+    const Pack<T> mean = row_moments(r.x, r.width, r.epsilon, scale);
+    for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
+      const std::int64_t left = r.width - i;
+      store(r.out + i, fma((load(r.x + i, left) - mean) * scale, load(r.gamma + i, left), load(r.beta + i, left)),
+            left);
+    }
+  }
+}
+
+template <class T>
+TENTER_KERNEL void normalize_gradient_rows(NormRows<T> r) {
+  const T share = T{1} / static_cast<T>(r.width);
+  for (std::int64_t at = 0; at < r.count * r.width; at += r.width) {
+    Pack<T> scale;
+    const Pack<T> mean = row_moments(r.x + at, r.width, r.epsilon, scale);
+    Pack<T> shift{};
+    Pack<T> stretch{};
+    for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
+      const std::int64_t left = r.width - i;
+      const Pack<T> upstream = load(r.upstream + at + i, left);
+      const Pack<T> along = upstream * ((load(r.x + at + i, left) - mean) * scale);
+      shift = fma(upstream, load(r.gamma + i, left), shift);
+      stretch = fma(along, load(r.gamma + i, left), stretch);
+      if (r.gamma_gradient) store(r.gamma_gradient + i, load(r.gamma_gradient + i, left) + along, left);
+    }
+    if (!r.out) continue;
+    shift = sum_of_lanes(shift) * share;
+    stretch = sum_of_lanes(stretch) * share * scale;
+    for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
+      const std::int64_t left = r.width - i;
+      const Pack<T> absorbed = fma(load(r.x + at + i, left) - mean, stretch, shift);
+      store(r.out + at + i, fma(load(r.upstream + at + i, left), load(r.gamma + i, left), -absorbed) * scale, left);
+    }
+  }
+}
