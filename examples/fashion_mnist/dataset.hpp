@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 #include <tenter/io/idx.hpp>
+#include <tenter/io/safetensors.hpp>
 #include <vector>
 
 struct Examples {
@@ -33,12 +34,27 @@ inline tenter::Tensor read_maybe_gzipped(const std::filesystem::path& path) {
     throw tenter::IoError("cannot open '{}' or its .gz; install the package dataset-fashion-mnist, or give --data DIR",
                           path.string());
   }
-  constexpr unsigned chunk = 1U << 20U;
+  // The header says how much will follow, so a file that cannot fit in memory is refused unread.
   std::vector<std::byte> bytes;
-  for (int got = 1; got > 0;) {
-    bytes.resize(bytes.size() + chunk);
-    got = gzread(file.get(), bytes.data() + bytes.size() - chunk, chunk);
-    bytes.resize(bytes.size() - chunk + static_cast<unsigned>(std::max(got, 0)));
+  const auto read = [&](std::size_t count) {
+    const std::size_t start = bytes.size();
+    bytes.resize(start + count);
+    bytes.resize(start + gzfread(bytes.data() + start, 1, count, file.get()));
+    return bytes.size() == start + count;
+  };
+  const auto byte = [&](std::size_t i) { return std::to_integer<std::size_t>(bytes[i]); };
+  if (read(4) && byte(0) == 0 && byte(1) == 0 && read(4 * byte(3))) {
+    double size = byte(2) == 0x0E ? 8 : byte(2) >= 0x0C ? 4 : byte(2) == 0x0B ? 2 : 1;
+    for (std::size_t i = 4; i < bytes.size(); i += 4) {
+      size *= static_cast<double>(byte(i) << 24U | byte(i + 1) << 16U | byte(i + 2) << 8U | byte(i + 3));
+    }
+    // It is held twice for a moment.
+    if (2 * size > static_cast<double>(tenter::SafetensorsReaderOptions().max_tensor_bytes)) {
+      throw tenter::ValueError("'{}' claims {:.0f} bytes of data, too much for this machine's memory", name, size);
+    }
+    const double whole = static_cast<double>(bytes.size()) + size;
+    while (static_cast<double>(bytes.size()) <= whole && read(std::size_t{1} << 20U)) {
+    }
   }
   int status = Z_OK;
   const char* problem = gzerror(file.get(), &status);

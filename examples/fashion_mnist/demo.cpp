@@ -41,6 +41,12 @@ double accuracy_on(const Examples& set, Session<>& session) {
   return hits / static_cast<double>(set.size());
 }
 
+std::string quoted_for_shell(const std::string& path) {
+  std::string quoted = path.starts_with('-') ? "'./" : "'";
+  for (const char letter : path) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
 int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
   const int rank = workers ? workers->rank() : 0;
   const Examples all = load_examples(flags.data, "train");
@@ -75,7 +81,7 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
                          .keep = flags.keep});
 
   const std::int64_t first_step = trainer.step();
-  if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir '{}'", flags.logdir.string());
+  if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir {}", quoted_for_shell(flags.logdir));
   const Outcome outcome = trainer.train();
   if (!outcome.ok() || rank != 0) return outcome.exit_code();
 

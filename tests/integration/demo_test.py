@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shlex
 import struct
 import subprocess
 import sys
@@ -49,8 +50,10 @@ def check_training(scratch, sample):
 
     again = demo(*flags)
     assert "nothing is left to train" in again and accuracy_in(again) == accuracy_in(output), again
-    cnn = demo("--model", "cnn", "--epochs", 2, "--threads", 2, "--data", sample, "--logdir", scratch / "cnn")
+    odd = scratch / "Ann's run; x"
+    cnn = demo("--model", "cnn", "--epochs", 2, "--threads", 2, "--data", sample, "--logdir", odd)
     assert accuracy_in(cnn) > 0.6, cnn
+    assert shlex.split(re.search(r"tensorboard .*", cnn)[0]) == ["tensorboard", "--logdir", str(odd)], cnn
 
 
 def check_bad_input(scratch, sample):
@@ -72,6 +75,8 @@ def check_bad_input(scratch, sample):
     labels.unlink()
     labels.with_suffix(".gz").write_bytes(gzip.compress(whole)[:-20])
     assert re.search("truncated.*train-labels", refused("--data", sample))
+    labels.with_suffix(".gz").write_bytes(gzip.compress(b"\0\0\x08\x02" + b"\x10\0\0\0" * 2))
+    assert re.search(f"train-labels.* claims {2**56} bytes", refused("--data", sample))
 
 
 def main():

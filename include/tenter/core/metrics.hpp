@@ -14,6 +14,7 @@
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/engine/calls.hpp"
+#include "tenter/core/log.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/tensor.hpp"
 
@@ -54,6 +55,8 @@ class Metrics {
   void scalar(std::string_view tag, double value);
   void histogram(std::string_view tag, const Tensor& samples);
   void text(std::string_view tag, std::string text);
+  /// A scalar if the tag's first value is one number, and otherwise a histogram. The tag then keeps that kind.
+  void summary(std::string_view tag, const Tensor& value);
 
   std::optional<MetricReading> latest(std::string_view tag) const;
   /// The scalars published so far, sorted.
@@ -70,6 +73,9 @@ class Metrics {
 
   std::pair<const std::string, MetricReading>& entry(std::string_view tag);
   MetricRecord& append(MetricKind kind, std::string_view tag);
+  /// Returns the tag as a key of `readings_`.
+  std::string_view note_kind(std::string_view tag, MetricKind kind);
+  void warn_once(std::string_view tag, std::string_view complaint);
 
   /// Moves the pending records from number `first` on to the present step.
   void refile(std::size_t first);
@@ -88,7 +94,12 @@ class Metrics {
 
   std::function<std::int64_t()> step_;
   const detail::Calls* calls_ = nullptr;
+  Log* log_ = nullptr;
   std::map<std::string, MetricReading, std::less<>> readings_;  // never shrinks: records point at its keys
+  /// The kind of each tag whose first record was not a scalar.
+  StateDict kinds_;
+  /// Those that have had a warning, with no values.
+  StateDict warned_;
   std::vector<MetricRecord> pending_;
   std::vector<MetricRecord> writing_;
   /// How many of the pending records the other workers have heard of.
@@ -117,6 +128,7 @@ TENTER_BODY MetricRecord& Metrics::append(MetricKind kind, std::string_view tag)
 
 TENTER_BODY void Metrics::scalar(std::string_view tag, double value) {
   auto& [name, reading] = entry(tag);
+  if (reading.count == 0) note_kind(tag, MetricKind::scalar);
   MetricRecord& record = append(MetricKind::scalar, name);
   record.value = value;
   reading = {value, record.step, reading.count + 1};
@@ -125,11 +137,38 @@ TENTER_BODY void Metrics::scalar(std::string_view tag, double value) {
 TENTER_BODY void Metrics::histogram(std::string_view tag, const Tensor& samples) {
   if (!samples.has_value()) throw ValueError("the histogram '{}' was given a tensor with no value", tag);
   Tensor kept = samples.owned();
-  append(MetricKind::histogram, entry(tag).first).samples = std::move(kept);
+  append(MetricKind::histogram, note_kind(tag, MetricKind::histogram)).samples = std::move(kept);
 }
 
 TENTER_BODY void Metrics::text(std::string_view tag, std::string text) {
-  append(MetricKind::text, entry(tag).first).text = std::move(text);
+  append(MetricKind::text, note_kind(tag, MetricKind::text)).text = std::move(text);
+}
+
+TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value) {
+  const bool is_scalar = !kinds_.contains(tag) && (value.size() == 1 || (value.size() > 1 && latest(tag)));
+  if (!is_scalar) return histogram(tag, value);
+  if (value.size() == 1) return scalar(tag, value.scalar());
+  warn_once(tag, "began as one number and now has several, so their mean is recorded; for all, use a histogram");
+  double sum = 0;
+  for (std::int64_t i = 0; i < value.size(); ++i) sum += value.at(i);
+  scalar(tag, sum / static_cast<double>(value.size()));
+}
+
+TENTER_BODY std::string_view Metrics::note_kind(std::string_view tag, MetricKind kind) {
+  const auto& [name, reading] = entry(tag);
+  const auto first = kinds_.find(tag);
+  if (first != kinds_.end() ? first->second.scalar() != static_cast<int>(kind) : reading.count > 0) {
+    warn_once(name, "is published as two kinds of record, and TensorBoard shows only the first; give each a tag");
+  } else if (first == kinds_.end() && kind != MetricKind::scalar) {
+    kinds_[name] = static_cast<int>(kind);
+  }
+  return name;
+}
+
+TENTER_COLD_BODY void Metrics::warn_once(std::string_view tag, std::string_view complaint) {
+  if (log_ == nullptr || warned_.contains(tag)) return;
+  warned_[std::string(tag)] = Tensor();
+  log_->warn("the tag '{}' {}", tag, complaint);
 }
 
 TENTER_BODY std::optional<MetricReading> Metrics::latest(std::string_view tag) const {
@@ -160,6 +199,7 @@ TENTER_BODY void Metrics::state(State& state) {
         Tensor::of<double>({3}, {reading.value, static_cast<double>(reading.step), static_cast<double>(reading.count)});
   }
   state("latest", saved);
+  state("kinds", kinds_);
   if (!state.restoring()) return;
   pending_.clear();
   shared_ = 0;

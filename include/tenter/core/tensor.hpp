@@ -17,6 +17,7 @@
 #include "tenter/core/dtype.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/core/shape.hpp"
+#include "tenter/os/process.hpp"
 
 namespace tenter {
 namespace detail {
@@ -142,7 +143,7 @@ class Tensor {
     describe(dtype, shape);
     borrowed_ = nullptr;
     if (buffer_.writable(byte_count())) return;
-    buffer_ = byte_count() > sizeof(inline_) ? detail::Buffer(byte_count()) : detail::Buffer();
+    buffer_ = byte_count() > sizeof(inline_) ? allocate() : detail::Buffer();
   }
 
   /// The same elements under another shape.
@@ -194,6 +195,18 @@ class Tensor {
     shape_ = shape;
     size_ = size;
     dtype_ = dtype;
+  }
+
+  [[gnu::noinline]] detail::Buffer allocate() {
+    const std::size_t bytes = byte_count();
+    try {
+      // The system may grant more than it has, and kill the process once that is used.
+      if (bytes < (std::size_t{1} << 24U) || bytes <= detail::memory_size()) return detail::Buffer(bytes);
+    } catch (const std::bad_alloc&) {
+    }
+    size_ = -1;
+    throw ValueError("there is not enough memory for a tensor of {} {}, which takes {} bytes", to_string(dtype_),
+                     to_string(shape_), bytes);
   }
 
   [[gnu::noinline]] void unshare() { *this = clone(); }

@@ -52,6 +52,12 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
+  void kept_state(State& state) override {
+    PeriodicHook<B>::kept_state(state);
+    state.setting("pattern", options_.pattern);
+    state.setting("op_pattern", options_.op_pattern);
+    state.setting("max_bytes", options_.max_bytes);
+  }
 
   void begin(SessionRunContext<B>& context) override {
     fetches_.clear();

@@ -181,8 +181,10 @@ TENTER_COLD_BODY WeightsReport read_weights(const std::string& path, const LoadW
   const SafetensorsReader file = open_tensors(path);
   std::vector<std::string> names = file.names();
   const bool from_checkpoint = is_checkpoint(file);
+  // Verifying reads it all. So with a huge file, find out first whether the weights fit in memory.
+  const bool is_huge = File(path, OpenMode::read).size() > memory_size();
   if (from_checkpoint) {
-    verify_checkpoint(file, path);
+    if (!is_huge) verify_checkpoint(file, path);
     std::erase_if(names, [](const std::string& name) { return name.starts_with(loop_prefix); });
   }
   const WeightRules rules(options);
@@ -211,6 +213,7 @@ TENTER_COLD_BODY WeightsReport read_weights(const std::string& path, const LoadW
       report.loaded.push_back(target);
     }
   }
+  if (from_checkpoint && is_huge) verify_checkpoint(file, path);
   if (report.missing.empty() || options.allow_missing) return report;
   throw NotFoundError("the file lacks {} of the model's {} weights, first '{}' ({}); use rename, skip or allow_missing",
                       report.missing.size(), weights.size(), report.missing[0],

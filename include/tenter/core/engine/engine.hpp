@@ -302,6 +302,7 @@ TENTER_BODY Engine::Engine(Model& model, Parts& parts, const SessionOptions& opt
       hooks_(model, parts, endings_),
       snapshots_(model, parts, hooks_, options) {
   parts.metrics.calls_ = &parts.calls;
+  parts.metrics.log_ = options.log.get();
   parts.coordinator = make_coordinator(options, parts.requests, parts.metrics);
 }
 

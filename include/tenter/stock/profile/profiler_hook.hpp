@@ -37,6 +37,7 @@ class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
 
   void begin(SessionRunContext<B>& context) override {
     this->cadence().reset();
+    detail::remove_leftovers(logdir_, "timeline-");
     clock_ = &context.clock();
     context.add_monitor(*this);
     spans_.reserve(256);

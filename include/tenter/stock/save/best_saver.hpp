@@ -11,9 +11,9 @@
 #include <system_error>
 #include <utility>
 
+#include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/parse_number.hpp"
 #include "tenter/io/directory_lock.hpp"
-#include "tenter/io/safetensors.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
@@ -58,6 +58,11 @@ class BestSaver : public MetricWatcher<B> {
     warned_ = false;
     weights_of(this->context().backend());
     lock_ = lock_directory(this->context(), path_.parent_path());
+    const std::string me = fmt::format("{} for '{}'", owner_, this->metric());
+    if (const std::string other = lock_ ? lock_->claim(path_.filename().native(), me) : me;
+        !other.empty() && other != me) {
+      throw ValueError("the {} and the {} would both write '{}'; give one a 'filename'", other, me, path_.native());
+    }
     on_file_ = lock_ ? read_score() : std::nullopt;
   }
 
@@ -104,6 +109,10 @@ class BestSaver : public MetricWatcher<B> {
       path_ = name;
     }
     if (path_.extension() != ".safetensors") path_ += ".safetensors";
+    if (path_.filename().native().size() > 255 || path_.native().find('\0') != std::string::npos) {
+      throw ValueError("{}: '{}' cannot be a file's name; give it a 'filename' of up to 243 bytes", owner,
+                       path_.native());
+    }
     path_ = options.logdir / path_;
   }
 
@@ -132,7 +141,7 @@ class BestSaver : public MetricWatcher<B> {
   std::optional<double> read_score() const {
     if (!file_exists(path_)) return std::nullopt;
     try {
-      SafetensorsMetadata metadata = SafetensorsReader(path_).metadata();
+      SafetensorsMetadata metadata = open_tensors(path_).metadata();
       if (const auto score = parse_number(metadata["score"]); score && metadata["metric"] == this->metric())
         return score;
     } catch (const DataLossError& error) {

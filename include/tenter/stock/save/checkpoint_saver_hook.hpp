@@ -58,6 +58,10 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   }
   Stage stage() const override { return Stage::decide; }
   bool needs_steps() const override { return true; }
+  void kept_state(State& state) override {
+    PeriodicHook<B>::kept_state(state);
+    files_.mark_settings(state);
+  }
 
   void begin(SessionRunContext<B>& context) override {
     this->cadence().reset();

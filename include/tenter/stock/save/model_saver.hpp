@@ -35,6 +35,10 @@ class ModelSaver : public TriggeredCallback<B> {
   Stage stage() const override { return Stage::decide; }
   bool chief_only() const override { return false; }
   bool needs_steps() const override { return true; }
+  void kept_state(State& state) override {
+    TriggeredCallback<B>::kept_state(state);
+    files_.mark_settings(state);
+  }
 
   void setup_graph() override {
     TriggeredCallback<B>::setup_graph();

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,12 @@ class SignalHook : public SessionRunHook<B> {
 
   /// Cleans up after the sinks, so that a signal cannot cut their last writes short.
   Stage stage() const override { return Stage::decide; }
+
+  void state(State& state) override {
+    std::string numbers;
+    for (const int number : signals_) numbers += fmt::format("{}{}", numbers.empty() ? "" : ", ", number);
+    state.setting("signals", numbers);
+  }
 
   void begin(SessionRunContext<B>& context) override {
     catcher_ = std::make_shared<detail::SignalCatcher>(signals_);

@@ -11,8 +11,7 @@ namespace tenter::detail {
 
 struct Summary {
   void publish(Metrics& metrics, const Tensor& value) const {
-    if (kind == MetricKind::histogram || value.size() != 1) return metrics.histogram(tag, value);
-    metrics.scalar(tag, value.scalar());
+    kind == MetricKind::histogram ? metrics.histogram(tag, value) : metrics.summary(tag, value);
   }
 
   std::string tag{};

@@ -36,6 +36,8 @@ class Checkpointer {
     idle_at_ = context.restored() ? std::optional(place_of(context)) : std::nullopt;
   }
 
+  void mark_settings(State& state) const { state.setting("keep", keep_); }
+
   void note_records() { idle_at_.reset(); }
 
   /// At the end, or on preemption. A relaunch that did nothing must not even ask, since that has the sinks write.
