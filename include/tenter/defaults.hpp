@@ -33,6 +33,8 @@ struct DefaultsOptions {
   std::vector<int> signals = SignalHookOptions().signals;
   /// How often a run that goes non-finite may go back to its last checkpoint.
   int rollbacks = 0;
+  /// Checkpoints are written on a thread, and training waits only for a copy of the state.
+  bool background = false;
 };
 
 /// Adds a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal hook and the non-finite
@@ -54,7 +56,8 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   if (!added.has_role(Role::sink, "csv")) host.add(CsvSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::saver)) {
     const Every& every = options.checkpoint_every.empty() ? periodically : options.checkpoint_every;
-    host.add(CheckpointSaverHook<B>({.logdir = options.logdir, .every = every, .keep = options.keep}));
+    host.add(CheckpointSaverHook<B>(
+        {.logdir = options.logdir, .every = every, .keep = options.keep, .background = options.background}));
   }
   if (!added.has_role(Role::guard)) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));
   if (!added.has_role(Role::signal_handler) && !options.signals.empty())

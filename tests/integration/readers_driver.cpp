@@ -32,6 +32,11 @@ struct Publisher : SessionRunHook<> {
     metrics.scalar("=1+1", Limits::quiet_NaN());
     metrics.scalar("log(0)", -Limits::infinity());
     metrics.text("note", "héllo \xff");
+    metrics.image("grey", Tensor::of<float>({2, 3}, {0, 0.5, 1, 1, 0.5, 0}));
+    Tensor photos(DType::uint8, {2, 150, 160, 3});  // each takes more than one block of a PNG
+    int next = 0;
+    for (std::uint8_t& byte : photos.mutable_values<std::uint8_t>()) byte = static_cast<std::uint8_t>(next++ % 251);
+    metrics.image("photos", photos);
     metrics.histogram("constant", Tensor::of<float>({2}, {5, 5}));
     metrics.histogram("nothing finite", Limits::quiet_NaN());
   }
@@ -61,7 +66,9 @@ int main(int argc, char** argv) {
   MonitoredSession session(graph, {.clock = std::make_shared<HastyClock>()});
   session.add(Publisher(std::stod(argv[3])));
   session.add<WeightHistogramHook>({.every = {.steps = 4}});
-  session.add<TensorBoardSink>({.logdir = logdir});
+  session.add<TensorBoardSink>(
+      {.logdir = logdir,
+       .hparams = {{"rate", 0.01}, {"layers", 0}, {"optimizer", "adam"}, {"shuffle", false}, {"seed", UINT64_MAX}}});
   session.add<JsonLinesSink>({.logdir = logdir});
   session.add<CsvSink>({.logdir = logdir});
   session.add<ProfilerHook>({.logdir = logdir, .every = {.steps = 3}});

@@ -4,11 +4,13 @@ import csv
 import json
 import math
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 import types
+import zlib
 from pathlib import Path
 
 # TensorBoard's own switch for not loading TensorFlow, which takes many seconds where it is installed.
@@ -24,6 +26,12 @@ try:
     from tensorboard.compat.proto.graph_pb2 import GraphDef
     from tensorboard.context import RequestContext
     from tensorboard.data import server_ingester
+    from tensorboard.plugins.base_plugin import TBContext
+    from tensorboard.plugins.hparams import (
+        api_pb2,
+        backend_context,
+        list_session_groups,
+    )
     from tensorboard.util.grpc_util import ChannelCredsType
 except ImportError as error:
     print(f"skipped: needs the Python packages tensorboard and safetensors ({error})")
@@ -55,7 +63,7 @@ class Viewer:
         runs = getattr(self.provider, f"read_{kind}")(
             RequestContext(), experiment_id="", plugin_name=plugin, downsample=1000
         )
-        return runs.get(".", {})
+        return runs.get("run", {})
 
     def await_loss(self, wanted):
         deadline = time.monotonic() + 20
@@ -70,13 +78,13 @@ class Viewer:
 
 def start_viewers(logdir):
     events = EventMultiplexer(tensor_size_guidance={"scalars": 0, "histograms": 0})
-    events.AddRun(str(logdir), ".")
-    provider = MultiplexerDataProvider(events, str(logdir))
+    events.AddRun(str(logdir), "run")
+    provider = MultiplexerDataProvider(events, str(logdir.parent))
     viewers = [Viewer("the Python loader", provider, events.Reload)]
     try:
         server = server_ingester.SubprocessServerDataIngester(
             server_ingester.get_server_binary(),
-            str(logdir),
+            str(logdir.parent),
             reload_interval=1,
             channel_creds_type=ChannelCredsType.LOCAL,
         )
@@ -111,6 +119,44 @@ def check_events(viewer):
     expect((nodes["x"].op, nodes["x"].attr["dtype"].type), ("placeholder", 1))
     (shape,) = nodes["y"].attr["_output_shapes"].list.shape
     expect([axis.size for axis in shape.dim], [-1, 3])
+
+
+def decode_png(data):
+    """(width, height, colour type, pixels) of an unfiltered image. zlib checks both kinds of checksum."""
+    expect(data[:8], b"\x89PNG\r\n\x1a\n")
+    chunks, at = {}, 8
+    while at < len(data):
+        end = at + 8 + int.from_bytes(data[at:at + 4], "big")
+        expect(zlib.crc32(data[at + 4:end]), int.from_bytes(data[end:end + 4], "big"))
+        chunks[data[at + 4:at + 8]], at = data[at + 8:end], end + 4
+    width, height, _, colour = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
+    rows = bytearray(zlib.decompress(chunks[b"IDAT"]))
+    del rows[::len(rows) // height]
+    return width, height, colour, bytes(rows)
+
+
+def check_images(viewer):
+    def blobs(tag):
+        (point,) = viewer.read("blob_sequences", "images")[tag]
+        return [viewer.provider.read_blob(RequestContext(), blob_key=blob.blob_key) for blob in point.values]
+
+    width, height, grey = blobs("grey")
+    expect((width, height, decode_png(grey)), (b"3", b"2", (3, 2, 0, bytes([0, 128, 255, 255, 128, 0]))))
+    size = 150 * 160 * 3
+    for index, photo in zip([0, 1], blobs("photos")[2:]):
+        expect(decode_png(photo) == (160, 150, 2, bytes((index * size + i) % 251 for i in range(size))), True)
+    expect(len(blobs("photos")), 4)
+
+
+def check_hparams(viewer, last_loss):
+    context = backend_context.Context(TBContext(data_provider=viewer.provider))
+    request = api_pb2.ListSessionGroupsRequest(allowed_statuses=[api_pb2.STATUS_UNKNOWN], slice_size=9)
+    rows = list_session_groups.Handler(RequestContext(), context, "", request).run().session_groups
+    (row,) = [row for row in rows if row.name == "run"]
+    values = {name: getattr(value, value.WhichOneof("kind")) for name, value in row.hparams.items()}
+    expect(values, {"rate": 0.01, "layers": 0, "optimizer": "adam", "shuffle": False, "seed": str(2**64 - 1)})
+    expect(values["shuffle"] is False, True)
+    expect({metric.name.tag: metric.value for metric in row.metric_values}["loss"], last_loss)
 
 
 def check_text_files(logdir, loss):
@@ -175,6 +221,8 @@ def main(logdir):
     for viewer in live + start_viewers(logdir):
         viewer.await_loss(loss)
         check_events(viewer)
+        check_images(viewer)
+        check_hparams(viewer, 408)
         print(f"{viewer.name} reads the events")
     check_text_files(logdir, loss)
     check_timeline(logdir / "timeline-3.json")
@@ -182,4 +230,4 @@ def main(logdir):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    main(Path(folder))
+    main(Path(folder) / "run")

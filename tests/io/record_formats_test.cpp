@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "support/catch.hpp"
+#include "tenter/io/detail/png.hpp"
 #include "tenter/io/event_encoder.hpp"
 #include "tenter/io/histogram.hpp"
 #include "tenter/io/proto_writer.hpp"
@@ -25,11 +26,26 @@ std::string spelt(void (*append)(std::string&, std::string_view), std::string_vi
 }
 
 TEST_CASE("event records equal the bytes that TensorBoard is known to read") {
-  std::string out = detail::first_events(Seconds(1700000000), {}).substr(0, 40);
+  std::string out = detail::first_events(Seconds(1700000000), {}, {}).substr(0, 40);
   CHECK(hex(out) == "1800000000000000a37f4b220900000040fc54d9411a0d627261696e2e4576656e743a32eced8f9d");
   out.clear();
   detail::append_event(out, Seconds(1700000000), {.step = 300, .tag = "loss", .value = 0.5});
   CHECK(hex(out) == "1b000000000000001a0d9e130900000040fc54d94110ac022a0d0a0b0a046c6f7373150000003fa1f07b99");
+}
+
+TEST_CASE("a red pixel is the PNG file that Pillow is known to read") {
+  CHECK(hex(detail::png_file({"\xff\0\0", 3}, 1, 3)) ==
+        "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
+        "0000000f494441547801010400fbff00ff0000030101008d1de5820000000049454e44ae426082");
+}
+
+TEST_CASE("an image becomes a batch of bytes, and one that cannot be shown is refused") {
+  Metrics metrics([] { return 0; });
+  metrics.image("a", Tensor::of<double>({2, 3}, {-1, 0, 0.5, 1, infinity, not_a_number}));
+  CHECK(metrics.pending()[0].samples == Tensor::of<std::uint8_t>({1, 2, 3, 1}, {0, 0, 128, 255, 255, 0}));
+  CHECK_ERROR(metrics.image("b", Tensor(DType::float32, {3, 28, 28})), ValueError, "'b' is [3, 28, 28]; give it");
+  CHECK_ERROR(metrics.image("b", Tensor(DType::float32, {0, 28})), ValueError, "'b' is [0, 28]");
+  CHECK_ERROR(metrics.image("b", Tensor(DType::int64, {2, 2})), ValueError, "cast it to uint8");
 }
 
 TEST_CASE("the protobuf writer spells negative numbers and long nested messages") {

@@ -22,8 +22,10 @@ struct StepClock : ManualClock {
 };
 
 struct Scenario {
+  bool background = false;
   /// `ModelSaver` does not save before the first step.
   bool model_saver = false;
+  std::int64_t keep_best = 1;
   /// If not 0, the disk holds a launch that was killed in this step.
   int killed_in = 0;
 };
@@ -46,11 +48,13 @@ double train(const Scenario& scenario, const std::function<void(double weight)>&
   trainer.add(JsonLinesSink<B>({.logdir = logdir}));
   trainer.add(CsvSink<B>({.logdir = logdir}));
   if (scenario.model_saver) {
-    trainer.add(ModelSaver<B>({.logdir = logdir, .keep = 1}));
+    trainer.add(ModelSaver<B>({.logdir = logdir, .keep = 1, .background = scenario.background}));
   } else {
-    trainer.add(CheckpointSaverHook<B>({.logdir = logdir, .every = {.steps = 2}, .keep = 1}));
+    trainer.add(CheckpointSaverHook<B>(
+        {.logdir = logdir, .every = {.steps = 2}, .keep = 1, .background = scenario.background}));
   }
-  trainer.add(MinSaver<B>({.logdir = logdir / "best", .metric = "loss"}));
+  trainer.add(MinSaver<B>(
+      {.logdir = logdir / "best", .metric = "loss", .keep = scenario.keep_best, .background = scenario.background}));
   trainer.train();
   return rig.w;
 }
@@ -78,7 +82,8 @@ class Trial {
   explicit Trial(const Scenario& scenario) : scenario_(scenario) {
     MemoryDisk memory;
     const FaultyDisk disk(no_faults, memory);
-    train(scenario, [&](double weight) {
+    // Without a thread, so that the killed launch always leaves the same.
+    train({false, scenario.model_saver, scenario.keep_best}, [&](double weight) {
       if (weight + 1 == scenario.killed_in) start = memory.contents();
     });
     unbroken = results_on(memory.contents());
@@ -103,7 +108,12 @@ class Trial {
   /// Runs with the calls from `first` to `last` failing. Returns the number of calls, or 0 after an `IoError`.
   int run(MemoryDisk& memory, int first, int last) const {
     std::atomic<int> calls = 0;
-    FaultyDisk disk([&](Call) { return std::clamp(calls.load(), first, last) == calls++ ? EIO : 0; }, memory);
+    FaultyDisk disk(
+        [&](Call) {
+          const int call = calls++;
+          return first <= call && call <= last ? EIO : 0;
+        },
+        memory);
     disk.on_failed_sync = [&](int file) { memory.forget_unsynced(file); };
     try {
       train(scenario_);
@@ -177,11 +187,20 @@ void cut_power_at_each_call(const Scenario& scenario) {
 }
 
 TEST_CASE("a call that fails once costs nothing, and one that fails for good costs no record", "[promise11]") {
-  fail_each_call(GENERATE(Scenario{}, Scenario{.model_saver = true, .killed_in = 4}));
+  fail_each_call(GENERATE(Scenario{}, Scenario{.model_saver = true, .keep_best = 2, .killed_in = 4}));
 }
 
 TEST_CASE("a power cut at any call costs no record", "[promise11]") {
-  cut_power_at_each_call(GENERATE(Scenario{}, Scenario{.model_saver = true, .killed_in = 2}, Scenario{.killed_in = 4}));
+  cut_power_at_each_call(
+      GENERATE(Scenario{}, Scenario{.model_saver = true, .killed_in = 2}, Scenario{.keep_best = 2, .killed_in = 4}));
+}
+
+TEST_CASE("background saves outlast failing calls", "[promise11][threads]") {
+  fail_each_call({.background = true, .keep_best = 2});
+}
+
+TEST_CASE("background saves outlast a power cut at any call", "[promise11][threads]") {
+  cut_power_at_each_call({.background = true, .keep_best = 2});
 }
 
 TEST_CASE("the power cuts notice a sync that is taken out", "[promise11]") {

@@ -101,11 +101,13 @@ class MemoryDisk : public tenter::detail::FileSystem {
     return disk_.version;
   }
 
-  /// As Linux does when a sync fails: the data can still be read, but no later sync will write it.
+  /// As Linux does when a sync fails: the data can still be read, but no later sync will write it. Of a folder,
+  /// the new names are lost.
   void forget_unsynced(int file) {
     const std::lock_guard lock(mutex_);
     inode(file).unsynced.clear();
-    std::erase_if(disk_.unsynced_names, [&](const auto& change) { return touches(change, opened(file).path); });
+    std::erase_if(disk_.unsynced_names,
+                  [&](const auto& change) { return !change.to.empty() && touches(change, opened(file).path); });
   }
 
   /// A sync of a path for which this is true does nothing.

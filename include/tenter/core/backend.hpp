@@ -20,7 +20,7 @@ namespace tenter {
 
 class Graph;
 
-enum class MetricKind { scalar, histogram, text };
+enum class MetricKind { scalar, histogram, text, image };
 
 /// A node as tools see it.
 struct NodeInfo {

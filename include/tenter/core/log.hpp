@@ -64,14 +64,13 @@ class ConsoleLog : public Log {
 
 namespace tenter {
 
-[[gnu::noinline]] TENTER_COLD_BODY void Log::write_formatted(Level level, fmt::string_view format,
-                                                             fmt::format_args arguments) {
+TENTER_ENTRY_BODY void Log::write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
   write(level, detail::escape_controls(fmt::vformat(format, arguments)));
 }
 
-TENTER_COLD_BODY ConsoleLog::ConsoleLog(std::FILE* stream) : stream_(stream), terminal_(detail::can_redraw(stream)) {}
+TENTER_ENTRY_BODY ConsoleLog::ConsoleLog(std::FILE* stream) : stream_(stream), terminal_(detail::can_redraw(stream)) {}
 
-TENTER_COLD_BODY void ConsoleLog::write(Level level, std::string_view message) {
+TENTER_ENTRY_BODY void ConsoleLog::write(Level level, std::string_view message) {
   const std::lock_guard lock(mutex_);
   detail::write_to_console(
       stream_, fmt::format("{}{}{}\n{}", status_.empty() ? "" : "\r\033[K", level == Level::warning ? "warning: " : "",
@@ -80,7 +79,7 @@ TENTER_COLD_BODY void ConsoleLog::write(Level level, std::string_view message) {
 
 TENTER_BODY int ConsoleLog::columns() const { return terminal_ ? detail::terminal_columns(stream_) : 0; }
 
-TENTER_COLD_BODY void ConsoleLog::set_status(std::string_view line) {
+TENTER_ENTRY_BODY void ConsoleLog::set_status(std::string_view line) {
   const std::lock_guard lock(mutex_);
   const std::string escaped = detail::escape_controls(line);
   if (!terminal_ || escaped == status_) return;

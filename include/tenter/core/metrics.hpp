@@ -24,7 +24,8 @@
 
 namespace tenter {
 
-/// One published value. Of `value`, `samples` and `text`, `kind` says which holds it.
+/// One published value. Of `value`, `samples` and `text`, `kind` says which holds it. Images are `samples` of uint8, in
+/// the shape [images, height, width, channels].
 struct MetricRecord {
   MetricKind kind = MetricKind::scalar;
   std::int64_t step = 0;
@@ -55,6 +56,9 @@ class Metrics {
   void scalar(std::string_view tag, double value);
   void histogram(std::string_view tag, const Tensor& samples);
   void text(std::string_view tag, std::string text);
+  /// [height, width], [height, width, channels] or a batch of the latter, with 1 to 4 channels. The values are uint8,
+  /// bool, or floating-point from 0 to 1, to which they are clipped.
+  void image(std::string_view tag, const Tensor& pixels);
   /// A scalar if the tag's first value is one number, and otherwise a histogram. The tag then keeps that kind.
   void summary(std::string_view tag, const Tensor& value);
 
@@ -142,6 +146,28 @@ TENTER_BODY void Metrics::histogram(std::string_view tag, const Tensor& samples)
 
 TENTER_BODY void Metrics::text(std::string_view tag, std::string text) {
   append(MetricKind::text, note_kind(tag, MetricKind::text)).text = std::move(text);
+}
+
+TENTER_BODY void Metrics::image(std::string_view tag, const Tensor& pixels) {
+  const Shape& given = pixels.shape();
+  const std::size_t rank = given.rank();
+  if (pixels.size() == 0 || rank < 2 || rank > 4 || (rank > 2 && given[rank - 1] > 4)) {
+    throw ValueError(
+        "the image '{}' is {}; give it [height, width], [height, width, channels] or [images, height, width, "
+        "channels], with 1 to 4 channels",
+        tag, pixels.has_value() ? to_string(given) : "empty");
+  }
+  if (pixels.dtype() == DType::int64) throw ValueError("the image '{}' is int64; cast it to uint8 or to float", tag);
+  const Shape shape = rank == 4 ? given : Shape{1, given[0], given[1], rank == 3 ? given[2] : 1};
+  Tensor bytes = pixels.dtype() == DType::uint8 ? pixels.clone().reshaped(shape) : Tensor(DType::uint8, shape);
+  if (pixels.dtype() != DType::uint8) {
+    std::int64_t next = 0;
+    for (std::uint8_t& byte : bytes.mutable_values<std::uint8_t>()) {
+      const double value = pixels.at(next++);
+      byte = value >= 1 ? 255 : value > 0 ? static_cast<std::uint8_t>(std::lround(value * 255)) : 0;
+    }
+  }
+  append(MetricKind::image, note_kind(tag, MetricKind::image)).samples = std::move(bytes);
 }
 
 TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value) {

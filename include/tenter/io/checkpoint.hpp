@@ -116,7 +116,7 @@ TENTER_COLD_BODY void verify_checkpoint(const SafetensorsReader& file, const std
 
 }  // namespace detail
 
-TENTER_COLD_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir) {
+TENTER_ENTRY_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir) {
   std::vector<CheckpointFile> files;
   for (const std::int64_t step : detail::checkpoint_steps(logdir)) {
     files.push_back({step, detail::checkpoint_path(logdir, step)});
@@ -124,7 +124,7 @@ TENTER_COLD_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesys
   return files;
 }
 
-TENTER_COLD_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
+TENTER_ENTRY_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
   const SafetensorsReader file = detail::open_tensors(path);
   // Before the checksum, which would read it all.
   if (const std::uint64_t size = detail::File(path, detail::OpenMode::read).size(); size > detail::memory_size()) {

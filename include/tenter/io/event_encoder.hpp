@@ -6,11 +6,12 @@
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/metrics.hpp"
+#include "tenter/io/hparam.hpp"
 
 namespace tenter::detail {
 
 /// The records that a file starts with.
-std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph);
+std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph, const std::vector<HParam>& hparams);
 void append_event(std::string& out, Seconds wall_time, const MetricRecord& record);
 
 }  // namespace tenter::detail
@@ -24,6 +25,7 @@ void append_event(std::string& out, Seconds wall_time, const MetricRecord& recor
 #include <string_view>
 
 #include "tenter/io/crc32c.hpp"
+#include "tenter/io/detail/png.hpp"
 #include "tenter/io/histogram.hpp"
 #include "tenter/io/proto_writer.hpp"
 
@@ -50,6 +52,7 @@ class EventEncoder {
       if (record.kind == MetricKind::scalar) proto_.float32(/*simple_value*/ 2, static_cast<float>(record.value));
       if (record.kind == MetricKind::histogram) histogram(Histogram(record.samples, buckets));
       if (record.kind == MetricKind::text) text(record.text);
+      if (record.kind == MetricKind::image) images(record.samples);
     };
     event(record.step, [&] { proto_.message(/*summary*/ 5, [&] { proto_.message(/*value*/ 1, value); }); });
   }
@@ -59,6 +62,19 @@ class EventEncoder {
       for (const NodeInfo& info : nodes) proto_.message(/*node*/ 1, [&] { node(info); });
     };
     event(0, [&] { proto_.message(/*graph_def*/ 4, graph_def); });
+  }
+
+  /// A viewer heeds only a run's first such record. That one is enough: it makes a column of every scalar.
+  [[gnu::cold]] void hparams(std::span<const HParam> hparams) {
+    const auto session_start_info = [&] {
+      for (const HParam& each : hparams) proto_.message(/*hparams*/ 1, [&] { hparam(each); });
+      proto_.float64(/*start_time_secs*/ 5, wall_time_.count());
+    };
+    const auto value = [&] {
+      proto_.text(/*tag*/ 1, "_hparams_/session_start_info");
+      plugin("hparams", [&] { proto_.message(/*content*/ 2, [&] { proto_.message(3, session_start_info); }); });
+    };
+    event(0, [&] { proto_.message(/*summary*/ 5, [&] { proto_.message(/*value*/ 1, value); }); });
   }
 
  private:
@@ -101,8 +117,41 @@ class EventEncoder {
       proto_.integer(/*dtype*/ 1, /*DT_STRING*/ 7);
       proto_.text(/*string_val*/ 8, text);
     });
-    proto_.message(/*metadata*/ 9,
-                   [&] { proto_.message(/*plugin_data*/ 1, [&] { proto_.text(/*plugin_name*/ 1, "text"); }); });
+    plugin("text", [] {});
+  }
+
+  [[gnu::cold]] void images(const Tensor& batch) {
+    const auto size = [&](std::size_t axis) { return static_cast<std::size_t>(batch.shape()[axis]); };
+    const std::string_view pixels(reinterpret_cast<const char*>(batch.bytes().data()), batch.bytes().size());
+    const std::size_t each = pixels.size() / size(0);
+    proto_.message(/*tensor*/ 8, [&] {
+      proto_.integer(/*dtype*/ 1, /*DT_STRING*/ 7);
+      shape(/*tensor_shape*/ 2, {batch.shape()[0] + 2});
+      proto_.text(/*string_val*/ 8, fmt::format("{}", size(2)));
+      proto_.text(8, fmt::format("{}", size(1)));
+      for (std::size_t i = 0; i < size(0); ++i)
+        proto_.bytes(8, png_file(pixels.substr(i * each, each), size(2), size(3)));
+    });
+    plugin("images", [] {});
+  }
+
+  void hparam(const HParam& each) {
+    proto_.text(/*key*/ 1, each.name_);
+    proto_.message(/*value*/ 2, [&] {
+      if (each.kind_ == HParam::Kind::number) proto_.float64(/*number_value*/ 2, each.number_);
+      if (each.kind_ == HParam::Kind::text) proto_.text(/*string_value*/ 3, each.text_);
+      if (each.kind_ == HParam::Kind::boolean) proto_.integer(/*bool_value*/ 4, each.number_ != 0 ? 1 : 0);
+    });
+  }
+
+  template <class Content>
+  void plugin(std::string_view name, Content content) {
+    proto_.message(/*metadata*/ 9, [&] {
+      proto_.message(/*plugin_data*/ 1, [&] {
+        proto_.text(/*plugin_name*/ 1, name);
+        content();
+      });
+    });
   }
 
   [[gnu::cold]] void node(const NodeInfo& info) {
@@ -110,7 +159,8 @@ class EventEncoder {
     proto_.text(/*op*/ 2, info.op);
     for (const std::string& input : info.inputs) proto_.text(/*input*/ 3, input);
     if (info.dtype) attribute("dtype", [&] { proto_.integer(/*type*/ 6, type_number(*info.dtype)); });
-    if (info.shape) attribute("_output_shapes", [&] { proto_.message(/*list*/ 1, [&] { shape(*info.shape); }); });
+    if (info.shape)
+      attribute("_output_shapes", [&] { proto_.message(/*list*/ 1, [&] { shape(/*shape*/ 7, *info.shape); }); });
   }
 
   template <class Body>
@@ -121,8 +171,8 @@ class EventEncoder {
     });
   }
 
-  void shape(const Shape& sizes) {
-    proto_.message(/*shape*/ 7, [&] {
+  void shape(int field, const Shape& sizes) {
+    proto_.message(field, [&] {
       for (const std::int64_t size : sizes) proto_.message(/*dim*/ 2, [&] { proto_.integer(/*size*/ 1, size); });
     });
   }
@@ -137,12 +187,14 @@ class EventEncoder {
   Seconds wall_time_;
 };
 
-TENTER_COLD_BODY std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph) {
+TENTER_COLD_BODY std::string first_events(Seconds wall_time, const std::vector<NodeInfo>& graph,
+                                          const std::vector<HParam>& hparams) {
   std::string out;
   EventEncoder events(out, wall_time);
   events.version();
   events.start();
   events.graph(graph);
+  if (!hparams.empty()) events.hparams(hparams);
   return out;
 }
 

@@ -129,12 +129,12 @@ inline Tensor decode_idx(const IdxHeader& header, std::span<const std::byte> dat
 
 }  // namespace detail
 
-TENTER_BODY Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name) {
+TENTER_ENTRY_BODY Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name) {
   const detail::IdxHeader header = detail::parse_idx_header(bytes, bytes.size(), name);
   return detail::decode_idx(header, bytes.subspan(header.size));
 }
 
-TENTER_BODY Tensor read_idx(const std::filesystem::path& path) {
+TENTER_ENTRY_BODY Tensor read_idx(const std::filesystem::path& path) {
   const detail::File file(path, detail::File::Mode::read);
   std::array<std::byte, detail::IdxHeader::max_size> start{};
   const std::size_t got = file.read(0, start);

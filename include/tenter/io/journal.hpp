@@ -1,6 +1,7 @@
 // A sink's file: how it starts, and how it goes back to what it held at a checkpoint.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -17,9 +18,9 @@ namespace tenter::detail {
 
 /// What a session's sinks and savers have in common.
 struct SessionFiles {
-  SaveQueue queue;
   /// A saver has found no checkpoint, and has not written one yet: after a kill, the run starts over.
-  bool awaits_first_checkpoint = false;
+  std::atomic<bool> awaits_first_checkpoint = false;
+  SaveQueue queue;
 };
 
 /// Its state is a position: a file's name, and an `Extent` of that file.

@@ -43,6 +43,10 @@ class ProtoWriter {
     message(field, [&] { for_each_character(value, [&](std::string_view character) { out_ += character; }); });
   }
 
+  void bytes(int field, std::string_view value) {
+    message(field, [&] { out_ += value; });
+  }
+
   /// Nests the fields that `body()` writes.
   template <class Body>
   void message(int field, Body body) {

@@ -181,12 +181,12 @@ inline double memory_for(const StoredTensor& stored) {
 
 }  // namespace detail
 
-TENTER_COLD_BODY void write_safetensors(const std::filesystem::path& path, const StateDict& tensors,
-                                        const SafetensorsMetadata& metadata) {
+TENTER_ENTRY_BODY void write_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                                         const SafetensorsMetadata& metadata) {
   detail::write_tensors(path.native(), tensors, metadata);
 }
 
-TENTER_COLD_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path, const Options& options)
+TENTER_ENTRY_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path, const Options& options)
     : file_(path.native(), detail::OpenMode::read), max_tensor_bytes_(options.max_tensor_bytes) {
   try {
     read_header(std::min(options.max_header_bytes, detail::largest_header));
@@ -197,18 +197,18 @@ TENTER_COLD_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::pat
 
 TENTER_BODY const SafetensorsMetadata& SafetensorsReader::metadata() const { return header_->metadata; }
 
-TENTER_COLD_BODY bool SafetensorsReader::contains(std::string_view name) const {
+TENTER_ENTRY_BODY bool SafetensorsReader::contains(std::string_view name) const {
   return header_->tensors.contains(name);
 }
 
-TENTER_COLD_BODY std::vector<std::string> SafetensorsReader::names() const {
+TENTER_ENTRY_BODY std::vector<std::string> SafetensorsReader::names() const {
   std::vector<std::string> names;
   names.reserve(header_->tensors.size());
   for (const auto& [name, stored] : header_->tensors) names.push_back(name);
   return names;
 }
 
-TENTER_COLD_BODY Tensor SafetensorsReader::read(std::string_view name) const {
+TENTER_ENTRY_BODY Tensor SafetensorsReader::read(std::string_view name) const {
   const auto found = header_->tensors.find(name);
   if (found == header_->tensors.end()) throw NotFoundError("'{}' has no tensor '{}'", file_.path(), name);
   check_memory(detail::memory_for(found->second));
@@ -219,7 +219,7 @@ TENTER_COLD_BODY Tensor SafetensorsReader::read(std::string_view name) const {
   }
 }
 
-TENTER_COLD_BODY StateDict SafetensorsReader::read_all() const {
+TENTER_ENTRY_BODY StateDict SafetensorsReader::read_all() const {
   double bytes = 0;
   for (const auto& [name, stored] : header_->tensors) bytes += detail::memory_for(stored);
   check_memory(bytes);
@@ -253,8 +253,8 @@ TENTER_COLD_BODY void SafetensorsReader::check_memory(double bytes) const {
                    max_tensor_bytes_, max_tensor_bytes_ == detail::memory_size() ? " (this machine's memory)" : "");
 }
 
-TENTER_COLD_BODY StateDict read_safetensors(const std::filesystem::path& path,
-                                            const SafetensorsReaderOptions& options) {
+TENTER_ENTRY_BODY StateDict read_safetensors(const std::filesystem::path& path,
+                                             const SafetensorsReaderOptions& options) {
   return SafetensorsReader(path, options).read_all();
 }
 

@@ -176,8 +176,8 @@ class WeightRules {
   const LoadWeightsOptions& options_;
 };
 
-TENTER_COLD_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
-                                            StateDict& weights, const StateDict& other_state) {
+TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
+                                             StateDict& weights, const StateDict& other_state) {
   const SafetensorsReader file = open_tensors(path);
   std::vector<std::string> names = file.names();
   const bool from_checkpoint = is_checkpoint(file);
@@ -220,8 +220,8 @@ TENTER_COLD_BODY WeightsReport read_weights(const std::string& path, const LoadW
                       report.unused.empty() ? "it has no tensor left over" : suggest(report.missing[0], report.unused));
 }
 
-TENTER_COLD_BODY void write_weights(const std::string& path, const StateDict& weights,
-                                    const SafetensorsMetadata& metadata) {
+TENTER_ENTRY_BODY void write_weights(const std::string& path, const StateDict& weights,
+                                     const SafetensorsMetadata& metadata) {
   write_tensors(path, weights, metadata);
   try {
     remove_leftovers(folder_of(path), std::string(name_of(path)) + '.');

@@ -48,7 +48,7 @@ TENTER_BODY bool process_is_alive(int id) { return id > 0 && (::kill(id, 0) == 0
   return bytes;
 }
 
-TENTER_BODY std::uint64_t memory_size() {
+TENTER_ENTRY_BODY std::uint64_t memory_size() {
   static const std::uint64_t bytes = measure_memory();
   return bytes;
 }

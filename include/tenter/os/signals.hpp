@@ -82,7 +82,7 @@ struct InstalledHandlers {
   static inline bool acknowledged = false;
 };
 
-TENTER_COLD_BODY SignalCatcher::SignalCatcher(const std::vector<int>& numbers) {
+TENTER_ENTRY_BODY SignalCatcher::SignalCatcher(const std::vector<int>& numbers) {
   using Handlers = InstalledHandlers;
   const std::lock_guard lock(Handlers::mutex);
   if (Handlers::process.exchange(::getpid()) != ::getpid()) caught = 0;
@@ -100,12 +100,12 @@ TENTER_COLD_BODY SignalCatcher::SignalCatcher(const std::vector<int>& numbers) {
   }
 }
 
-TENTER_COLD_BODY SignalCatcher::~SignalCatcher() {
+TENTER_ENTRY_BODY SignalCatcher::~SignalCatcher() {
   const std::lock_guard lock(InstalledHandlers::mutex);
   release();
 }
 
-TENTER_COLD_BODY void SignalCatcher::acknowledge() {
+TENTER_ENTRY_BODY void SignalCatcher::acknowledge() {
   const std::lock_guard lock(InstalledHandlers::mutex);
   if (caught != 0) InstalledHandlers::acknowledged = true;
 }

@@ -98,7 +98,7 @@ class Sink : public SessionRunHook<B> {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_COLD_BODY std::string detail::checked_sink_options(const SinkOptions& options, std::string_view owner) {
+TENTER_ENTRY_BODY std::string detail::checked_sink_options(const SinkOptions& options, std::string_view owner) {
   if (options.logdir.empty()) throw ValueError("{}: give it a logdir", owner);
   const std::string& name = options.filename;
   if (name.empty() || name.find('/') != std::string::npos || name.find('*') != name.rfind('*')) {

@@ -14,3 +14,11 @@
 
 /// For a body that runs seldom, or waits for the system anyway. It is optimized for size, which compiles faster.
 #define TENTER_COLD_BODY [[gnu::cold]] TENTER_BODY
+
+/// For a body that the user's code calls, and that calls cold ones. GCC would otherwise conclude that the user's
+/// function is cold too, and stop vectorizing its loops.
+#if __has_cpp_attribute(gnu::noipa)
+#define TENTER_ENTRY_BODY [[gnu::noipa]] TENTER_BODY
+#else
+#define TENTER_ENTRY_BODY [[gnu::noinline]] TENTER_BODY
+#endif

@@ -48,13 +48,18 @@ class RecordFile {
   void wait() { queue_.wait(last_sync_); }
 
  private:
-  struct SyncJob;
+  struct SharedFile : File {
+    using File::File;
+    /// For the queue's jobs. A failed sync may also drop records of later jobs, so from then on each writes its own
+    /// again.
+    bool sync_has_failed = false;
+  };
 
   void write_waiting();
   void queue_sync();
   void follow_changes();
 
-  std::shared_ptr<const File> file_;
+  std::shared_ptr<SharedFile> file_;
   SaveQueue& queue_;
   Log& log_;
   Extent extent_;
@@ -113,22 +118,8 @@ TENTER_COLD_BODY void cut_file(const File& file, std::uint64_t size) {
   });
 }
 
-struct RecordFile::SyncJob final : SaveQueue::Job {
-  [[gnu::cold]] void run() override {
-    bool lost = false;
-    rewrite_if_lost([&] {
-      if (std::exchange(lost, true)) file->write(offset, bytes);
-      file->sync();
-    });
-  }
-
-  std::shared_ptr<const File> file;
-  std::uint64_t offset = 0;
-  std::string bytes;
-};
-
 TENTER_COLD_BODY RecordFile::RecordFile(const std::string& path, Extent kept, SaveQueue& queue, Log& log)
-    : file_(std::make_shared<const File>(path, OpenMode::update)), queue_(queue), log_(log), extent_(kept) {
+    : file_(std::make_shared<SharedFile>(path, OpenMode::update)), queue_(queue), log_(log), extent_(kept) {
   unsynced_.reserve(std::size_t{1} << 20U);
   cut_file(*file_, kept.size);
 }
@@ -159,11 +150,14 @@ TENTER_COLD_BODY void RecordFile::sync() {
 }
 
 TENTER_COLD_BODY void RecordFile::queue_sync() {
-  auto job = std::make_unique<SyncJob>();
-  job->file = file_;
-  job->offset = extent_.size - flushed_;
-  job->bytes = unsynced_;
-  last_sync_ = queue_.push(std::move(job));
+  last_sync_ = queue_.push([file = file_, offset = extent_.size - flushed_, bytes = unsynced_] {
+    rewrite_if_lost([&] {
+      const bool had_failed = std::exchange(file->sync_has_failed, true);
+      if (had_failed) file->write(offset, bytes);
+      file->sync();
+      file->sync_has_failed = had_failed;
+    });
+  });
   unsynced_.clear();
   flushed_ = 0;
 }
@@ -174,7 +168,7 @@ TENTER_COLD_BODY void RecordFile::follow_changes() {
   const std::string path = file_->path();
   const std::optional<FileStatus> found = file_status(path);
   if (!found) copy_start(*file_, extent_.size, path);
-  auto file = std::make_shared<const File>(path, OpenMode::update);
+  auto file = std::make_shared<SharedFile>(path, OpenMode::update);
   const Extent extent = extent_of(*file, UINT64_MAX);
   // Not where the file system merely numbers its files anew, or what was written is merely slow to show.
   const bool changed = !found || extent != extent_;

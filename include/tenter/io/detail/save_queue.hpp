@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "tenter/core/detail/bodies.hpp"
@@ -12,10 +13,7 @@ namespace tenter::detail {
 /// later one runs, so a checkpoint never lands ahead of the records that it covers. Use it on the training thread.
 class SaveQueue {
  public:
-  struct Job {
-    virtual ~Job() = default;
-    virtual void run() = 0;
-  };
+  using Job = std::function<void()>;
   /// Stands for a job and all before it; 0 for none.
   using Ticket = std::int64_t;
 
@@ -26,7 +24,7 @@ class SaveQueue {
   ~SaveQueue();
 
   void use_thread();
-  Ticket push(std::unique_ptr<Job> job);
+  Ticket push(Job job);
   /// Returns once the job has succeeded, or throws the error that kept it from that.
   void wait(Ticket ticket);
 
@@ -54,17 +52,17 @@ struct SaveQueue::Worker {
     for (;;) {
       while (jobs.empty() && !closing) changed.wait(lock);
       if (jobs.empty()) return;
-      std::unique_ptr<Job> job = std::move(jobs.front());
+      Job job = std::move(jobs.front());
       jobs.pop_front();
       if (error) continue;
       lock.unlock();
       std::exception_ptr failure;
       try {
-        job->run();
+        job();
       } catch (...) {
         failure = std::current_exception();
       }
-      job.reset();
+      job = nullptr;
       lock.lock();
       error = std::move(failure);
       if (!error) ++succeeded;
@@ -74,7 +72,7 @@ struct SaveQueue::Worker {
 
   std::mutex mutex;
   std::condition_variable changed;
-  std::list<std::unique_ptr<Job>> jobs;
+  std::list<Job> jobs;
   Ticket pushed = 0;
   Ticket succeeded = 0;
   std::exception_ptr error;
@@ -98,8 +96,8 @@ TENTER_COLD_BODY void SaveQueue::use_thread() {
   if (!worker_) worker_ = std::make_unique<Worker>();
 }
 
-TENTER_COLD_BODY SaveQueue::Ticket SaveQueue::push(std::unique_ptr<Job> job) {
-  if (!worker_) return job->run(), 0;
+TENTER_COLD_BODY SaveQueue::Ticket SaveQueue::push(Job job) {
+  if (!worker_) return job(), 0;
   const std::lock_guard lock(worker_->mutex);
   worker_->jobs.push_back(std::move(job));
   worker_->changed.notify_all();

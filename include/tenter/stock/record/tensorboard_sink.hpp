@@ -1,8 +1,9 @@
-// Writes the run's scalars, histograms and text, and its graph, as an event file for TensorBoard.
+// Writes the run's scalars, histograms, text and images, its graph and its hyperparameters, for TensorBoard.
 #pragma once
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "tenter/io/event_encoder.hpp"
 #include "tenter/stock/sink.hpp"
@@ -11,6 +12,8 @@ namespace tenter {
 
 struct TensorBoardSinkOptions {
   std::filesystem::path logdir{};
+  /// The run's row in the HParams table, as in `{{"rate", 0.01}, {"optimizer", "adam"}}`.
+  std::vector<HParam> hparams{};
 };
 
 template <class B = Graph>
@@ -18,7 +21,20 @@ class TensorBoardSink : public Sink<B> {
  public:
   using Options = TensorBoardSinkOptions;
   explicit TensorBoardSink(const Options& options)
-      : Sink<B>({options.logdir, "events.out.tfevents.*.tenter"}, "TensorBoardSink") {}
+      : Sink<B>({options.logdir, "events.out.tfevents.*.tenter"}, "TensorBoardSink"), hparams_(options.hparams) {
+    for (const HParam& each : hparams_) {
+      if (each.name().empty()) throw ValueError("TensorBoardSink: a hyperparameter has no name");
+      for (const HParam* earlier = hparams_.data(); earlier != &each; ++earlier) {
+        if (earlier->name() == each.name())
+          throw ValueError("TensorBoardSink: '{}' is in 'hparams' twice", each.name());
+      }
+    }
+  }
+
+  void kept_state(State& state) override {
+    Sink<B>::kept_state(state);
+    for (const HParam& each : hparams_) state.setting("hparams/" + each.name(), each.text());
+  }
 
   void declare(Declarations& declarations) override {
     declarations.role(Role::sink, "tensorboard");
@@ -27,12 +43,14 @@ class TensorBoardSink : public Sink<B> {
 
  private:
   std::string header(SessionRunContext<B>& context) override {
-    return detail::first_events(context.clock().wall_time(), context.backend().describe());
+    return detail::first_events(context.clock().wall_time(), context.backend().describe(), hparams_);
   }
 
   void encode(SessionRunContext<B>& context, const MetricRecord& record, std::string& out) override {
     detail::append_event(out, context.clock().wall_time(), record);
   }
+
+  std::vector<HParam> hparams_;
 };
 
 }  // namespace tenter

@@ -1,22 +1,18 @@
-// `MinSaver` and `MaxSaver`: keep the weights that gave a metric its best reading, in a file of their own.
+// `MinSaver` and `MaxSaver`: keep the weights that gave a metric its best readings, in files of their own.
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
+#include <vector>
 
-#include "tenter/io/checkpoint.hpp"
-#include "tenter/io/detail/parse_number.hpp"
-#include "tenter/io/directory_lock.hpp"
-#include "tenter/stock/detail/finite_check.hpp"
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
+#include "tenter/stock/save/detail/best_files.hpp"
 
 namespace tenter {
 
@@ -27,12 +23,16 @@ struct BestSaverOptions {
   std::string filename{};
   /// When to look. If empty, every reading counts.
   Every every{};
+  /// How many of the best stay; 0 keeps all. The runners-up are named as in "min-validation-loss-step-500".
+  std::int64_t keep = 1;
+  /// Training waits only for a copy of the weights, which a thread then writes.
+  bool background = false;
 };
 
 namespace detail {
 
-/// The file holds weights alone, and "metric", "score" and "step" as metadata. It yields only to a better score, even
-/// one of another launch.
+/// A file holds weights alone, and "metric", "score" and "step" as metadata. Every worker follows the run's leading
+/// scores, so that all ask for a save together; the chief then compares with the files.
 template <class B>
 class BestSaver : public MetricWatcher<B> {
   using Base = MetricWatcher<B>;
@@ -40,91 +40,81 @@ class BestSaver : public MetricWatcher<B> {
  public:
   using Options = BestSaverOptions;
 
-  const std::filesystem::path& path() const { return path_; }
+  /// Of the very best.
+  const std::filesystem::path& path() const { return files_.path(); }
 
-  std::string state_key() const override { return fmt::format("{}({})", owner_, path_.stem().string()); }
+  std::string state_key() const override { return fmt::format("{}({})", owner_, path().stem().native()); }
   void state(State& state) override {
     Base::state(state);
-    state("best", best_);
-    state("best_step", best_step_);
+    state("best", score_);
+    state("best_step", step_);
     state("held", held_);
+    state("leaders", leaders_);
+    if (state.restoring() && score_ && leaders_.empty()) leaders_.push_back(*score_);  // the first format has none
+    state.setting("metric", this->metric());
+    state.setting("keep", keep_);
   }
 
   void setup_graph() override {
     Base::setup_graph();
-    best_.reset();
-    best_step_ = 0;
+    SessionRunContext<B>& context = this->context();
+    score_.reset();
+    step_ = 0;
     held_.clear();
+    leaders_.clear();
     warned_ = false;
-    weights_of(this->context().backend());
-    lock_ = lock_directory(this->context(), path_.parent_path());
-    const std::string me = fmt::format("{} for '{}'", owner_, this->metric());
-    if (const std::string other = lock_ ? lock_->claim(path_.filename().native(), me) : me;
-        !other.empty() && other != me) {
-      throw ValueError("the {} and the {} would both write '{}'; give one a 'filename'", other, me, path_.native());
-    }
-    on_file_ = lock_ ? read_score() : std::nullopt;
+    weights_of(context.backend());
+    files_.open(lock_directory(context, folder_of(path().native())), context.template shared<SessionFiles>(""),
+                context.log());
   }
 
   void before_train() override {
-    if (lock_) finite_.start(this->context().backend());
+    files_.join();
+    if (files_.is_open()) files_.finite_check().start(this->context().backend());
     // The last launch may have died between this step's checkpoint and this file.
-    if (has_best_weights() && beats_file()) this->context().request_save();
+    if (is_due()) this->context().request_save();
     Base::before_train();
   }
 
-  /// The coming run will change the weights before they can be saved, so a new best takes a copy.
+  /// The coming run will change the weights before they can be saved, so a new leader takes a copy.
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
-    const std::optional<double> before = best_;
+    const std::pair before(score_, step_);
     Base::before_run(context);
-    if (best_ == before) return {};
-    held_ = weights_of(context.backend());
+    if (std::pair(score_, step_) == before) return {};
+    held_ = scored_weights();
     for (auto& [name, tensor] : held_) tensor = tensor.owned();
     return {};
   }
 
-  void save(SessionRunContext<B>& context, const StateDict&) override {
-    const bool is_due = has_best_weights() && beats_file();
-    const StateDict held = std::exchange(held_, {});
-    if (!is_due) return;
-    const StateDict weights = held.empty() ? weights_of(context.backend()) : held;
-    if (const auto fault = finite_.fault_in(weights)) {
-      return context.log().warn("not saving '{}': '{}' is not finite", path_.string(), *fault);
-    }
-    write_safetensors(
-        path_, weights,
-        {{"metric", this->metric()}, {"score", fmt::format("{}", *best_)}, {"step", std::to_string(best_step_)}});
-    on_file_ = best_;
-  }
-
-  void cleanup(const Outcome&) override { lock_.reset(); }
+  void save(SessionRunContext<B>&, const StateDict&) override { write_if_due(); }
+  void cleanup(const Outcome&) override { files_.close(); }
 
  protected:
   BestSaver(std::string_view owner, Mode mode, const Options& options)
-      : Base(options.metric, options.every, owner), owner_(owner), mode_(mode), path_(options.filename) {
-    if (options.logdir.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
-    if (path_.empty()) {
-      std::string name = (mode == Mode::min ? "min-" : "max-") + options.metric;
-      std::replace(name.begin(), name.end(), '/', '-');
-      path_ = name;
-    }
-    if (path_.extension() != ".safetensors") path_ += ".safetensors";
-    if (path_.filename().native().size() > 255 || path_.native().find('\0') != std::string::npos) {
-      throw ValueError("{}: '{}' cannot be a file's name; give it a 'filename' of up to 243 bytes", owner,
-                       path_.native());
-    }
-    path_ = options.logdir / path_;
-  }
+      : Base(options.metric, options.every, owner),
+        owner_(owner),
+        mode_(mode),
+        keep_(static_cast<std::size_t>(options.keep)),
+        files_(owner, mode, options.metric, options.logdir, options.filename, options.keep, options.background) {}
 
  private:
-  bool is_better(double value, std::optional<double> best) const {
-    return best ? beats(mode_, value, *best) : all_finite(value);
+  StateDict scored_weights() const { return weights_of(this->context().backend()); }
+
+  bool is_due() { return score_ && (!held_.empty() || step_ == this->global_step()) && files_.wants(*score_, step_); }
+
+  void write_if_due() {
+    if (is_due())
+      files_.save(*score_, step_, held_.empty() ? scored_weights() : held_, this->context().stop_requested());
+    held_.clear();
   }
-  bool has_best_weights() const { return !held_.empty() || best_step_ == this->global_step(); }
-  bool beats_file() const { return lock_ && best_ && is_better(*best_, on_file_); }
+
+  bool leads(double value, std::int64_t step) const {
+    if (score_ && step == step_) return beats(mode_, value, *score_);
+    return keep_ == 0 || leaders_.size() < keep_ ? all_finite(value) : beats(mode_, value, leaders_[keep_ - 1]);
+  }
 
   void on_reading(double value, std::int64_t step) override {
-    if (!is_better(value, best_)) return;
+    if (!leads(value, step)) return;
     if (step != this->global_step()) {
       if (std::exchange(warned_, true)) return;
       return this->context().log().warn(
@@ -132,36 +122,35 @@ class BestSaver : public MetricWatcher<B> {
           "'every' empty, or give it the period at which that is published",
           owner_, this->metric(), step);
     }
-    best_ = value;
-    best_step_ = step;
+    if (keep_ != 1 && step != step_ && !held_.empty()) write_if_due();  // it may still be a runner-up
+    // One step has one file, so a better reading of the same step takes the other's place.
+    if (score_ && step == step_) rank(*score_, false);
+    rank(value, true);
+    score_ = value;
+    step_ = step;
     held_.clear();
     this->context().request_save();
   }
 
-  std::optional<double> read_score() const {
-    if (!file_exists(path_)) return std::nullopt;
-    try {
-      SafetensorsMetadata metadata = open_tensors(path_).metadata();
-      if (const auto score = parse_number(metadata["score"]); score && metadata["metric"] == this->metric())
-        return score;
-    } catch (const DataLossError& error) {
-      this->context().log().warn("{}; the next best reading replaces it", error.what());
-      return std::nullopt;
-    }
-    throw ValueError("'{}' exists, and holds no score for '{}'; move it, or choose another filename", path_.string(),
-                     this->metric());
+  void rank(double value, bool enters) {
+    auto place = leaders_.begin();
+    while (place != leaders_.end() && beats(mode_, *place, value)) ++place;
+    if (enters) leaders_.insert(place, value);
+    if (!enters && place != leaders_.end()) leaders_.erase(place);
+    if (leaders_.size() > keep_) leaders_.resize(keep_);
   }
 
   std::string_view owner_;
   Mode mode_;
-  std::filesystem::path path_;
-  std::shared_ptr<DirectoryLock> lock_;
-  FiniteCheck finite_;
-  std::optional<double> best_;
-  std::int64_t best_step_ = 0;
-  /// The best weights, where they are no longer the model's.
+  std::size_t keep_;
+  BestFiles files_;
+  /// The best `keep_` scores of this run, the best first.
+  std::vector<double> leaders_;
+  /// The newest reading to have joined them.
+  std::optional<double> score_;
+  std::int64_t step_ = 0;
+  /// Its weights, where they are no longer the model's.
   StateDict held_;
-  std::optional<double> on_file_;
   bool warned_ = false;
 };
 

@@ -23,7 +23,7 @@ class CheckpointSaverListener {
   virtual void begin(SessionRunContext<B>& /*context*/) {}
   /// The snapshot has been taken, and may borrow the model's memory: change nothing here.
   virtual void before_save(SessionRunContext<B>& /*context*/) {}
-  /// The file is whole and on the disk.
+  /// The file is whole and on the disk. Of a background save, this comes at the next save, a roll-back or the close.
   virtual void after_save(SessionRunContext<B>& /*context*/, const std::filesystem::path& /*checkpoint*/) {}
   /// After the last save, unless the run was preempted or an error escaped.
   virtual void end(SessionRunContext<B>& /*context*/) {}
@@ -36,6 +36,8 @@ struct CheckpointSaverHookOptions {
   /// How many of the newest checkpoints stay; 0 keeps all.
   std::int64_t keep = 5;
   std::vector<std::shared_ptr<CheckpointSaverListener<B>>> listeners{};
+  /// Training waits only for a copy of the state, which a thread then writes.
+  bool background = false;
 };
 
 /// It also saves before the first step of a fresh run, at the end, and on preemption.
@@ -45,7 +47,7 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   using Options = CheckpointSaverHookOptions<B>;
   explicit CheckpointSaverHook(Options options)
       : PeriodicHook<B>(options.every, "CheckpointSaverHook"),
-        files_("CheckpointSaverHook", std::move(options.logdir), options.keep),
+        files_("CheckpointSaverHook", options.logdir, options.keep, options.background),
         listeners_(std::move(options.listeners)) {
     for (const auto& listener : listeners_) {
       if (!listener) throw ValueError("CheckpointSaverHook: a listener is null");
@@ -65,15 +67,20 @@ class CheckpointSaverHook : public PeriodicHook<B> {
 
   void begin(SessionRunContext<B>& context) override {
     this->cadence().reset();
-    ended_ = nullptr;
+    context_ = &context;
+    ended_ = false;
     files_.open(context);
     tell(&Listener::begin, context);
   }
 
-  std::optional<StateDict> restore(SessionRunContext<B>&) override { return files_.restore(); }
+  std::optional<StateDict> restore(SessionRunContext<B>&) override {
+    announce(files_.join());
+    return files_.restore();
+  }
 
   void after_create_session(SessionRunContext<B>& context) override {
     this->cadence().start(context);
+    announce(files_.join());
     files_.start(context);
     due_ = false;
     if (!context.restored() || this->cadence().every().from_first) this->tick_and_mark(context);
@@ -81,26 +88,27 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
   void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
   void end(SessionRunContext<B>& context) override {
-    ended_ = &context;
+    ended_ = true;
     files_.request_last_save(context);
   }
 
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
     const bool due = std::exchange(due_, false);
-    if (!files_.may_save(context.step(), snapshot)) return;
+    announce(files_.join());
+    if (!files_.may_save(context, snapshot)) return;
     const bool is_saved = files_.is_saved(context.step(), snapshot);
     if (is_saved && !due) return;
     tell(&Listener::before_save, context);
-    if (!is_saved) files_.save(context, snapshot);
-    tell(&Listener::after_save, context, files_.path(context.step()));
+    announce(is_saved ? context.step() : files_.save(context, snapshot));
     this->cadence().start(context);  // a slow save must not use up the next period
   }
 
   /// The last save comes after `end`, so the listeners hear of the end here.
   void cleanup(const Outcome& outcome) override {
-    files_.close();
-    SessionRunContext<B>* context = std::exchange(ended_, nullptr);
-    if (context && outcome.reason != Reason::failed) tell(&Listener::end, *context);
+    if (const auto step = files_.close(); outcome.reason != Reason::failed) {
+      announce(step);
+      if (ended_) tell(&Listener::end, *context_);
+    }
   }
 
  private:
@@ -109,6 +117,10 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   void tick(SessionRunContext<B>& context) override {
     due_ = true;
     context.request_save();
+  }
+
+  void announce(std::optional<std::int64_t> saved_step) {
+    if (saved_step) tell(&Listener::after_save, *context_, std::filesystem::path(files_.path(*saved_step)));
   }
 
   template <class Event, class... Args>
@@ -121,7 +133,8 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   std::vector<std::shared_ptr<Listener>> listeners_;
   /// The save that was asked for is one of the period's, which the listeners hear of even if the file exists.
   bool due_ = false;
-  SessionRunContext<B>* ended_ = nullptr;
+  bool ended_ = false;
+  SessionRunContext<B>* context_ = nullptr;
 };
 
 }  // namespace tenter

@@ -17,6 +17,8 @@ struct ModelSaverOptions {
   Every every{.epochs = 1};
   /// How many of the newest checkpoints stay; 0 keeps all.
   std::int64_t keep = 10;
+  /// Training waits only for a copy of the state, which a thread then writes.
+  bool background = false;
 };
 
 /// The files, and the resume from them, are those of `CheckpointSaverHook`. It also saves at the end and on preemption.
@@ -24,9 +26,9 @@ template <class B = Graph>
 class ModelSaver : public TriggeredCallback<B> {
  public:
   using Options = ModelSaverOptions;
-  explicit ModelSaver(Options options)
+  explicit ModelSaver(const Options& options)
       : TriggeredCallback<B>(options.every, "ModelSaver"),
-        files_("ModelSaver", std::move(options.logdir), options.keep) {}
+        files_("ModelSaver", options.logdir, options.keep, options.background) {}
 
   void declare(Declarations& declarations) override {
     declarations.role(Role::saver);
@@ -47,6 +49,7 @@ class ModelSaver : public TriggeredCallback<B> {
   std::optional<StateDict> restore(SessionRunContext<B>&) override { return files_.restore(); }
   void before_train() override {
     TriggeredCallback<B>::before_train();
+    files_.join();
     files_.start(this->context());
   }
   void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
@@ -54,7 +57,8 @@ class ModelSaver : public TriggeredCallback<B> {
   void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
 
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
-    if (files_.may_save(context.step(), snapshot) && !files_.is_saved(context.step(), snapshot))
+    files_.join();
+    if (files_.may_save(context, snapshot) && !files_.is_saved(context.step(), snapshot))
       files_.save(context, snapshot);
   }
   void cleanup(const Outcome&) override { files_.close(); }

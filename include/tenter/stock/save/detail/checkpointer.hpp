@@ -14,25 +14,25 @@
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/graph_json.hpp"
 #include "tenter/io/directory_lock.hpp"
-#include "tenter/io/journal.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/save/detail/save_slot.hpp"
 
 namespace tenter::detail {
 
 class Checkpointer {
  public:
-  Checkpointer(std::string_view owner, const std::filesystem::path& logdir, std::int64_t keep);
+  Checkpointer(std::string_view owner, const std::filesystem::path& logdir, std::int64_t keep, bool background);
 
   template <class B>
   void open(const SessionRunContext<B>& context) {
     open(lock_directory(context, logdir_), context.template shared<SessionFiles>(""), context.log());
   }
 
-  /// Once the state is initialized or restored.
+  /// Once the state is initialized or restored, and after `join`.
   template <class B>
   void start(const SessionRunContext<B>& context) {
     if (lock_) finite_.start(context.backend());
-    if (context.restored()) session_->awaits_first_checkpoint = false;
+    if (context.restored()) slot_.session().awaits_first_checkpoint = false;
     idle_at_ = context.restored() ? std::optional(place_of(context)) : std::nullopt;
   }
 
@@ -46,7 +46,8 @@ class Checkpointer {
     if (idle_at_ != place_of(context)) context.request_save();
   }
 
-  void close();
+  /// Returns what `join` does.
+  std::optional<std::int64_t> close();
 
   /// The newest sound checkpoint. Damaged ones are set aside only once that is found, so that a run which has nothing
   /// to resume from fails every time, and never starts afresh.
@@ -54,19 +55,35 @@ class Checkpointer {
 
   std::string path(std::int64_t step) const { return checkpoint_path(logdir_, step); }
 
-  /// False on a worker that is not the chief, and for state that is not finite.
-  bool may_save(std::int64_t step, const StateDict& snapshot);
+  /// After `join`. False on a worker that is not the chief, and for state that is not finite; but a background save
+  /// finds that out later.
+  template <class B>
+  bool may_save(const SessionRunContext<B>& context, const StateDict& snapshot) {
+    return may_save(context.step(), snapshot, defers(context));
+  }
 
   /// Whether this step's file holds the same position and hook state, which means that nothing has happened since.
   bool is_saved(std::int64_t step, const StateDict& snapshot) const;
 
+  /// Returns what `join` does, or nothing if the save goes on in the background.
   template <class B>
-  void save(const SessionRunContext<B>& context, const StateDict& snapshot) {
-    save(context.step(), snapshot, needs_graph() ? graph_as_json(context.backend().describe()) : "");
+  std::optional<std::int64_t> save(const SessionRunContext<B>& context, const StateDict& snapshot) {
+    const bool defer = defers(context);
+    save(context.step(), snapshot, needs_graph() ? graph_as_json(context.backend().describe()) : "", defer);
+    return defer ? std::nullopt : join();
   }
+
+  /// Waits for the save under way. Returns its step, once, if its file is on the disk.
+  std::optional<std::int64_t> join();
 
  private:
   using Place = std::array<std::int64_t, 4>;
+
+  /// A last save has no training to make way for.
+  template <class B>
+  bool defers(const SessionRunContext<B>& context) const {
+    return slot_.background() && !context.stop_requested();
+  }
 
   template <class B>
   static Place place_of(const SessionRunContext<B>& context) {
@@ -75,13 +92,17 @@ class Checkpointer {
 
   void open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session, Log& log);
   bool needs_graph() const;
-  void save(std::int64_t step, const StateDict& snapshot, const std::string& graph);
+  bool may_save(std::int64_t step, const StateDict& snapshot, bool defer);
+  void save(std::int64_t step, const StateDict& snapshot, std::string graph, bool defer);
+  void write(std::int64_t step, const StateDict& snapshot, const std::string& graph);
+  bool is_sound(std::int64_t step, const StateDict& snapshot);
+  void say_warnings();
   void prune(std::int64_t step);
 
   std::string logdir_;
   std::int64_t keep_;
   std::shared_ptr<DirectoryLock> lock_;
-  std::shared_ptr<SessionFiles> session_;
+  SaveSlot slot_;
   Log* log_ = nullptr;
   FiniteCheck finite_;
   /// Those on the disk, in rising order. Listing them for each save would take time in proportion to `keep_`.
@@ -90,6 +111,9 @@ class Checkpointer {
   std::optional<Place> idle_at_;
   bool graph_written_ = false;
   bool warned_ = false;
+  /// What a save leaves for `join`: its step if it was written, and the warnings.
+  std::optional<std::int64_t> written_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace tenter::detail
@@ -104,9 +128,9 @@ class Checkpointer {
 
 namespace tenter::detail {
 
-TENTER_COLD_BODY Checkpointer::Checkpointer(std::string_view owner, const std::filesystem::path& logdir,
-                                            std::int64_t keep)
-    : logdir_(logdir), keep_(keep) {
+TENTER_ENTRY_BODY Checkpointer::Checkpointer(std::string_view owner, const std::filesystem::path& logdir,
+                                             std::int64_t keep, bool background)
+    : logdir_(logdir), keep_(keep), slot_(background) {
   if (logdir_.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
   if (keep_ < 0) throw ValueError("{}: 'keep' is negative ({}); 0 keeps every checkpoint", owner, keep_);
 }
@@ -114,7 +138,7 @@ TENTER_COLD_BODY Checkpointer::Checkpointer(std::string_view owner, const std::f
 TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
                                          Log& log) {
   lock_ = std::move(lock);
-  session_ = std::move(session);
+  slot_.open(std::move(session));
   log_ = &log;
   graph_written_ = false;
   warned_ = false;
@@ -124,14 +148,17 @@ TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, st
   steps_ = checkpoint_steps(logdir_);
 }
 
-TENTER_COLD_BODY void Checkpointer::close() {
-  lock_.reset();
-  session_.reset();
+TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::close() {
+  const auto held_until_written = std::move(lock_);
+  const std::optional<std::int64_t> step = join();
+  slot_.close();
+  return step;
 }
 
 TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
+  join();
   steps_ = checkpoint_steps(logdir_);
-  session_->awaits_first_checkpoint = steps_.empty();
+  slot_.session().awaits_first_checkpoint = steps_.empty();
   if (steps_.empty()) return std::nullopt;
   for (std::size_t sound = steps_.size(); sound > 0; --sound) {
     const std::string newest = path(steps_[sound - 1]);
@@ -154,12 +181,23 @@ TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
                       checkpoint_folder(logdir_));
 }
 
-TENTER_COLD_BODY bool Checkpointer::may_save(std::int64_t step, const StateDict& snapshot) {
-  if (!lock_) return false;
+TENTER_COLD_BODY bool Checkpointer::may_save(std::int64_t step, const StateDict& snapshot, bool defer) {
+  const bool may = lock_ && (defer || is_sound(step, snapshot));
+  say_warnings();
+  return may;
+}
+
+TENTER_COLD_BODY bool Checkpointer::is_sound(std::int64_t step, const StateDict& snapshot) {
   const auto fault = finite_.fault_in(snapshot);
-  if (fault && !warned_) log_->warn("not saving from step {} on: '{}' is not finite", step, *fault);
+  if (fault && !warned_)
+    warnings_.push_back(fmt::format("not saving from step {} on: '{}' is not finite", step, *fault));
   warned_ = fault.has_value();
   return !fault;
+}
+
+TENTER_COLD_BODY void Checkpointer::say_warnings() {
+  for (const std::string& warning : warnings_) log_->warn("{}", warning);
+  warnings_.clear();
 }
 
 TENTER_COLD_BODY bool Checkpointer::is_saved(std::int64_t step, const StateDict& snapshot) const {
@@ -179,13 +217,28 @@ TENTER_COLD_BODY bool Checkpointer::needs_graph() const {
   return !graph_written_ || !file_exists(path_in(logdir_, "graph.json"));
 }
 
-TENTER_COLD_BODY void Checkpointer::save(std::int64_t step, const StateDict& snapshot, const std::string& graph) {
+TENTER_COLD_BODY void Checkpointer::save(std::int64_t step, const StateDict& snapshot, std::string graph, bool defer) {
   lock_->renew();
+  written_.reset();
+  slot_.start(snapshot, defer, [this, step, defer, graph = std::move(graph)](const StateDict& tensors) {
+    if (!defer || is_sound(step, tensors)) write(step, tensors, graph);
+  });
+}
+
+TENTER_COLD_BODY void Checkpointer::write(std::int64_t step, const StateDict& snapshot, const std::string& graph) {
   if (!graph.empty()) write_atomically(path_in(logdir_, "graph.json"), graph);
   graph_written_ = true;
   write_checkpoint(path(step), snapshot);
-  session_->awaits_first_checkpoint = false;
+  written_ = step;
+  slot_.session().awaits_first_checkpoint = false;
+  // Here and not in `join`, since removing a large file takes as long as copying it.
   if (keep_ > 0) prune(step);
+}
+
+TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::join() {
+  if (!slot_.join()) return std::nullopt;
+  say_warnings();
+  return written_;
 }
 
 TENTER_COLD_BODY void Checkpointer::prune(std::int64_t step) {
@@ -196,7 +249,7 @@ TENTER_COLD_BODY void Checkpointer::prune(std::int64_t step) {
     try {
       remove_file(path(steps_.front()));
     } catch (const IoError& error) {
-      log_->warn("an old checkpoint stays: {}", error.what());
+      warnings_.push_back(fmt::format("an old checkpoint stays: {}", error.what()));
     }
   }
 }

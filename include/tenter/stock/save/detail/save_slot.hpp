@@ -1,0 +1,88 @@
+// A saver's place in the session's queue: one save at a time, from a copy if training is not to wait for it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tenter/core/state.hpp"
+#include "tenter/io/journal.hpp"
+
+namespace tenter::detail {
+
+class SaveSlot {
+ public:
+  explicit SaveSlot(bool background) : background_(background) {}
+
+  bool background() const { return background_; }
+  SessionFiles& session() const { return *session_; }
+
+  void open(std::shared_ptr<SessionFiles> session);
+  /// Call `join` first.
+  void close();
+
+  /// Queues `write`. If `defer`, it gets a copy of `tensors`, and what it touches is its own until the next `join`.
+  /// Otherwise `tensors` must stay as they are until then.
+  void start(const StateDict& tensors, bool defer, std::function<void(const StateDict&)> write);
+  /// Waits for the save that was started last, and throws its error. False if that has been joined already.
+  bool join();
+
+ private:
+  void copy(const StateDict& tensors);
+
+  bool background_;
+  std::shared_ptr<SessionFiles> session_;
+  std::optional<SaveQueue::Ticket> ticket_;
+  /// Kept between saves: fresh memory would take several times as long to fill.
+  StateDict copy_;
+};
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <cstring>
+#include <utility>
+
+namespace tenter::detail {
+
+TENTER_COLD_BODY void SaveSlot::open(std::shared_ptr<SessionFiles> session) {
+  session_ = std::move(session);
+  if (background_) session_->queue.use_thread();
+}
+
+TENTER_COLD_BODY void SaveSlot::close() {
+  session_.reset();
+  copy_.clear();
+}
+
+TENTER_COLD_BODY void SaveSlot::start(const StateDict& tensors, bool defer,
+                                      std::function<void(const StateDict&)> write) {
+  if (defer) copy(tensors);
+  ticket_ = session_->queue.push([source = defer ? &copy_ : &tensors, write = std::move(write)] { write(*source); });
+}
+
+TENTER_COLD_BODY bool SaveSlot::join() {
+  if (!ticket_) return false;
+  session_->queue.wait(*std::exchange(ticket_, std::nullopt));
+  return true;
+}
+
+TENTER_BODY void SaveSlot::copy(const StateDict& tensors) {
+  for (auto kept = copy_.begin(); kept != copy_.end();)
+    kept = tensors.contains(kept->first) ? ++kept : copy_.erase(kept);
+  for (const auto& [name, tensor] : tensors) {
+    Tensor& kept = copy_[name];
+    if (tensor.size() == 0) {
+      kept = tensor;
+    } else {
+      kept.reset(tensor.dtype(), tensor.shape());
+      std::memcpy(kept.mutable_bytes().data(), tensor.bytes().data(), tensor.bytes().size());
+    }
+  }
+}
+
+}  // namespace tenter::detail
+
+#endif
