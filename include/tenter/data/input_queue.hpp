@@ -1,7 +1,6 @@
 // Feeds each run with what other threads have prepared.
 #pragma once
 
-#include <algorithm>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "tenter/core/hook.hpp"
+#include "tenter/data/detail/wait_for_input.hpp"
 
 namespace tenter {
 
@@ -65,7 +65,8 @@ class InputQueue : public SessionRunHook<B> {
   /// A close, a signal or a stop handle during the wait can end the run only by `OutOfRangeError`.
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     std::unique_lock lock(queue_->mutex);
-    wait_for_batch(context, lock);
+    const auto ready = [&] { return queue_->closed || !queue_->batches.empty(); };
+    detail::wait_for_input(context, [&](Seconds patience) { return queue_->changed.wait_for(lock, patience, ready); });
     if (!queue_->batches.empty()) return {.feeds = queue_->batches.front()};
     if (queue_->error) std::rethrow_exception(queue_->error);
     throw OutOfRangeError(drained);
@@ -91,18 +92,6 @@ class InputQueue : public SessionRunHook<B> {
     bool closed = false;
     std::exception_ptr error;
   };
-
-  /// In slices, since a signal handler cannot wake a condition variable.
-  void wait_for_batch(const SessionRunContext<B>& context, std::unique_lock<std::mutex>& lock) const {
-    constexpr Seconds slice{0.02};
-    const auto ready = [&] { return queue_->closed || !queue_->batches.empty(); };
-    if (ready()) return;
-    for (Seconds left = context.deadline().remaining();
-         !queue_->changed.wait_for(lock, std::min(left, slice), ready);) {
-      context.check_stop();
-      if ((left -= slice) <= Seconds(0)) context.deadline().expire("waiting for input");
-    }
-  }
 
   void stop_if_drained(SessionRunContext<B>& context) const {
     if (queue_->closed && queue_->batches.empty() && !queue_->error)

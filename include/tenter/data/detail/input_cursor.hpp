@@ -40,6 +40,7 @@ class BatchPlan {
   std::int64_t per_pass() const { return per_pass_; }
   void shard(int rank, int workers);
 
+  Share share_of(std::int64_t first, std::int64_t count) const;
   /// Also arranges the order of the batch's pass, for `example`.
   Share select(std::int64_t batch);
   /// The example at a place in the order of the pass that was selected last.
@@ -139,7 +140,10 @@ TENTER_BODY BatchPlan::Share BatchPlan::select(std::int64_t batch) {
     arranged_pass_ = pass;
   }
   const std::int64_t first = batch % per_pass_ * settings_.size;
-  const std::int64_t count = std::min(settings_.size, settings_.examples - first);
+  return share_of(first, std::min(settings_.size, settings_.examples - first));
+}
+
+TENTER_BODY BatchPlan::Share BatchPlan::share_of(std::int64_t first, std::int64_t count) const {
   // Shares are equal, so that their mean is the batch's; where the rows do not divide, the last ones overlap.
   const std::int64_t share = (count + workers_ - 1) / workers_;
   return {first + std::min(rank_ * share, count - share), share};

@@ -1,58 +1,22 @@
-// Evaluates the model on other data, and publishes the averages.
+// Evaluates the model on other data, and publishes means and scores.
 #pragma once
 
-#include <concepts>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/data/batches.hpp"
+#include "tenter/stock/evaluate/detail/batch_mean.hpp"
+#include "tenter/stock/evaluate/inference_input.hpp"
+#include "tenter/stock/evaluate/score.hpp"
 #include "tenter/stock/periodic.hpp"
 
 namespace tenter {
-
-namespace detail {
-
-template <class B>
-class InferenceBatches {
- public:
-  InferenceBatches() = default;
-  InferenceBatches(BatchesOptions options) : reader_(std::move(options)) {}
-  template <class Any>
-  InferenceBatches(const Batches<Any>& batches) : reader_(batches.options()) {}
-  template <std::invocable<std::int64_t> Function>
-  InferenceBatches(Function function) : function_(std::move(function)) {}
-
-  bool empty() const { return !reader_ && !function_; }
-  void setup(const SessionRunContext<B>& context) {
-    if (reader_) nodes_ = find_nodes(context, reader_->names());
-  }
-  std::optional<Feeds<B>> batch(std::int64_t index) {
-    if (!reader_) return function_(index);
-    if (index == reader_->plan().per_pass()) return std::nullopt;
-    return detail::feeds_of<B>(nodes_, reader_->read(index));
-  }
-
- private:
-  std::optional<BatchReader> reader_;
-  std::vector<NodeOf<B>> nodes_;
-  std::function<std::optional<Feeds<B>>(std::int64_t)> function_;
-};
-
-}  // namespace detail
-
-/// One pass over `Batches`, or a function from 0, 1, 2... to the feeds of that batch. The function ends an evaluation
-/// by returning `std::nullopt` or throwing `OutOfRangeError`; a run that throws it does too.
-template <class B = Graph>
-class InferenceInput : public detail::InferenceBatches<B> {
- public:
-  using detail::InferenceBatches<B>::InferenceBatches;
-};
 
 template <class B = Graph>
 struct InferenceRunnerOptions {
@@ -64,6 +28,8 @@ struct InferenceRunnerOptions {
   std::string prefix = "validation";
   /// Also evaluates when training ends, unless it has at that step.
   bool at_end = false;
+  /// Of the whole set, such as `RocAuc({.scores = logits, .labels = y})`. They share each batch's run with `names`.
+  std::vector<Score> scores{};
 };
 
 /// Batches are weighted by their size, which is the first axis of the first feed that has one.
@@ -73,24 +39,52 @@ class InferenceRunner : public TriggeredCallback<B> {
   using Options = InferenceRunnerOptions<B>;
   explicit InferenceRunner(Options options)
       : TriggeredCallback<B>(options.every, "InferenceRunner"), options_(std::move(options)) {
-    if (options_.input.empty()) throw ValueError("InferenceRunner: 'input' is empty; give it Batches or a function");
-    detail::require_names("InferenceRunner", options_.names);
-    for (const auto& name : options_.names) {
-      tags_.emplace_back(
-          fmt::format("{}{}{}", options_.prefix, options_.prefix.empty() ? "" : "/", detail::bare_name(name)));
+    if (!options_.input.read) {
+      throw ValueError("InferenceRunner: 'input' is empty; give it Batches, a Loader or a function");
+    }
+    if (options_.scores.empty()) detail::require_names("InferenceRunner", options_.names);
+    for (const NodeName& name : options_.names) mean_tags_.emplace_back(tag_of(detail::bare_name(name)));
+    std::vector<std::string> taken(mean_tags_.begin(), mean_tags_.end());
+    for (const Score& score : options_.scores) {
+      const std::string tag = tag_of(score.options().name);
+      // "f1" and "f1/0" are apart.
+      const std::string claim = score.options().several_values ? tag + "/" : tag;
+      if (std::find(taken.begin(), taken.end(), claim) != taken.end()) {
+        throw ValueError("InferenceRunner: two results would be published as '{}'; give a score another 'name'", tag);
+      }
+      taken.push_back(claim);
+      score_tags_.emplace_back(tag);
     }
   }
 
   void declare(Declarations& declarations) override {
-    for (const NodeName& tag : tags_) declarations.publishes(tag);
-    declarations.nothing_else(*this);
+    for (const NodeName& tag : mean_tags_) declarations.publishes(tag);
+    bool knows_all = true;
+    for (std::size_t i = 0; i < score_tags_.size(); ++i) {
+      if (options_.scores[i].options().several_values) {
+        knows_all = false;
+      } else {
+        declarations.publishes(score_tags_[i]);
+      }
+    }
+    if (knows_all) declarations.nothing_else(*this);
   }
-  std::string state_key() const override { return detail::key_with_names("InferenceRunner", tags_); }
+
+  /// Adding a score to a run does not make this another piece.
+  std::string state_key() const override {
+    return detail::key_with_names("InferenceRunner", mean_tags_.empty() ? score_tags_ : mean_tags_);
+  }
 
   void setup_graph() override {
     TriggeredCallback<B>::setup_graph();
     nodes_ = this->get_tensors_maybe_in_tower(options_.names);
-    options_.input.setup(this->context());
+    const std::vector<NodeInfo> model = this->context().backend().describe();
+    fresh_means_.clear();
+    for (const auto& node : nodes_) fresh_means_.emplace_back(node.name(), model);
+    for (const Score& score : options_.scores) {
+      for (const NodeName& input : score.options().inputs) nodes_.push_back(this->context().node(input));
+    }
+    detail::find_nodes(this->context(), options_.input.fed_names);  // so that a typo shows before step one
   }
 
   void end(SessionRunContext<B>& context) override {
@@ -98,51 +92,72 @@ class InferenceRunner : public TriggeredCallback<B> {
   }
 
  private:
-  void tick(SessionRunContext<B>& context) override {
-    std::vector<double> sums(nodes_.size());
-    const double examples = accumulate(context, sums);
-    if (examples == 0) return context.log().warn("{}: the input gave no example, so nothing is published", state_key());
-    for (std::size_t i = 0; i < sums.size(); ++i) context.metrics().scalar(tags_[i], sums[i] / examples);
+  struct Tallies {
+    std::vector<detail::BatchMean> means;
+    std::vector<detail::ScoreTally> scores{};
+    std::int64_t examples = 0;
+  };
+
+  std::string tag_of(std::string_view name) const {
+    return std::string(options_.prefix).append(options_.prefix.empty() ? "" : "/").append(name);
   }
 
-  /// Returns the number of examples.
-  double accumulate(SessionRunContext<B>& context, std::vector<double>& sums) {
-    const auto scope = context.evaluation_scope();
-    double examples = 0;
+  void tick(SessionRunContext<B>& context) override {
+    Tallies tallies{fresh_means_};
+    for (const Score& score : options_.scores) tallies.scores.emplace_back(score.options());
     try {
-      for (std::int64_t index = 0;; ++index) {
-        context.check_preemption();
-        auto feeds = options_.input.batch(index);
-        if (!feeds) break;
-        const double size = size_of(*feeds);
-        if (size == 0) continue;
-        const auto results = context.session().run(nodes_, std::move(*feeds));
-        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += size * mean_of(results.tensor(i), i);
-        examples += size;
-      }
+      const auto scope = context.evaluation_scope();
+      options_.input.read({.visit = [&](Feeds<B> feeds) { add_batch(context, std::move(feeds), tallies); },
+                           .poll = [&] { context.check_preemption(); }});
     } catch (const OutOfRangeError&) {  // ends the evaluation, not the training
     }
-    return examples;
+    if (tallies.examples == 0) return warn_once(context, "the input gave no example, so nothing is published");
+
+    for (std::size_t i = 0; i < mean_tags_.size(); ++i) {
+      context.metrics().scalar(mean_tags_[i], tallies.means[i].sum() / static_cast<double>(tallies.examples));
+    }
+    for (std::size_t i = 0; i < score_tags_.size(); ++i) {
+      const Tensor result = tallies.scores[i].result();
+      detail::publish_score(context.metrics(), score_tags_[i].str(), result);
+      if (all_finite(result)) continue;
+      warn_once(context, "'" + score_tags_[i].str() + "' is not finite: the model gave NaN, or the set lacks a class");
+    }
   }
 
-  static double size_of(const Feeds<B>& feeds) {
+  void add_batch(SessionRunContext<B>& context, Feeds<B> feeds, Tallies& tallies) const {
+    const std::int64_t examples = size_of(feeds);
+    if (examples == 0) return;
+    const auto results = context.session().run(nodes_, std::move(feeds));
+    std::size_t next = 0;
+    for (detail::BatchMean& mean : tallies.means) mean.add(results.tensor(next++), examples);
+    for (std::size_t i = 0; i < tallies.scores.size(); ++i) {
+      std::vector<Tensor> inputs(options_.scores[i].options().inputs.size());
+      for (Tensor& input : inputs) input = results.tensor(next++);
+      tallies.scores[i].add(inputs);
+    }
+    tallies.examples += examples;
+  }
+
+  static std::int64_t size_of(const Feeds<B>& feeds) {
     for (const auto& feed : feeds) {
       const Shape shape = B::to_host(feed.value).shape();
-      if (shape.rank() > 0) return static_cast<double>(shape[0]);
+      if (shape.rank() > 0) return shape[0];
     }
     return 1;
   }
 
-  double mean_of(const Tensor& value, std::size_t index) const {
-    if (value.size() == 0) throw ValueError("'{}' has no value to average", options_.names[index].str());
-    double sum = 0;
-    for (std::int64_t i = 0; i < value.size(); ++i) sum += value.at(i);
-    return sum / static_cast<double>(value.size());
+  void warn_once(SessionRunContext<B>& context, const std::string& warning) {
+    if (std::find(warnings_.begin(), warnings_.end(), warning) != warnings_.end()) return;
+    context.log().warn("{}: {}", state_key(), warnings_.emplace_back(warning));
   }
 
   Options options_;
-  std::vector<NodeName> tags_;
+  std::vector<NodeName> mean_tags_;
+  std::vector<NodeName> score_tags_;
+  /// Those of `names`, and then each score's inputs.
   std::vector<detail::NodeOf<B>> nodes_;
+  std::vector<detail::BatchMean> fresh_means_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace tenter

@@ -1,0 +1,272 @@
+// The three stages that make a batch of a `Loader`: choose its examples, make each, and stack them. No threads here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <exception>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/data/detail/input_cursor.hpp"
+#include "tenter/data/example.hpp"
+
+namespace tenter::detail {
+
+/// One batch at any of its stages. Its memory is reused from batch to batch.
+struct LoadedBatch {
+  /// This worker's share. Empty at the end of the input.
+  std::vector<std::int64_t> indices{};
+  std::int64_t pass = 0;
+  /// Streams only: the whole batch as it was read, where the share starts in it, and the place after it.
+  std::vector<Example> read{};
+  std::size_t first_read = 0;
+  StreamPosition after{};
+
+  std::vector<Example> examples{};
+  std::vector<NodeName> names{};
+  std::vector<Tensor> values{};
+};
+
+class ExampleReader {
+ public:
+  /// Throws `ValueError` for options that make no sense.
+  explicit ExampleReader(LoaderOptions options);
+
+  const LoaderOptions& options() const { return options_; }
+  BatchPlan& plan() { return plan_; }
+  const BatchPlan& plan() const { return plan_; }
+
+  // A stream's places. The first call of `beginning` must come before the stream is read.
+  const StreamPosition& beginning() const;
+  std::optional<StreamPosition>& last_used() const { return options_.stream->use_by_loaders.last_used; }
+
+  /// From `batch` to before `end`; a stream goes by `position` instead. Until `finish`, no other reader may have it.
+  void start(std::int64_t batch, std::optional<std::int64_t> end, const StreamPosition& position);
+  void finish();
+
+  /// In order, and by one thread at a time.
+  void choose(LoadedBatch& batch);
+  /// By any number of threads, each with other places.
+  void make(LoadedBatch& batch, std::size_t place) const;
+  void stack(LoadedBatch& batch) const;
+
+ private:
+  enum Purpose { reading = -1, transforming = -2 };
+
+  ExampleRequest request(std::int64_t pass, std::int64_t index, Purpose purpose) const;
+  void choose_from_stream(LoadedBatch& batch);
+  std::int64_t read_from_stream(std::vector<Example>& read);
+  StateDict stream_cursor() const;
+  void seek(const StateDict& cursor) const;
+  static void keep(const Example& example, Example& kept);
+  [[noreturn]] static void rethrow_for_example(std::int64_t index);
+
+  LoaderOptions options_;
+  BatchPlan plan_;
+  std::int64_t next_batch_ = 0;
+  std::optional<std::int64_t> end_;
+  StreamPosition at_;
+  bool must_seek_ = false;
+  bool holds_stream_ = false;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY ExampleReader::ExampleReader(LoaderOptions options) : options_(std::move(options)) {
+  const LoaderOptions& it = options_;
+  if (static_cast<bool>(it.example) == (it.stream != nullptr)) {
+    throw ValueError("Loader: give exactly one of 'example' and 'stream'");
+  }
+  if (it.example && it.examples < 1) {
+    throw ValueError("Loader: 'examples' is {}; give the number of examples in the data set", it.examples);
+  }
+  if (it.stream && (it.shuffle || it.examples != 0)) {
+    throw ValueError("Loader: a stream is read in order and to its end, so leave out 'shuffle' and 'examples'");
+  }
+  if (it.threads < 0 || it.threads > 1024) throw ValueError("Loader: threads must be 0 to 1024, not {}", it.threads);
+  if (it.read_ahead < 1 || it.read_ahead > 65536) {
+    throw ValueError("Loader: read_ahead must be 1 to 65536 batches, not {}", it.read_ahead);
+  }
+  plan_ =
+      BatchPlan("Loader", {it.stream ? it.size : it.examples, it.size, it.shuffle, it.seed, it.drop_last, it.passes});
+}
+
+TENTER_BODY const StreamPosition& ExampleReader::beginning() const {
+  std::optional<StreamPosition>& beginning = options_.stream->use_by_loaders.beginning;
+  if (!beginning) beginning = StreamPosition{.cursor = stream_cursor()};
+  return *beginning;
+}
+
+TENTER_BODY void ExampleReader::start(std::int64_t batch, std::optional<std::int64_t> end,
+                                      const StreamPosition& position) {
+  next_batch_ = batch;
+  end_ = end;
+  if (!options_.stream) return;
+  if (std::exchange(options_.stream->use_by_loaders.is_being_read, true)) {
+    throw StateError("Loader: another loader is reading this stream; give each a stream of its own");
+  }
+  holds_stream_ = must_seek_ = true;
+  at_ = position;
+}
+
+TENTER_BODY void ExampleReader::finish() {
+  if (std::exchange(holds_stream_, false)) options_.stream->use_by_loaders.is_being_read = false;
+}
+
+TENTER_BODY void ExampleReader::choose(LoadedBatch& batch) {
+  batch.indices.clear();
+  if (options_.stream) {
+    choose_from_stream(batch);
+  } else if (next_batch_ < end_.value_or(INT64_MAX)) {
+    batch.pass = next_batch_ / plan_.per_pass();
+    const BatchPlan::Share share = plan_.select(next_batch_++);
+    for (std::int64_t i = 0; i < share.count; ++i) batch.indices.push_back(plan_.example(share.first + i));
+  }
+  if (batch.examples.size() < batch.indices.size()) batch.examples.resize(batch.indices.size());
+}
+
+TENTER_BODY void ExampleReader::choose_from_stream(LoadedBatch& batch) {
+  for (;;) {
+    if (at_.pass + (at_.pass_is_over ? 1 : 0) >= options_.passes.value_or(INT64_MAX)) return;
+    if (at_.pass_is_over) {
+      at_ = {.cursor = beginning().cursor, .pass = at_.pass + 1};
+      must_seek_ = true;
+    }
+    if (std::exchange(must_seek_, false)) seek(at_.cursor);
+    const std::int64_t first = at_.index;
+    const std::int64_t count = read_from_stream(batch.read);
+    if (count == options_.size || (count > 0 && !options_.drop_last)) {
+      at_.cursor = stream_cursor();
+      batch.after = at_;
+      batch.pass = at_.pass;
+      const BatchPlan::Share share = plan_.share_of(0, count);
+      batch.first_read = static_cast<std::size_t>(share.first);
+      for (std::int64_t i = 0; i < share.count; ++i) batch.indices.push_back(first + share.first + i);
+      return;
+    }
+    if (first == 0) return;  // a whole pass gave no batch, and so would the next
+  }
+}
+
+TENTER_BODY std::int64_t ExampleReader::read_from_stream(std::vector<Example>& read) {
+  std::size_t count = 0;
+  try {
+    for (; count < static_cast<std::size_t>(options_.size); ++count, ++at_.index) {
+      const std::optional<Example> example = options_.stream->next(request(at_.pass, at_.index, reading));
+      at_.pass_is_over = !example;
+      if (!example) break;
+      keep(*example, count < read.size() ? read[count] : read.emplace_back());
+    }
+  } catch (...) {
+    rethrow_for_example(at_.index);
+  }
+  return static_cast<std::int64_t>(count);
+}
+
+TENTER_BODY StateDict ExampleReader::stream_cursor() const {
+  StateDict cursor;
+  State state = State::saving_to(cursor);
+  options_.stream->state(state);
+  for (auto& [name, tensor] : cursor) tensor = tensor.owned();
+  return cursor;
+}
+
+TENTER_BODY void ExampleReader::seek(const StateDict& cursor) const {
+  State state = State::restoring_from(cursor);
+  options_.stream->state(state);
+}
+
+TENTER_BODY void ExampleReader::make(LoadedBatch& batch, std::size_t place) const {
+  const std::int64_t index = batch.indices[place];
+  const auto finish_example = [&](const Example& example) {
+    if (!options_.transform) return keep(example, batch.examples[place]);
+    keep(options_.transform(example, request(batch.pass, index, transforming)), batch.examples[place]);
+  };
+  try {
+    if (options_.stream) return finish_example(batch.read[batch.first_read + place]);
+    finish_example(options_.example(request(batch.pass, index, reading)));
+  } catch (...) {
+    rethrow_for_example(index);
+  }
+}
+
+TENTER_BODY void ExampleReader::stack(LoadedBatch& batch) const {
+  const Example& first = batch.examples[0];
+  const auto refuse = [&](std::size_t place) {
+    const auto layout = [](const Example& example) {
+      std::string text;
+      for (const auto& [name, value] : example) {
+        text += fmt::format("{}'{}' {} {}", text.empty() ? "" : ", ", name.str(), to_string(value.dtype()),
+                            to_string(value.shape()));
+      }
+      return text;
+    };
+    throw InvalidArgumentError(
+        "example {} has {}, but example {} has {}; give those of a batch the same nodes, order, types and shapes",
+        batch.indices[place], layout(batch.examples[place]), batch.indices[0], layout(first));
+  };
+  batch.names.resize(first.size());
+  batch.values.resize(first.size());
+  for (std::size_t column = 0; column < first.size(); ++column) {
+    const auto& [name, like] = first[column];
+    Shape shape{std::ssize(batch.indices)};
+    for (const std::int64_t length : like.shape()) shape.push_back(length);
+    batch.names[column] = name;
+    batch.values[column].reset(like.dtype(), shape);
+    std::byte* target = batch.values[column].mutable_bytes().data();
+    for (std::size_t place = 0; place < batch.indices.size(); ++place, target += like.bytes().size()) {
+      if (batch.examples[place].size() != first.size()) refuse(place);
+      const auto& [its_name, value] = batch.examples[place][column];
+      if (its_name.str() != name.str() || value.dtype() != like.dtype() || value.shape() != like.shape()) refuse(place);
+      std::memcpy(target, value.bytes().data(), value.bytes().size());
+    }
+  }
+}
+
+TENTER_BODY ExampleRequest ExampleReader::request(std::int64_t pass, std::int64_t index, Purpose purpose) const {
+  return {index, pass, ExampleRandom(SplitMix64{options_.seed}.branch(purpose).branch(pass).branch(index).state)};
+}
+
+// Copies even a tensor that owns its memory: the user's code may write to it again through a span that it holds.
+TENTER_BODY void ExampleReader::keep(const Example& example, Example& kept) {
+  if (example.empty()) throw InvalidArgumentError("it is empty; return pairs of a node and its value");
+  if (kept.size() > example.size()) kept.clear();
+  while (kept.size() < example.size()) kept.emplace_back();
+  for (std::size_t column = 0; column < example.size(); ++column) {
+    const auto& [name, value] = example[column];
+    if (!value.has_value()) throw InvalidArgumentError("its tensor for '{}' has no value", name.str());
+    kept[column].first = name;
+    kept[column].second.reset(value.dtype(), value.shape());
+    std::memcpy(kept[column].second.mutable_bytes().data(), value.bytes().data(), value.bytes().size());
+  }
+}
+
+TENTER_BODY void ExampleReader::rethrow_for_example(std::int64_t index) {
+  const std::string place = fmt::format("Loader (example {})", index);
+  const auto located = [&place](auto error) {
+    error.locate(place);
+    return error;
+  };
+  try {
+    throw;
+  } catch (const OutOfRangeError& error) {
+    // As it is, it would pass for the end of the input, and the run would end well on part of its data.
+    std::throw_with_nested(located(InvalidArgumentError(error.what())));
+  } catch (Error& error) {
+    const std::string before = error.what();
+    error.locate(place);
+    if (before != error.what()) throw;
+    std::throw_with_nested(located(Error(before)));  // it names a place already, and takes no second
+  } catch (const std::exception& error) {
+    std::throw_with_nested(located(Error(error.what())));
+  } catch (...) {
+    std::throw_with_nested(located(Error("something was thrown that is no std::exception")));
+  }
+}
+
+#endif
+
+}  // namespace tenter::detail

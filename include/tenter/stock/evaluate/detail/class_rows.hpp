@@ -1,0 +1,126 @@
+// Reads a batch of a classifier's scores and labels, in each of the forms that they come in.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+#include "tenter/core/tensor.hpp"
+
+namespace tenter::detail {
+
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+/// By the bits, which -ffast-math leaves alone.
+inline bool is_not_a_number(double value) {
+  return (std::bit_cast<std::uint64_t>(value) << 1U) > (std::uint64_t{0x7FF} << 53U);
+}
+
+/// A row is whatever has one label: an example, or a token or pixel of one.
+class ClassRows {
+ public:
+  /// A row whose scores hold a NaN has this in place of a class.
+  static constexpr std::int64_t undecided = -1;
+
+  /// With `one_score_a_row`, labels of the scores' own shape are one for each element, and not one-hot rows.
+  ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row);
+
+  /// How many scores a row has.
+  std::int64_t width() const { return width_; }
+  /// int64 [rows]
+  const Tensor& labels() const { return labels_; }
+  /// [rows, width]
+  Tensor scores() const { return scores_.reshaped({labels_.size(), width_}); }
+  /// int64 [rows]: the class of the first highest score, or whether the only score is over `threshold`. Integer scores
+  /// are the classes already.
+  Tensor decisions(std::optional<double> threshold) const;
+
+ private:
+  static std::int64_t class_number(double value, const char* what);
+  void read_one_hot(const Tensor& labels);
+
+  Tensor scores_;
+  Tensor labels_;
+  std::int64_t width_ = 1;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_BODY ClassRows::ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row) : scores_(scores) {
+  if (scores.size() == 0 || labels.size() == 0) throw ValueError("its scores or its labels have no value");
+  const Shape& shape = scores.shape();
+  const std::int64_t last_axis = shape.rank() > 0 ? shape[shape.rank() - 1] : 1;
+  if (shape == labels.shape() && shape.rank() > 1 && last_axis > 1 && !one_score_a_row) {
+    width_ = last_axis;
+    read_one_hot(labels);
+    return;
+  }
+  if (scores.size() != labels.size()) width_ = last_axis;
+  if (scores.size() != labels.size() * width_) {
+    throw ValueError("scores of shape {} do not go with labels of shape {}; the classes must be on the last axis",
+                     to_string(shape), to_string(labels.shape()));
+  }
+  labels_.reset(DType::int64, {labels.size()});
+  const auto numbers = labels_.mutable_values<std::int64_t>();
+  for (std::int64_t row = 0; row < labels.size(); ++row) {
+    numbers[row] = class_number(labels.at(row), "label");
+    if (width_ > 1 && numbers[row] >= width_) {
+      throw InvalidArgumentError("a label is {}, but there are scores for {} classes", numbers[row], width_);
+    }
+    if (width_ == 1 && numbers[row] > 1 && is_floating(scores.dtype())) {
+      throw InvalidArgumentError("a label is {}, but one score for each label tells only 0 from 1", numbers[row]);
+    }
+  }
+}
+
+TENTER_BODY void ClassRows::read_one_hot(const Tensor& labels) {
+  labels_.reset(DType::int64, {labels.size() / width_});
+  const auto numbers = labels_.mutable_values<std::int64_t>();
+  for (std::int64_t row = 0; row < labels_.size(); ++row) {
+    std::int64_t zeros = 0;
+    numbers[row] = undecided;
+    for (std::int64_t i = 0; i < width_; ++i) {
+      zeros += labels.at(row * width_ + i) == 0 ? 1 : 0;
+      if (labels.at(row * width_ + i) == 1) numbers[row] = i;
+    }
+    if (zeros == width_ - 1 && numbers[row] != undecided) continue;
+    throw InvalidArgumentError(
+        "its labels have the scores' shape {}, but are not one-hot; give class numbers, or for several labels an "
+        "example reshape both to [-1]",
+        to_string(labels.shape()));
+  }
+}
+
+TENTER_BODY std::int64_t ClassRows::class_number(double value, const char* what) {
+  constexpr double most_classes = 1 << 24;
+  if (all_finite(value) && value >= 0 && value < most_classes && value == std::floor(value)) {
+    return static_cast<std::int64_t>(value);
+  }
+  throw InvalidArgumentError("a {} is {}; classes are numbered 0, 1, 2...", what, value);
+}
+
+TENTER_BODY Tensor ClassRows::decisions(std::optional<double> threshold) const {
+  if (threshold && width_ > 1) {
+    throw ValueError("it has a 'threshold', but {} scores for each label, of which the highest decides", width_);
+  }
+  if (!threshold && width_ == 1 && is_floating(scores_.dtype())) {
+    throw ValueError("it has one score for each label, so give it a 'threshold': 0 for logits, 0.5 for probabilities");
+  }
+  Tensor decisions(DType::int64, {labels_.size()});
+  const auto classes = decisions.mutable_values<std::int64_t>();
+  for (std::int64_t row = 0; row < decisions.size(); ++row) {
+    const auto score = [&](std::int64_t i) { return scores_.at(row * width_ + i); };
+    if (width_ == 1) classes[row] = threshold ? (score(0) > *threshold ? 1 : 0) : class_number(score(0), "prediction");
+    for (std::int64_t i = 0; i < width_ && classes[row] != undecided; ++i) {
+      if (width_ > 1 && score(i) > score(classes[row])) classes[row] = i;
+      if (is_not_a_number(score(i))) classes[row] = undecided;
+    }
+  }
+  return decisions;
+}
+
+#endif
+
+}  // namespace tenter::detail

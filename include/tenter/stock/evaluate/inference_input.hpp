@@ -1,0 +1,110 @@
+// The data that an evaluation or a prediction reads, for one pass.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "tenter/data/batches.hpp"
+#include "tenter/data/loader.hpp"
+
+namespace tenter {
+
+namespace detail {
+
+/// One pass over an input.
+template <class B>
+struct InputPass {
+  /// Takes each batch.
+  std::function<void(Feeds<B>)> visit{};
+  /// Called before each batch and during waits. It may throw, to give up the pass.
+  std::function<void()> poll = [] {};
+  /// Every example in the order of the data, whatever `shuffle` and `drop_last` say.
+  bool whole_and_in_order = false;
+
+  void visit_values(const std::vector<NodeName>& names, const std::vector<Tensor>& values) const {
+    Feeds<B> feeds;
+    for (std::size_t i = 0; i < names.size(); ++i) feeds.add(names[i], B::from_host(values[i]));
+    visit(std::move(feeds));
+  }
+
+  template <class Options>
+  Options adjusted(Options options) const {
+    options.passes = 1;
+    if (whole_and_in_order) options.shuffle = options.drop_last = false;
+    return options;
+  }
+};
+
+template <class B>
+struct InputSource {
+  /// Empty for an input that was not given.
+  std::function<void(const InputPass<B>&)> read{};
+  /// The nodes that it feeds, where that is known without reading.
+  std::vector<NodeName> fed_names{};
+};
+
+}  // namespace detail
+
+/// One pass over `Batches` or a `Loader`, or a function from 0, 1, 2... to the feeds of that batch. The function ends
+/// the pass by returning `std::nullopt` or throwing `OutOfRangeError`; a run that throws it does too.
+template <class B = Graph>
+class InferenceInput : public detail::InputSource<B> {
+  using Pass = detail::InputPass<B>;
+
+ public:
+  InferenceInput() = default;
+
+  InferenceInput(BatchesOptions options) {
+    this->fed_names = detail::BatchReader(options).names();
+    this->read = [options = std::move(options)](const Pass& pass) {
+      detail::BatchReader reader(pass.adjusted(options));
+      for (std::int64_t batch = 0; batch < reader.plan().per_pass(); ++batch) {
+        pass.poll();
+        pass.visit_values(reader.names(), reader.read(batch));
+      }
+    };
+  }
+  template <class Any>
+  InferenceInput(const Batches<Any>& batches) : InferenceInput(batches.options()) {}
+
+  /// Each pass is the loader's first, so that evaluations can be compared. Its threads last as long as the pass.
+  template <std::same_as<LoaderOptions> Options>
+  InferenceInput(Options options) {
+    this->read = [options = detail::ExampleReader(std::move(options)).options()](const Pass& pass) {
+      detail::ExampleReader reader(pass.adjusted(options));
+      detail::BatchPipeline pipeline(reader, 0, reader.plan().per_pass(),
+                                     options.stream ? reader.beginning() : detail::StreamPosition());
+      for (;; pipeline.pop()) {
+        do {
+          pass.poll();
+        } while (!pipeline.wait(detail::input_wait_slice));
+        const detail::LoadedBatch* batch = pipeline.front();
+        if (batch == nullptr) return;
+        pass.visit_values(batch->names, batch->values);
+      }
+    };
+  }
+  template <class Any>
+  InferenceInput(const Loader<Any>& loader) : InferenceInput(loader.options()) {}
+
+  template <std::invocable<std::int64_t> Function>
+  InferenceInput(Function given) {
+    std::function<std::optional<Feeds<B>>(std::int64_t)> function = std::move(given);
+    if (!function) return;
+    this->read = [function = std::move(function)](const Pass& pass) {
+      for (std::int64_t batch = 0;; ++batch) {
+        pass.poll();
+        std::optional<Feeds<B>> feeds = function(batch);
+        if (!feeds) return;
+        pass.visit(std::move(*feeds));
+      }
+    };
+  }
+};
+
+}  // namespace tenter
