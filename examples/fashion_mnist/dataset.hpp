@@ -13,6 +13,9 @@
 #include <tenter/io/safetensors.hpp>
 #include <vector>
 
+inline constexpr const char* class_names[] = {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
+                                              "Sandal",      "Shirt",   "Sneaker",  "Bag",   "Ankle boot"};
+
 struct Examples {
   tenter::Tensor images;  // uint8 [n, 28, 28]
   tenter::Tensor labels;  // uint8 [n]

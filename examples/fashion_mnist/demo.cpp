@@ -3,6 +3,7 @@
 
 #include <tenter/tenter.hpp>
 
+#include "augment.hpp"
 #include "dataset.hpp"
 #include "flags.hpp"
 
@@ -31,14 +32,32 @@ BatchesOptions batches_of(const Examples& set, std::int64_t size) {
   return {.data = {{"images", set.images}, {"labels", set.labels}}, .size = size};
 }
 
-double accuracy_on(const Examples& set, Session<>& session) {
-  double hits = 0;
-  for (std::int64_t first = 0; first < set.size(); first += 100) {
-    const Examples batch = set.rows(first, std::min<std::int64_t>(100, set.size() - first));
-    const auto results = session.run("accuracy", {{"images", batch.images}, {"labels", batch.labels}});
-    hits += std::round(results.scalar() * static_cast<double>(batch.size()));
+/// Returns the number of steps in an epoch.
+std::int64_t add_input(Trainer<>& trainer, const Examples& set, const Flags& flags) {
+  const std::int64_t size = flags.cnn ? 64 : 128;
+  const auto seed = static_cast<std::uint64_t>(flags.seed);
+  if (!flags.augment) {
+    return trainer.add(Batches({.data = batches_of(set, size).data, .size = size, .shuffle = true, .seed = seed}))
+        .batches_per_pass();
   }
-  return hits / static_cast<double>(set.size());
+  return trainer
+      .add(Loader({.example = [set](ExampleRequest request) { return augmented(set, request); },
+                   .examples = set.size(),
+                   .size = size,
+                   .shuffle = true,
+                   .seed = seed,
+                   .threads = flags.loader_threads.value_or(1)}))
+      .batches_per_pass();
+}
+
+void report_on(const Examples& set, Session<>& session, Node logits) {
+  const BatchesOptions batches = batches_of(set, 100);
+  const Tensor f1 = F1({.scores = logits, .labels = "labels", .average = Average::none}).over(session, batches);
+  session.log().info("test F1 by class:");
+  for (std::int64_t i = 0; i < f1.size(); ++i) session.log().info("  {} {:<12} {:.4f}", i, class_names[i], f1.at(i));
+  // The recall of all classes together is the share of right answers.
+  const Recall accuracy({.scores = logits, .labels = "labels", .average = Average::micro});
+  session.log().info("test accuracy: {:.4f}", accuracy.over(session, batches).scalar());
 }
 
 std::string quoted_for_shell(const std::string& path) {
@@ -67,10 +86,7 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
   const std::int64_t epochs = flags.epochs.value_or(flags.cnn ? 6 : 12);
   Trainer trainer(graph, train_op, {.max_epoch = epochs, .session = {.threads = flags.threads, .workers = workers}});
 
-  BatchesOptions training = batches_of(all.rows(0, all.size() - held_out), flags.cnn ? 64 : 128);
-  training.shuffle = true;
-  training.seed = seed;
-  const std::int64_t steps = epochs * trainer.add(Batches(training)).batches_per_pass();
+  const std::int64_t steps = epochs * add_input(trainer, all.rows(0, all.size() - held_out), flags);
   trainer.add<HyperParamSetterWithFunc>({.factor = warm_up_cosine(steps / 20, steps)});
   trainer.add<InferenceRunner>(
       {.input = batches_of(all.rows(all.size() - held_out, held_out), 100), .names = {"loss", "accuracy"}});
@@ -87,7 +103,7 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
 
   if (outcome.step == first_step) trainer.log().info("nothing is left to train; for a new run, give another --logdir");
   save_weights(graph, flags.logdir / "final.safetensors");
-  trainer.log().info("test accuracy: {:.4f}", accuracy_on(test, trainer.session()));
+  report_on(test, trainer.session(), logits);
   return 0;
 }
 

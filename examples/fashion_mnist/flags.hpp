@@ -16,6 +16,8 @@ inline constexpr std::string_view usage = R"(Trains a classifier on Fashion-MNIS
   --epochs N                default 12 for mlp, 6 for cnn
   --seed N                  for the weights, the dropout and the order of the batches (default 0)
   --threads N               default 1
+  --augment                 shifts and flips the training images at random
+  --loader-threads N        the threads that do so (default 1); the weights do not depend on it
   --data DIR                the four IDX files, gzipped or not (default /usr/share/datasets/fashion-mnist)
   --logdir DIR              default runs/fashion_mnist, with _cnn for that model and _mpi under mpirun
   --checkpoint-every STEPS  default: after each epoch
@@ -29,6 +31,8 @@ struct Flags {
   std::optional<std::int64_t> epochs;
   std::int64_t seed = 0;
   int threads = 1;
+  bool augment = false;
+  std::optional<int> loader_threads;
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   std::filesystem::path logdir;
   std::optional<std::int64_t> checkpoint_every;
@@ -67,6 +71,12 @@ inline Flags parse_flags(const std::vector<std::string_view>& words) {
       flags.seed = whole_number<std::int64_t>(flag, value(), 0);
     } else if (flag == "--threads") {
       flags.threads = whole_number(flag, value(), 1);
+    } else if (*word == "--augment") {
+      flags.augment = true;
+    } else if (flag == "--augment") {
+      throw tenter::ValueError("--augment takes no value");
+    } else if (flag == "--loader-threads") {
+      flags.loader_threads = whole_number(flag, value(), 0);
     } else if (flag == "--data") {
       flags.data = value();
     } else if (flag == "--logdir") {
@@ -79,5 +89,7 @@ inline Flags parse_flags(const std::vector<std::string_view>& words) {
       throw tenter::ValueError("unknown flag '{}'; --help lists them", flag);
     }
   }
+  if (flags.loader_threads && !flags.augment)
+    throw tenter::ValueError("--loader-threads is for --augment; give that too");
   return flags;
 }

@@ -1,6 +1,7 @@
 """The Fashion-MNIST demo as a user meets it: its flags, its files, its piped output, and bad data."""
 
 import gzip
+import itertools
 import json
 import re
 import shlex
@@ -9,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from kills import check_exact_resume
 
 DEMO = Path(sys.argv[1]) / "examples" / "fashion_mnist"
 DATA = Path("/usr/share/datasets/fashion-mnist")
@@ -42,6 +45,9 @@ def check_training(scratch, sample):
     flags = ("--epochs=1", "--logdir", logdir, "--checkpoint-every", 100, "--keep", 2)
     output = demo(*flags)
     assert accuracy_in(output) > 0.82, output
+    f1 = [float(score) for score in re.findall(r"^  \d .* (0\.\d{4})$", output, re.MULTILINE)]
+    # The test set has as many of each class, and shirts are its hardest.
+    assert len(f1) == 10 and abs(sum(f1) / 10 - accuracy_in(output)) < 0.01 and f1.index(min(f1)) == 6, output
     assert "\r" not in output and "\x1b" not in output and f"tensorboard --logdir '{logdir}'" in output, output
     assert sorted(path.name for path in logdir.glob("checkpoints/*")) == ["step-400.safetensors", "step-430.safetensors"]
     tags = {json.loads(line)["tag"] for line in (logdir / "metrics.jsonl").read_text().splitlines()}
@@ -56,6 +62,20 @@ def check_training(scratch, sample):
     assert shlex.split(re.search(r"tensorboard .*", cnn)[0]) == ["tensorboard", "--logdir", str(odd)], cnn
 
 
+def check_augmenting(scratch, sample):
+    flags = ("--data", sample, "--epochs", 6)
+
+    def weights(name, *more):
+        assert accuracy_in(demo(*flags, "--logdir", scratch / name, *more)) > 0.5
+        return (scratch / name / "final.safetensors").read_bytes()
+
+    one = weights("one", "--augment", "--loader-threads", 1)
+    assert one == weights("four", "--augment", "--loader-threads", 4) != weights("plain")
+    threads = itertools.cycle([1, 4, 0])
+    check_exact_resume(lambda logdir: [DEMO, *flags, "--logdir", logdir, "--checkpoint-every", 2, "--augment",
+                                       "--loader-threads", next(threads)], kills=10)
+
+
 def check_bad_input(scratch, sample):
     def refused(*flags):
         return demo("--logdir", scratch / "bad", *flags, expected=1)
@@ -63,6 +83,7 @@ def check_bad_input(scratch, sample):
     assert "--checkpoint-every" in demo("--help")
     assert "unknown flag '--epoch'" in refused("--epoch", 1)
     assert "--epochs takes a whole number of 1 or more, not '0'" in refused("--epochs", 0)
+    assert "is for --augment" in refused("--loader-threads", 2)
     assert "--seed needs a value" in refused("--seed")
     assert "cannot open" in refused("--data", scratch / "nowhere")
 
@@ -86,6 +107,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="tenter-demo-") as scratch:
         sample = write_sample(Path(scratch) / "sample", 1200)
         check_training(Path(scratch), sample)
+        check_augmenting(Path(scratch), sample)
         check_bad_input(Path(scratch), sample)
     return 0
 
