@@ -198,6 +198,22 @@ TEST_CASE("the plan cache is bounded, and an evicted plan is compiled again") {
   CHECK(executor.cached_plans() == Graph::Executor::max_plans);
 }
 
+TEST_CASE("a steady step of a transformer allocates nothing", "[promise9]") {
+  Graph graph;
+  const Node tokens = graph.placeholder<std::int64_t>("tokens", {-1, -1});
+  const Node h = layer_norm(embedding(tokens, 5, 8, "table"), "norm");
+  const Node mixed = attention(dense(h, 24, "qkv"), {.heads = 2, .causal = true}) + attention(h, h, gelu(h));
+  const Node loss = mean(softmax_cross_entropy(dense(mixed, 5, "head"), tokens));
+  const Node train = AdamW().minimize(loss, {.clip_norm = 1, .gradient_norm = "gradient_norm"});
+  const Tensor batches[] = {Tensor(DType::int64, {3, 7}), Tensor(DType::int64, {2, 4})};
+  Session session(graph);
+  const auto epoch = [&] {
+    for (const Tensor& batch : batches) session.run({train, loss}, {{tokens, batch}});
+  };
+  epoch();
+  CHECK(support::allocations_in(epoch) == 0);
+}
+
 TEST_CASE("a steady graph run allocates nothing, with short batches and other plans between", "[promise9]") {
   Graph graph;
   const Node x = graph.placeholder<float>("x", {-1, 4, 4, 1});

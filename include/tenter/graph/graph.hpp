@@ -36,6 +36,8 @@ struct TowerOptions {
 namespace detail {
 
 struct GraphContents;
+template <class G>
+struct GraphFacts;
 
 /// What one call of `minimize` has added.
 struct Minimization {
@@ -113,7 +115,7 @@ class Graph {
   /// A node that computes `op` from `inputs`.
   template <std::derived_from<Op> O>
   Node add(O op, const std::vector<Node>& inputs = {}, std::string_view name = "") {
-    return adopt(new O(std::move(op)), inputs, name);
+    return adopt(new O(std::move(op)), detail::delete_op<O>, inputs, name);
   }
   Node add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs = {}, std::string_view name = "");
 
@@ -170,10 +172,10 @@ class Graph {
 
  private:
   friend detail::GraphNotes& detail::notes(Graph& graph);
-  friend struct detail::ModelFacts<Graph>;
+  friend struct detail::GraphFacts<Graph>;
 
   /// Not a template, so that no op needs a `shared_ptr` of its own type.
-  Node adopt(const Op* op, const std::vector<Node>& inputs, std::string_view name);
+  Node adopt(const Op* op, detail::DeleteOp deleter, const std::vector<Node>& inputs, std::string_view name);
   Node hold(detail::NodeKind kind, const Tensor& value, std::string_view name);
   Node append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
               std::shared_ptr<const Op> op = nullptr);
@@ -194,16 +196,20 @@ namespace detail {
 
 inline GraphNotes& notes(Graph& graph) { return graph.notes_; }
 
-template <>
-struct ModelFacts<Graph> {
-  static std::vector<ModelSetting> settings(const Graph& graph);
-  static bool is_trained(const Graph& graph, std::string_view name);
-  static std::vector<std::string> fellow_rates(const Graph& graph, std::string_view name);
-  static std::string remark_on_fresh_start(const Graph& graph);
-  static std::string warning_at_end(const Graph& graph);
-  static std::string kernels(const Graph& graph);
-  static std::string resume_kernels(Graph& graph, std::string_view saved);
+/// A template, so that a file which opens no session does not instantiate it.
+template <class G>
+struct GraphFacts {
+  static std::vector<ModelSetting> settings(const G& graph);
+  static bool is_trained(const G& graph, std::string_view name);
+  static std::vector<std::string> fellow_rates(const G& graph, std::string_view name);
+  static std::string remark_on_fresh_start(const G& graph);
+  static std::string warning_at_end(const G& graph);
+  static std::string kernels(const G& graph);
+  static std::string resume_kernels(G& graph, std::string_view saved);
 };
+
+template <>
+struct ModelFacts<Graph> : GraphFacts<Graph> {};
 
 }  // namespace detail
 }  // namespace tenter
@@ -216,8 +222,9 @@ struct ModelFacts<Graph> {
 
 namespace tenter {
 
-TENTER_BODY Graph::Graph(const Options& options)
+TENTER_SETUP_BODY Graph::Graph(const Options& options)
     : seed_(options.seed), contents_(std::make_unique<detail::GraphContents>()), step_(&contents_->step_without_node) {
+  detail::runs_seldom();
   notes_.kernels = detail::choose_kernel_set();
 }
 
@@ -234,7 +241,8 @@ TENTER_BODY Node Graph::constant(const Tensor& value, std::string_view name) {
   return hold(detail::NodeKind::constant, value, name);
 }
 
-TENTER_BODY Node Graph::variable(std::string_view name, const Tensor& initial, const VariableOptions& options) {
+TENTER_SETUP_BODY Node Graph::variable(std::string_view name, const Tensor& initial, const VariableOptions& options) {
+  detail::runs_seldom();
   const bool is_step = contents_->names.check(name) == "global_step";
   detail::require(!is_step || (initial.dtype() == DType::int64 && initial.shape().rank() == 0),
                   "'global_step' is the step counter, so it must be an int64 scalar");
@@ -261,7 +269,9 @@ TENTER_BODY Node Graph::training() {
   return training_;
 }
 
-TENTER_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs, std::string_view name) {
+TENTER_SETUP_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs,
+                                  std::string_view name) {
+  detail::runs_seldom();
   detail::require(op != nullptr, "the op is null");
   const auto* update = dynamic_cast<const detail::Update*>(op.get());
   std::vector<detail::NodeData*> sources(inputs.size());
@@ -278,8 +288,8 @@ TENTER_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node
   std::optional<DType> dtype;
   Shape shape;
   try {
-    dtype = op->dtype(dtypes);
-    shape = op->shape(shapes);
+    dtype = detail::call(*op, &Op::dtype, dtypes);
+    shape = detail::call(*op, &Op::shape, shapes);
   } catch (const ValueError& error) {
     std::vector<std::string> facts(inputs.size());
     for (std::size_t i = 0; i < facts.size(); ++i)
@@ -293,7 +303,8 @@ TENTER_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node
   return node;
 }
 
-TENTER_BODY NameScope Graph::name_scope(std::string_view name) {
+TENTER_SETUP_BODY NameScope Graph::name_scope(std::string_view name) {
+  detail::runs_seldom();
   NameScope scope(contents_->names.prefix);
   contents_->names.open_scope(name);
   return scope;
@@ -311,7 +322,8 @@ TENTER_BODY std::optional<Node> Graph::find(std::string_view name) const {
   return node ? std::optional(Node(*node)) : std::nullopt;
 }
 
-TENTER_BODY std::vector<NodeInfo> Graph::describe() const {
+TENTER_SETUP_BODY std::vector<NodeInfo> Graph::describe() const {
+  detail::runs_seldom();
   std::vector<NodeInfo> infos(contents_->nodes.size());
   for (std::size_t i = 0; i < infos.size(); ++i) infos[i] = detail::describe(*contents_->nodes[i]);
   return infos;
@@ -372,7 +384,8 @@ TENTER_BODY void Graph::save(StateDict& state, StateScope scope) const {
   }
 }
 
-TENTER_BODY void Graph::load(const StateDict& state, StateScope scope) {
+TENTER_SETUP_BODY void Graph::load(const StateDict& state, StateScope scope) {
+  detail::runs_seldom();
   const std::vector<detail::NodeData*>& variables = contents_->variables;
   std::vector<Tensor> loaded(variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
@@ -392,8 +405,9 @@ TENTER_BODY void Graph::load(const StateDict& state, StateScope scope) {
   }
 }
 
-TENTER_BODY Node Graph::adopt(const Op* op, const std::vector<Node>& inputs, std::string_view name) {
-  return add(std::shared_ptr<const Op>(op), inputs, name);
+TENTER_BODY Node Graph::adopt(const Op* op, detail::DeleteOp deleter, const std::vector<Node>& inputs,
+                              std::string_view name) {
+  return add(std::shared_ptr<const Op>(op, deleter), inputs, name);
 }
 
 TENTER_BODY Node Graph::hold(detail::NodeKind kind, const Tensor& value, std::string_view name) {
@@ -404,8 +418,9 @@ TENTER_BODY Node Graph::hold(detail::NodeKind kind, const Tensor& value, std::st
   return node;
 }
 
-TENTER_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
-                               std::shared_ptr<const Op> op) {
+TENTER_SETUP_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
+                                     std::shared_ptr<const Op> op) {
+  detail::runs_seldom();
   auto node = std::make_unique<detail::NodeData>();
   node->graph = this;
   node->id = contents_->nodes.size();

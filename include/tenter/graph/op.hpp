@@ -86,4 +86,14 @@ class Op {
   }
 };
 
+namespace detail {
+
+/// Deletes an op as what it is. At a call of the virtual destructor, GCC would optimize all ops that the file has seen.
+using DeleteOp = void (*)(const Op*);
+template <class O>
+void delete_op(const Op* op) {
+  delete static_cast<const O*>(op);
+}
+
+}  // namespace detail
 }  // namespace tenter

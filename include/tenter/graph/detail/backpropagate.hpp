@@ -30,7 +30,8 @@ struct Backward {
 
   Node total() {
     if (sparse_parts.empty()) return sum;
-    const Node rest = static_cast<const SparseGradient&>(*data(sparse_parts[0]).op).sum(sparse_parts);
+    const Node rest =
+        call(static_cast<const SparseGradient&>(*data(sparse_parts[0]).op), &SparseGradient::sum, sparse_parts);
     sparse_parts.clear();
     return sum = sum ? sum + rest : rest;
   }
@@ -43,7 +44,7 @@ struct Backward {
 };
 
 /// The gradient for each of `xs`, given the one for `y`.
-[[gnu::noinline]] inline std::vector<Node> backpropagate(Node y, Node upstream, const std::vector<Node>& xs) {
+[[gnu::cold]] inline std::vector<Node> backpropagate(Node y, Node upstream, const std::vector<Node>& xs) {
   // Only the nodes that were made from the first x up to y can lie between them.
   const std::size_t last = data(y).id;
   std::size_t first = last;
@@ -74,7 +75,7 @@ struct Backward {
   for (auto step = way.rbegin(); step != way.rend(); ++step) {
     if (!step->total() || !passes_on(*step)) continue;
     const std::vector<Node> inputs = inputs_of(Node(*step->node));
-    const std::vector<Node> parts = step->node->op->gradient(inputs, Node(*step->node), step->sum);
+    const std::vector<Node> parts = call(*step->node->op, &Op::gradient, inputs, Node(*step->node), step->sum);
     for (std::size_t i = 0; i < std::min(parts.size(), inputs.size()); ++i) {
       if (!parts[i] || !leads_to_x(&data(inputs[i]))) continue;
       check_gradient(step->node->name, parts[i], inputs[i]);

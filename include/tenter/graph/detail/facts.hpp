@@ -14,7 +14,8 @@
 
 namespace tenter::detail {
 
-TENTER_BODY std::vector<ModelSetting> ModelFacts<Graph>::settings(const Graph& graph) {
+template <class G>
+std::vector<ModelSetting> GraphFacts<G>::settings(const G& graph) {
   std::vector<ModelSetting> settings;
   const auto list = [&](const ModelSetting& setting) { settings.push_back(setting); };
   list({"seed", static_cast<double>(graph.seed())});
@@ -30,12 +31,14 @@ TENTER_BODY std::vector<ModelSetting> ModelFacts<Graph>::settings(const Graph& g
   return settings;
 }
 
-TENTER_BODY bool ModelFacts<Graph>::is_trained(const Graph& graph, std::string_view name) {
+template <class G>
+bool GraphFacts<G>::is_trained(const G& graph, std::string_view name) {
   const auto node = graph.find(name);
   return node && data(*node).is_trained;
 }
 
-TENTER_BODY std::vector<std::string> ModelFacts<Graph>::fellow_rates(const Graph& graph, std::string_view name) {
+template <class G>
+std::vector<std::string> GraphFacts<G>::fellow_rates(const G& graph, std::string_view name) {
   std::vector<std::string> names;
   for (const Minimization& own : graph.notes_.minimizations) {
     for (const Minimization& other : graph.notes_.minimizations) {
@@ -46,7 +49,8 @@ TENTER_BODY std::vector<std::string> ModelFacts<Graph>::fellow_rates(const Graph
   return names;
 }
 
-TENTER_BODY std::string ModelFacts<Graph>::remark_on_fresh_start(const Graph& graph) {
+template <class G>
+std::string GraphFacts<G>::remark_on_fresh_start(const G& graph) {
   if (const NodeData* weight = graph.contents_->discarded) {
     return fmt::format(
         "runs before this session changed '{}', and it starts over from the initial values; to keep such changes, "
@@ -64,7 +68,8 @@ TENTER_BODY std::string ModelFacts<Graph>::remark_on_fresh_start(const Graph& gr
   return {};
 }
 
-TENTER_BODY std::string ModelFacts<Graph>::warning_at_end(const Graph& graph) {
+template <class G>
+std::string GraphFacts<G>::warning_at_end(const G& graph) {
   for (const Minimization& each : graph.notes_.minimizations) {
     const double waiting = each.accumulated_runs ? data(each.accumulated_runs).value.scalar() : 0;
     if (waiting == 0) continue;
@@ -76,11 +81,13 @@ TENTER_BODY std::string ModelFacts<Graph>::warning_at_end(const Graph& graph) {
   return {};
 }
 
-TENTER_BODY std::string ModelFacts<Graph>::kernels(const Graph& graph) {
+template <class G>
+std::string GraphFacts<G>::kernels(const G& graph) {
   return std::string(name_of(graph.notes_.kernels));
 }
 
-TENTER_BODY std::string ModelFacts<Graph>::resume_kernels(Graph& graph, std::string_view saved) {
+template <class G>
+std::string GraphFacts<G>::resume_kernels(G& graph, std::string_view saved) {
   const auto usable = usable_kernel_set(saved);
   const std::string_view own = name_of(graph.notes_.kernels);
   if (saved == own) return {};
@@ -94,6 +101,10 @@ TENTER_BODY std::string ModelFacts<Graph>::resume_kernels(Graph& graph, std::str
       "the checkpoint was computed with the {} kernels, {}; with {}, the last bits will differ from an unbroken run's",
       saved, usable ? "but TENTER_KERNELS is set" : "which this machine lacks", own);
 }
+
+#ifdef TENTER_COMPILED
+template struct GraphFacts<Graph>;
+#endif
 
 }  // namespace tenter::detail
 

@@ -15,6 +15,15 @@
 
 #include "tenter/graph/op.hpp"
 
+// For a public function that calls `runs_seldom` or anything else that is cold. GCC would otherwise take the user's
+// function for cold too, and stop vectorizing its loops.
+#ifdef __clang__
+#define TENTER_SETUP [[gnu::noinline]]
+#else
+#define TENTER_SETUP [[gnu::noipa]]
+#endif
+#define TENTER_SETUP_BODY TENTER_SETUP TENTER_BODY
+
 namespace tenter::detail {
 
 /// An op whose result depends on its inputs alone.
@@ -28,15 +37,16 @@ class Kernel : public Op {
 
   /// One kernel for this one and `next`, which reads it as input `position`; or null. Its inputs are this
   /// kernel's and then the others of `next`. It must give the same bits as the two would: a fetch can undo a fusion.
-  virtual std::unique_ptr<Kernel> absorb(const Kernel& /*next*/, std::size_t /*position*/) const { return nullptr; }
+  virtual std::shared_ptr<const Op> absorb(const Kernel& /*next*/, std::size_t /*position*/) const { return nullptr; }
 
  protected:
-  /// For `absorb`: a copy of `kernel` that is named after both.
+  /// For `absorb`: a copy of `kernel` that is named after both. `owner` keeps it.
   template <class K>
-  static std::unique_ptr<K> joined(const K& kernel, const Kernel& next) {
-    auto copy = std::make_unique<K>(kernel);
-    copy->type_ += "+" + next.type_;
-    return copy;
+  static K& joined(const K& kernel, const Kernel& next, std::shared_ptr<const Op>& owner) {
+    auto* copy = new K(kernel);
+    owner = std::shared_ptr<const Op>(static_cast<const Op*>(copy), DeleteOp{delete_op<K>});
+    copy->type_.append("+").append(next.type_);
+    return *copy;
   }
 
  private:
@@ -97,6 +107,16 @@ class Update : public Op {
   std::string type_;
 };
 
+/// Calls a virtual member of an op. At a plain call GCC would optimize the overrides of all ops that the file has
+/// seen, used or not, in the hope of guessing which it is.
+template <class Base, class Member, class... Arguments>
+[[gnu::always_inline]] inline decltype(auto) call(const Base& op, Member member, Arguments&&... arguments) {
+  return (op.*member)(std::forward<Arguments>(arguments)...);
+}
+
+/// Has the compiler optimize the rest of its caller for size, which takes it less time.
+[[gnu::cold, gnu::noinline]] inline void runs_seldom() { asm(""); }
+
 inline bool compatible(std::int64_t a, std::int64_t b) { return a < 0 || b < 0 || a == b; }
 
 inline bool compatible(const Shape& a, const Shape& b) {
@@ -144,7 +164,7 @@ inline Tensor filled(DType dtype, const Shape& shape, double value) {
 }
 
 /// A scalar in another dtype, as a C++ literal is meant: empty if more than rounding would be lost.
-inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
+[[gnu::noinline]] inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
   if (scalar.dtype() == dtype) return scalar;
   if (scalar.shape().rank() != 0 || scalar.dtype() == DType::boolean || dtype == DType::boolean) return {};
   const double value = scalar.scalar();
@@ -165,7 +185,7 @@ inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
 }
 
 /// As in "float32 [?, 2]".
-[[gnu::noinline]] inline std::string type_of(DType dtype, const Shape& shape) {
+[[gnu::cold, gnu::noinline]] inline std::string type_of(DType dtype, const Shape& shape) {
   return std::string(to_string(dtype)) + " " + to_string(shape);
 }
 inline std::string type_of(Node node) { return type_of(node.dtype(), node.shape()); }
@@ -178,12 +198,12 @@ inline std::vector<Node> inputs_of(Node node) {
   return inputs;
 }
 
-inline std::string op_type(const NodeData& node) {
+[[gnu::noinline]] inline std::string op_type(const NodeData& node) {
   constexpr const char* sources[] = {"placeholder", "constant", "variable", "training_flag"};
   return node.op ? node.op->type() : sources[static_cast<int>(node.kind)];
 }
 
-inline NodeInfo describe(const NodeData& node) {
+[[gnu::cold]] inline NodeInfo describe(const NodeData& node) {
   NodeInfo info{
       .name = node.name, .op = op_type(node), .summary_tag = node.summary_tag, .summary_kind = node.summary_kind};
   for (const NodeData* input : node.inputs) info.inputs.push_back(input->name);

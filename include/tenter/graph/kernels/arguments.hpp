@@ -108,8 +108,27 @@ struct Product {
 inline constexpr std::int64_t widest_panel = 64;
 inline constexpr std::int64_t panel_depth = 320;
 inline constexpr std::int64_t block_height = 240;
-/// The working memory of a product, in elements.
-inline constexpr std::int64_t panel_size = widest_panel * panel_depth;
+/// The working memory of a product, in elements: room for several panels.
+inline constexpr std::int64_t product_memory = 4 * widest_panel * panel_depth;
+
+/// Memory that a tile asks for as it goes: one cache line for each step along k.
+struct Prefetch {
+  const char* start = nullptr;
+  std::int64_t stride = 0;
+};
+
+/// What one instruction set brings to a product.
+template <class T>
+struct ProductKernels {
+  /// In elements: a register, the narrowest tile and the widest.
+  std::int64_t lanes;
+  std::int64_t least_width;
+  std::int64_t panel_width;
+  /// Whether a b that is narrower than a register can be read in place.
+  bool reads_part_of_a_pack;
+  void (*panel)(const Product<T>& p, Prefetch next);
+  void (*pack)(const Product<T>& p, T* packed, std::int64_t width);
+};
 
 /// The size of the fewest equal pieces of at most `limit` that cover `total`.
 inline std::int64_t even_share(std::int64_t total, std::int64_t limit) {
@@ -121,11 +140,18 @@ inline std::int64_t even_share(std::int64_t total, std::int64_t limit) {
 /// About how long a product takes, for `parts_for`.
 inline std::int64_t product_cycles(std::int64_t m, std::int64_t n, std::int64_t k) { return m * k * (n / 16 + 1); }
 
-/// The log of the sum of a row's exponentials is `top + rest`. Apart, they lose nothing to a large logit.
+/// Rows of logits, and what to compute from them. A result that is null is not computed.
 template <class T>
-struct LogSumExp {
-  T top;
-  T rest;
+struct LogitRows {
+  std::int64_t count = 0;
+  std::int64_t width = 0;
+  const T* x = nullptr;
+  /// The softmax, with each row times its factor if there are `factors`.
+  T* out = nullptr;
+  const T* factors = nullptr;
+  /// Or the log of each row's sum of exponentials, as `top + rest`. Apart, they lose nothing to a large logit.
+  T* tops = nullptr;
+  T* rests = nullptr;
 };
 
 /// Rows for layer norm and its gradients. A result that is null is not computed.

@@ -38,7 +38,7 @@ struct HeadLayout {
   }
 
   /// The working memory of one thread, in elements.
-  std::int64_t memory() const { return panel_size + 2 * band * pitch; }
+  std::int64_t memory() const { return product_memory + 2 * band * pitch; }
   /// How many keys a query sees.
   std::int64_t visible(std::int64_t query) const { return causal ? query + 1 + keys - queries : keys; }
 
@@ -60,6 +60,7 @@ struct HeadLayout {
 template <class T>
 struct Head {
   void attend(T* out) const {
+    fetch_operands();
     for (std::int64_t top = 0; top < l.queries; top += l.band) {
       const std::int64_t height = std::min(l.band, l.queries - top);
       const std::int64_t seen = weigh(top, height);
@@ -69,6 +70,8 @@ struct Head {
   }
 
   void differentiate(const T* upstream, T* of_queries, T* of_keys, T* of_values) const {
+    fetch_operands();
+    fetch(upstream, l.queries, l.width);
     T* const slopes = weights() + l.band * l.pitch;
     // The last band comes first: it sees all keys, so it can store their gradients, and the others add to them.
     for (std::int64_t top = (l.queries - 1) / l.band * l.band; top >= 0; top -= l.band) {
@@ -100,9 +103,21 @@ struct Head {
     return seen;
   }
 
+  /// A head's rows are short and far apart, so the processor would otherwise wait for them one by one.
+  [[gnu::always_inline]] void fetch(const T* rows, std::int64_t count, std::int64_t stride) const {
+    for (std::int64_t i = 0; i < count; ++i) {
+      for (std::int64_t j = 0; j < l.depth; j += 64 / sizeof(T)) __builtin_prefetch(rows + i * stride + j, 0, 2);
+    }
+  }
+  [[gnu::always_inline]] void fetch_operands() const {
+    fetch(keys, l.keys, l.stride);
+    fetch(queries, l.queries, l.stride);
+    fetch(values, l.keys, l.stride);
+  }
+
   T sharpness() const { return 1 / std::sqrt(static_cast<T>(l.depth)); }
-  T* weights() const { return memory + panel_size; }
-  void multiply(const Product<T>& product) const { kernels::multiply<T>[set](product, memory); }
+  T* weights() const { return memory + product_memory; }
+  void multiply(const Product<T>& product) const { kernels::multiply(set, product, memory); }
 
   const HeadLayout& l;
   KernelSet set;

@@ -7,9 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
-#if defined(__x86_64__)
-#include <immintrin.h>
-#elif defined(__aarch64__)
+// <immintrin.h> takes longer to parse than all kernels do, so x86 uses the builtins behind it.
+#if defined(__aarch64__)
 #include <arm_neon.h>
 #endif
 
@@ -36,6 +35,11 @@ namespace tenter::detail::kernels {
     asm(UNARY "sqrt" suffix " %0, %0" : "+v"(a));               \
     return a;                                                   \
   }
+#ifdef __clang__
+#define TENTER_FUSED(builtin) _Pragma("clang fp contract(fast)") return a * b + c
+#else
+#define TENTER_FUSED(builtin) return builtin
+#endif
 #define TENTER_VEX(name) asm("v" name " {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(b))
 #define TENTER_SSE(name) asm(name " {%1, %0|%0, %1}" : "+x"(a) : "x"(b))
 // NOLINTEND(bugprone-macro-parentheses)
@@ -111,23 +115,23 @@ TENTER_X86_OPERATIONS(TENTER_AVX2, Floats, "ps", TENTER_VEX, "v")
 TENTER_X86_OPERATIONS(TENTER_AVX2, Doubles, "pd", TENTER_VEX, "v")
 
 #define TENTER_INLINE [[gnu::always_inline, TENTER_AVX2]] inline
-TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) { TENTER_FUSED(__builtin_ia32_vfmaddps256(a, b, c)); }
+TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { TENTER_FUSED(__builtin_ia32_vfmaddpd256(a, b, c)); }
 
-TENTER_INLINE __m256i first_words(std::int64_t count) {
-  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-}
+using Words [[gnu::vector_size(register_bytes)]] = int;
+using Longs [[gnu::vector_size(register_bytes)]] = long long;
+TENTER_INLINE Words first_words(std::int64_t count) { return Words{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count); }
 TENTER_INLINE Floats load_first(const float* from, std::int64_t count) {
-  return _mm256_maskload_ps(from, first_words(count));
+  return __builtin_ia32_maskloadps256(reinterpret_cast<const Floats*>(from), first_words(count));
 }
 TENTER_INLINE Doubles load_first(const double* from, std::int64_t count) {
-  return _mm256_maskload_pd(from, first_words(2 * count));
+  return __builtin_ia32_maskloadpd256(reinterpret_cast<const Doubles*>(from), Longs(first_words(2 * count)));
 }
 TENTER_INLINE void store_first(float* to, Floats pack, std::int64_t count) {
-  _mm256_maskstore_ps(to, first_words(count), pack);
+  __builtin_ia32_maskstoreps256(reinterpret_cast<Floats*>(to), first_words(count), pack);
 }
 TENTER_INLINE void store_first(double* to, Doubles pack, std::int64_t count) {
-  _mm256_maskstore_pd(to, first_words(2 * count), pack);
+  __builtin_ia32_maskstorepd256(reinterpret_cast<Doubles*>(to), Longs(first_words(2 * count)), pack);
 }
 #undef TENTER_INLINE
 
@@ -138,6 +142,7 @@ namespace avx512 {
 inline constexpr int register_bytes = 64;
 inline constexpr int register_count = 32;
 inline constexpr bool masks_are_free = true;
+inline constexpr int usual_rounding = 4;
 using Floats [[gnu::vector_size(register_bytes)]] = float;
 using Doubles [[gnu::vector_size(register_bytes)]] = double;
 
@@ -145,20 +150,24 @@ TENTER_X86_OPERATIONS(TENTER_AVX512, Floats, "ps", TENTER_VEX, "v")
 TENTER_X86_OPERATIONS(TENTER_AVX512, Doubles, "pd", TENTER_VEX, "v")
 
 #define TENTER_INLINE [[gnu::always_inline, TENTER_AVX512]] inline
-TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+TENTER_INLINE Floats fma(Floats a, Floats b, Floats c) {
+  TENTER_FUSED(__builtin_ia32_vfmaddps512_mask(a, b, c, -1, usual_rounding));
+}
+TENTER_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) {
+  TENTER_FUSED(__builtin_ia32_vfmaddpd512_mask(a, b, c, -1, usual_rounding));
+}
 
 TENTER_INLINE Floats load_first(const float* from, std::int64_t count) {
-  return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+  return __builtin_ia32_loadups512_mask(from, Floats{}, (1U << count) - 1);
 }
 TENTER_INLINE Doubles load_first(const double* from, std::int64_t count) {
-  return _mm512_maskz_loadu_pd((1U << count) - 1, from);
+  return __builtin_ia32_loadupd512_mask(from, Doubles{}, (1U << count) - 1);
 }
 TENTER_INLINE void store_first(float* to, Floats pack, std::int64_t count) {
-  _mm512_mask_storeu_ps(to, (1U << count) - 1, pack);
+  __builtin_ia32_storeups512_mask(to, pack, (1U << count) - 1);
 }
 TENTER_INLINE void store_first(double* to, Doubles pack, std::int64_t count) {
-  _mm512_mask_storeu_pd(to, (1U << count) - 1, pack);
+  __builtin_ia32_storeupd512_mask(to, pack, (1U << count) - 1);
 }
 #undef TENTER_INLINE
 
@@ -183,5 +192,6 @@ inline constexpr int register_count = 32;
 }  // namespace tenter::detail::kernels
 
 #undef TENTER_X86_OPERATIONS
+#undef TENTER_FUSED
 #undef TENTER_VEX
 #undef TENTER_SSE

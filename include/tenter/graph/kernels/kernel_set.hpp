@@ -20,7 +20,7 @@ inline std::string_view name_of(KernelSet set) {
   return names[static_cast<int>(set)];
 }
 
-inline bool machine_has(KernelSet set) {
+[[gnu::noinline]] inline bool machine_has(KernelSet set) {
 #if defined(__x86_64__)
   __builtin_cpu_init();  // a graph may be made before main
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -46,7 +46,7 @@ inline std::string_view forced_kernel_set() {
   return name ? name : "";
 }
 
-inline KernelSet choose_kernel_set() {
+[[gnu::cold]] inline KernelSet choose_kernel_set() {
   const std::string_view forced = forced_kernel_set();
   if (const auto set = usable_kernel_set(forced)) return *set;
   KernelSet fastest = KernelSet::portable;

@@ -48,6 +48,12 @@ TENTER_INLINE void store(T* to, Pack<T> pack, std::int64_t count) {
   __builtin_expect(count >= lanes<T>, 1) ? store(to, pack) : store_first(to, pack, count);
 }
 
+/// Asks for the memory that a pass will come to soon. The processor's own guess ends at each page.
+TENTER_INLINE void prefetch_after(const void* place, std::int64_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) +
+                                                   bytes));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// The first `count` lanes of `pack`, and those of `rest` after them.
 template <class P>
 TENTER_INLINE P first_lanes(P pack, std::int64_t count, P rest) {

@@ -3,6 +3,7 @@
 template <class T, bool IsMax>
 TENTER_KERNEL void pool_image(const Window w, const T* x, T* result) {
   const std::int64_t line = w.columns.in * w.channels;
+  const std::int64_t ahead = w.rows.stride * line * sizeof(T);
   for (std::int64_t row = 0; row < w.rows.out; ++row) {
     for (std::int64_t column = 0; column < w.columns.out; ++column, result += w.channels) {
       const Cells cells = w.cells(row, column);
@@ -11,6 +12,7 @@ TENTER_KERNEL void pool_image(const Window w, const T* x, T* result) {
         Pack<T> pooled = IsMax ? load(x + cells.first + c, left) : Pack<T>{};
         for (std::int64_t i = 0; i < cells.height; ++i) {
           for (std::int64_t j = 0; j < cells.width; ++j) {
+            prefetch_after(x + cells.first + i * line + j * w.channels + c, ahead);
             const Pack<T> value = load(x + cells.first + i * line + j * w.channels + c, left);
             pooled = IsMax ? max(value, pooled) : pooled + value;
           }

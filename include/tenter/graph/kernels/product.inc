@@ -21,17 +21,9 @@ template <class T>
 inline constexpr int max_packs = register_count == 32 && sizeof(T) == 4 ? 4 : 2;
 template <class T>
 inline constexpr int min_packs = sizeof(T) == 8 || register_bytes* register_count == 256 ? 2 : 1;
-template <class T>
-inline constexpr std::int64_t panel_width = max_packs<T>* lanes<T>;
 
 /// The rows of a tile: as many as leave registers for a row of b and an element of a.
 constexpr int tile_rows(int packs) { return std::min(8, (register_count - 4) / packs / 2 * 2); }
-
-/// Memory that a tile asks for as it goes: one cache line for each step along k.
-struct Prefetch {
-  const char* start = nullptr;
-  std::int64_t stride = 0;
-};
 
 /// Pack `j` of a row of a tile, whose last pack may have only `last` lanes where masks are free.
 template <int Packs, class T>
@@ -53,7 +45,8 @@ TENTER_INLINE void store_tile(T* row, int j, Pack<T> pack, std::int64_t last) {
 #define TENTER_EACH_PACK(i, j) \
   _Pragma("GCC unroll 8") for (int i = 0; i < Rows; ++i) _Pragma("GCC unroll 4") for (int j = 0; j < Packs; ++j)
 
-/// The tile from row `top` of `p`, whose b is not transposed and can be read in whole packs.
+/// The tile from row `top` of `p`, whose b is not transposed and can be read in whole packs, or is one
+/// pack wide where masks are free.
 /// Rows past the last repeat it.
 template <class T, int Rows, int Packs>
 TENTER_KERNEL void tile(const Product<T>& p, std::int64_t top, Prefetch ahead) {
@@ -85,37 +78,61 @@ TENTER_KERNEL void tile(const Product<T>& p, std::int64_t top, Prefetch ahead) {
   }
 
   const T* b = p.b;
+  const std::int64_t columns = p.n;
   const std::int64_t b_stride = p.b_stride;
   for (const std::int64_t *column = p.a_columns, *end = column + p.k; column < end; ++column, b += b_stride) {
     __builtin_prefetch(ahead.start, 0, 2);
     ahead.start += ahead.stride;
-    TENTER_EACH_PACK(i, j) sums[i][j] = fma(splat(a[i][*column]), load(b + j * lanes<T>), sums[i][j]);
+    Pack<T> row[Packs];
+#pragma GCC unroll 4
+    for (int j = 0; j < Packs; ++j) row[j] = Packs == 1 ? load_tile<1>(b, 0, columns) : load(b + j * lanes<T>);
+    TENTER_EACH_PACK(i, j) sums[i][j] = fma(splat(a[i][*column]), row[j], sums[i][j]);
   }
 
   const Finish<T> finish = p.finish.at(top * p.c_stride, 0);
-  if (direct && finish.bias) TENTER_EACH_PACK(i, j) sums[i][j] += load_tile<Packs>(finish.bias, j, last);
-  if (direct && finish.relu) TENTER_EACH_PACK(i, j) sums[i][j] = relu(sums[i][j]);
-  if (direct && finish.mask) {
-    TENTER_EACH_PACK(i, j) sums[i][j] = relu_gradient(sums[i][j], load_tile<Packs>(finish.mask + i * stride, j, last));
+  // Finishing in registers takes much code, which only the fastest tiles are worth.
+  constexpr bool finishes = min_packs<T> == 1;
+  if constexpr (finishes) {
+    if (direct && finish.bias) TENTER_EACH_PACK(i, j) sums[i][j] += load_tile<Packs>(finish.bias, j, last);
+    if (direct && finish.relu) TENTER_EACH_PACK(i, j) sums[i][j] = relu(sums[i][j]);
+    if (direct && finish.mask) {
+      TENTER_EACH_PACK(i, j)
+      sums[i][j] = relu_gradient(sums[i][j], load_tile<Packs>(finish.mask + i * stride, j, last));
+    }
   }
   TENTER_EACH_PACK(i, j) store_tile<Packs>(home + i * stride, j, sums[i][j], last);
-  if (!direct) finish_rows<T>(finish, aside, width, c, p.c_stride, height, p.n);
+  if (!direct || (!finishes && !finish.is_empty())) finish_rows<T>(finish, home, stride, c, p.c_stride, height, p.n);
 }
 
 #undef TENTER_EACH_PACK
 
 /// All rows of a product that is at most `Packs` wide. The first tiles fetch the rows of the `next` panel of b.
-template <class T, int Packs = max_packs<T>>
-TENTER_INLINE void panel(const Product<T>& p, Prefetch next) {
+template <class T, int Packs>
+TENTER_INLINE void tiles(const Product<T>& p, Prefetch next) {
   constexpr int rows = tile_rows(Packs);
   if constexpr (Packs > min_packs<T>) {
-    if (p.n <= (Packs - 1) * lanes<T>) return panel<T, Packs - 1>(p, next);
+    if (p.n <= (Packs - 1) * lanes<T>) return tiles<T, Packs - 1>(p, next);
   }
-  for (std::int64_t top = 0, line = 0; top < p.m; top += rows, line += 64) {
+  const Prefetch nothing{reinterpret_cast<const char*>(p.b), 0};
+  // Where tiles of 6 rows would overhang, the last 8 or 16 rows go to narrower tiles of 8.
+  constexpr bool mixes = rows == 6 && Packs / 2 >= min_packs<T>;
+  const std::int64_t rest = mixes && p.m % 2 == 0 && p.m % 6 * 4 <= p.m ? p.m % 6 * 4 : 0;
+  for (std::int64_t top = 0, line = 0; top < p.m - rest; top += rows, line += 64) {
     const bool fetches = next.start && line < max_packs<T> * register_bytes;
-    tile<T, rows, Packs>(
-        p, top, fetches ? Prefetch{next.start + line, next.stride} : Prefetch{reinterpret_cast<const char*>(p.b), 0});
+    tile<T, rows, Packs>(p, top, fetches ? Prefetch{next.start + line, next.stride} : nothing);
   }
+  if constexpr (mixes) {
+    constexpr std::int64_t half = Packs / 2 * lanes<T>;
+    for (std::int64_t left = 0; rest > 0 && left < p.n; left += half) {
+      const Product<T> part = p.columns(left, std::min(left + half, p.n));
+      for (std::int64_t top = p.m - rest; top < p.m; top += 8) tile<T, 8, Packs / 2>(part, top, nothing);
+    }
+  }
+}
+
+template <class T>
+TENTER_KERNEL void panel(const Product<T>& p, Prefetch next) {
+  tiles<T, max_packs<T>>(p, next);
 }
 
 /// Transposes a square of packs by interleaving its halves, once for each bit of its size.
@@ -134,16 +151,18 @@ TENTER_INLINE void transpose(P* square, std::integer_sequence<int, Lane...>) {
   }
 }
 
-/// Copies b to rows of `width` elements, a multiple of the lanes. Zeros fill up the last packs and squares.
+/// Copies b to rows of `width` elements, a multiple of the lanes. What fills up the last packs and squares is never
+/// used.
 template <class T>
-TENTER_KERNEL void pack_panel(const Product<T>& product, T* packed, std::int64_t width) {
-  const T* const b = product.b;
-  const std::int64_t stride = product.b_stride;
-  const std::int64_t n = product.n;
-  const std::int64_t k = product.k;
-  if (!product.b_transposed) {
+TENTER_KERNEL void pack_panel(const Product<T>& p, T* packed, std::int64_t width) {
+  const T* const b = p.b;
+  const std::int64_t stride = p.b_stride;
+  const std::int64_t n = p.n;
+  const std::int64_t k = p.k;
+  if (!p.b_transposed) {
     for (std::int64_t row = 0; row < k; ++row) {
       for (std::int64_t j = 0; j < width; j += lanes<T>) {
+        prefetch_after(b + row * stride, (12 * stride + j) * sizeof(T));
         store(packed + row * width + j, j < n ? load(b + row * stride + j, n - j) : Pack<T>{});
       }
     }
@@ -151,9 +170,14 @@ TENTER_KERNEL void pack_panel(const Product<T>& product, T* packed, std::int64_t
   }
   for (std::int64_t j = 0; j < width; j += lanes<T>) {
     for (std::int64_t row = 0; row < k; row += lanes<T>) {
+      // Columns past the last repeat it, which keeps the square in registers.
       Pack<T> square[lanes<T>];
+      const T* from = b + std::min(j, n - 1) * stride + row;
+      const std::int64_t count = std::min(k - row, lanes<T>);
+#pragma GCC unroll 16
       for (std::int64_t i = 0; i < lanes<T>; ++i) {
-        square[i] = j + i < n ? load(b + (j + i) * stride + row, k - row) : Pack<T>{};
+        square[i] = register_bytes > 16 ? load_first(from, count) : load(from, count);
+        from += j + i + 1 < n ? stride : 0;
       }
       transpose(square, EachLane<T>());
 #pragma GCC unroll 16
@@ -162,41 +186,7 @@ TENTER_KERNEL void pack_panel(const Product<T>& product, T* packed, std::int64_t
   }
 }
 
-/// `whole` has at most `block_height` rows, so its part of a stays in the cache from one panel to the next.
-template <class T>
-TENTER_INLINE void block(const Product<T>& whole, T* work) {
-  const std::int64_t depth = even_share(whole.k, panel_depth);
-  for (std::int64_t first = 0; first == 0 || first < whole.k; first += std::max<std::int64_t>(depth, 1)) {
-    for (std::int64_t left = 0; left < whole.n; left += panel_width<T>) {
-      Product<T> p = whole.columns(left, std::min(left + panel_width<T>, whole.n));
-      p.k = std::min(depth, whole.k - first);
-      p.a_columns += first;
-      p.b += p.b_transposed ? first : first * p.b_stride;
-      p.accumulate |= first > 0;
-      if (first + p.k < whole.k) p.finish = {};
-      // The next panel lies to the right or, after the last, one layer down.
-      Prefetch next;
-      const bool wraps = left + p.n == whole.n;
-      if (!p.b_transposed && p.k > 0 && (!wraps || first + 2 * p.k <= whole.k)) {
-        const T* start = wraps ? p.b - left + p.k * p.b_stride : p.b + p.n;
-        next = {reinterpret_cast<const char*>(start), p.b_stride * static_cast<std::int64_t>(sizeof(T))};
-      }
-      // A panel of b is read in place when it is compact already, or when few tiles would share the copy.
-      const std::int64_t width = std::max<std::int64_t>((p.n + lanes<T> - 1) / lanes<T>, min_packs<T>) * lanes<T>;
-      if (p.b_transposed || p.n != width || (p.b_stride > panel_width<T> && p.m > 16)) {
-        pack_panel(p, work, width);
-        p.b = work;
-        p.b_stride = width;
-      }
-      panel(p, next);
-    }
-  }
-}
-
-/// `work` has room for `panel_size` elements.
-template <class T>
-TENTER_KERNEL void multiply(const Product<T>& p, T* work) {
-  // Blocks end between tiles of 6 or 8 rows.
-  const std::int64_t height = (even_share(p.m, block_height) + 23) / 24 * 24;
-  for (std::int64_t top = 0; top < p.m; top += height) block(p.rows(top, std::min(top + height, p.m)), work);
-}
+template <class T, auto... /*as for any row of the table*/>
+inline constexpr ProductKernels<T> product{
+    lanes<T>, min_packs<T>* lanes<T>, max_packs<T>* lanes<T>, masks_are_free&& min_packs<T> == 1,
+    panel<T>, pack_panel<T>};

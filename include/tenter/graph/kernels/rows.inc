@@ -17,7 +17,9 @@ TENTER_KERNEL void sum_columns(T* sums, const T* matrix, std::int64_t height, st
     const std::int64_t bottom = std::min(top + band, height);
     for (std::int64_t j = 0; j < width; j += lanes<T>) {
       Pack<T> part{};
-      for (std::int64_t i = top; i < bottom; ++i) part += load(matrix + i * width + j, width - j);
+      for (std::int64_t i = top; i < bottom; ++i) {
+        part += load(matrix + i * width + j, width - j);
+      }
       store(sums + j, top == 0 ? part : load(sums + j, width - j) + part, width - j);
     }
   }
@@ -29,16 +31,6 @@ TENTER_INLINE Pack<T> max_of_row(const T* x, std::int64_t size) {
   for (std::int64_t i = 0; i < size; i += lanes<T>)
     top = larger(top, first_lanes(load(x + i, size - i), size - i, top));
   return max_of_lanes(top);
-}
-
-template <class T>
-TENTER_KERNEL LogSumExp<T> log_sum_exp(const T* x, std::int64_t size) {
-  const Pack<T> top = max_of_row(x, size);
-  Pack<T> sums{};
-  for (std::int64_t i = 0; i < size; i += lanes<T>) {
-    sums += first_lanes(exp(load(x + i, size - i) - top), size - i, Pack<T>{});
-  }
-  return {top[0], std::log(sum_of_lanes(sums)[0])};
 }
 
 /// `y = softmax(x * sharpness) * scale` for a positive `sharpness`, and zeros from `size` up to `padded`.
@@ -59,6 +51,63 @@ TENTER_KERNEL void softmax_row(const T* x, T* y, std::int64_t size, std::int64_t
   for (std::int64_t i = 0; i < last; i += lanes<T>) store(y + i, load(y + i) * factor);
   store(y + last, powers * factor, padded - last);
   for (std::int64_t i = last + lanes<T>; i < padded; i += lanes<T>) store(y + i, Pack<T>{}, padded - i);
+}
+
+inline constexpr std::int64_t longest_short_row = 12;
+
+/// Rows that would leave most of a register empty are taken side by side, one in each lane.
+template <class T>
+TENTER_KERNEL void short_logit_rows(LogitRows<T> r) {
+  alignas(register_bytes) T columns[longest_short_row][lanes<T>];
+  for (std::int64_t first = 0; first < r.count; first += lanes<T>) {
+    const std::int64_t count = std::min(lanes<T>, r.count - first);
+    for (std::int64_t j = 0; j < r.width; ++j) {
+      const T* from = r.x + first * r.width + j;
+      store(columns[j], Pack<T>{});
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < count; ++i) columns[j][i] = from[i * r.width];
+    }
+    Pack<T> top = load(columns[0]);
+    for (std::int64_t j = 1; j < r.width; ++j) top = larger(top, load(columns[j]));
+    Pack<T> sum{};
+    for (std::int64_t j = 0; j < r.width; ++j) {
+      store(columns[j], exp(load(columns[j]) - top));
+      sum += load(columns[j]);
+    }
+    if (!r.out) {
+      store(r.tops + first, top, count);
+      store(r.rests + first, sum, count);
+      continue;
+    }
+    const Pack<T> factor = divide(r.factors ? load(r.factors + first, count) : splat(T{1}), sum);
+    for (std::int64_t j = 0; j < r.width; ++j) {
+      T* to = r.out + first * r.width + j;
+      store(columns[j], load(columns[j]) * factor);
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < count; ++i) to[i * r.width] = columns[j][i];
+    }
+  }
+}
+
+template <class T>
+TENTER_KERNEL void logit_rows(const LogitRows<T>& rows) {
+  const LogitRows<T> r = rows;  // the stores below could otherwise alias it
+  if (r.width <= longest_short_row) short_logit_rows(r);
+  for (std::int64_t row = 0; r.width > longest_short_row && row < r.count; ++row) {
+    const T* x = r.x + row * r.width;
+    if (r.out) {
+      softmax_row<T>(x, r.out + row * r.width, r.width, r.width, 1, r.factors ? r.factors[row] : 1);
+      continue;
+    }
+    const Pack<T> top = max_of_row(x, r.width);
+    Pack<T> sums{};
+    for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
+      sums += first_lanes(exp(load(x + i, r.width - i) - top), r.width - i, Pack<T>{});
+    }
+    r.tops[row] = top[0];
+    r.rests[row] = sum_of_lanes(sums)[0];
+  }
+  if (!r.out) map_row<T, Formula::log>({r.rests, 1, r.rests, 1, r.rests, r.count});
 }
 
 /// Turns the gradient of the probabilities `p` into that of their logits, times `scale`.

@@ -28,7 +28,8 @@ namespace tenter {
 namespace detail {
 
 /// Weights of shape [..., in, out]. They depend on the graph's seed and their own full name, and on no other node.
-inline Node add_weights(Graph& graph, const std::string& name, DType dtype, const Shape& shape, Initializer kind) {
+[[gnu::noinline]] inline Node add_weights(Graph& graph, const std::string& name, DType dtype, const Shape& shape,
+                                          Initializer kind) {
   Tensor values(dtype, shape);
   const auto fan_in = static_cast<double>(values.size()) / static_cast<double>(shape[shape.rank() - 1]);
   const auto fan_out = static_cast<double>(values.size()) / static_cast<double>(shape[shape.rank() - 2]);

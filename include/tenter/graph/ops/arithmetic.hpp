@@ -43,7 +43,7 @@ namespace tenter {
 namespace detail {
 
 /// Predictions [?, 1] against targets [?] would broadcast to every pair, and train on nonsense without an error.
-inline void refuse_column_with_vector(const char* type, const std::vector<Node>& in) {
+[[gnu::noinline]] inline void refuse_column_with_vector(const char* type, const std::vector<Node>& in) {
   for (const auto& [column, vector] : {std::pair(in.front(), in.back()), std::pair(in.back(), in.front())}) {
     if (column.shape() != Shape{-1, 1} || vector.shape() != Shape{-1}) continue;
     throw ValueError(
@@ -81,7 +81,7 @@ struct Comparison {
 };
 
 template <class Compare>
-Node comparison(const char* type, const Operand& a, const Operand& b) {
+TENTER_SETUP Node comparison(const char* type, const Operand& a, const Operand& b) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const RowFunction row =
@@ -134,7 +134,7 @@ TENTER_BODY Node operator/(const detail::Operand& a, const detail::Operand& b) {
   });
 }
 
-TENTER_BODY Node cast(Node x, DType dtype) {
+TENTER_SETUP_BODY Node cast(Node x, DType dtype) {
   if (x.dtype() == dtype && x.has_value()) return x;
   const detail::RowFunction row = dispatch(x.dtype(), [&]<class From>(From) {
     return dispatch(dtype, []<class To>(To) -> detail::RowFunction {

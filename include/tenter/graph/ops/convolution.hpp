@@ -81,11 +81,11 @@ struct Patches : Window {
   template <class T, class Visit>
   void for_each_group(Runtime& runtime, const T* images, Visit visit) const {
     const bool pads = padded_size() != image_size();
-    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + panel_size;
+    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + product_memory;
     T* memory = scratch<T>(runtime, 1, parts(runtime) * room);
     parallel_for(runtime, parts(runtime), batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* padded = work + panel_size;
+      T* padded = work + product_memory;
       std::fill(padded, work + room, T{});
       for (std::int64_t first = begin; first < end; first += group()) {
         const std::int64_t count = std::min(group(), end - first);
@@ -140,18 +140,19 @@ class FilterGradient final : public Kernel {
     const T* upstream = in[2].values<T>().data();
     p.for_each_group(runtime(in), in[0].values<T>().data(),
                      [&](auto first, auto count, auto* padded, T* work, int part) {
-                       kernels::multiply<T>[runtime(in).kernels]({.m = p.size(),
-                                                                  .n = p.filters,
-                                                                  .k = count * p.places(),
-                                                                  .a = padded,
-                                                                  .a_rows = offsets,
-                                                                  .a_columns = offsets + p.size(),
-                                                                  .b = upstream + first * p.places() * p.filters,
-                                                                  .b_stride = p.filters,
-                                                                  .c = sums + part * room,
-                                                                  .c_stride = p.filters,
-                                                                  .accumulate = true},
-                                                                 work);
+                       kernels::multiply<T>(runtime(in).kernels,
+                                            {.m = p.size(),
+                                             .n = p.filters,
+                                             .k = count * p.places(),
+                                             .a = padded,
+                                             .a_rows = offsets,
+                                             .a_columns = offsets + p.size(),
+                                             .b = upstream + first * p.places() * p.filters,
+                                             .b_stride = p.filters,
+                                             .c = sums + part * room,
+                                             .c_stride = p.filters,
+                                             .accumulate = true},
+                                            work);
                      });
     for (int part = 1; part < parts; ++part)
       kernels::add_row(runtime(in).kernels, sums, sums + part * room, out.size());
@@ -181,27 +182,28 @@ class ImageGradient final : public Finishing<ImageGradient, 3> {
     auto* dense = scratch<std::int64_t>(context, 2, height + p.filters);
     for (std::int64_t i = 0; i < height + p.filters; ++i) dense[i] = i < height ? i * p.filters : i - height;
     const std::int64_t patches_size = whole_lines(height * p.size());
-    const std::int64_t room = panel_size + patches_size + whole_lines(p.group() * p.padded_size());
+    const std::int64_t room = product_memory + patches_size + whole_lines(p.group() * p.padded_size());
     T* memory = scratch<T>(context, 1, p.parts(context) * room);
     T* result = out.mutable_values<T>().data();
     parallel_for(context, p.parts(context), p.batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* patches = work + panel_size;
+      T* patches = work + product_memory;
       T* padded = patches + patches_size;
       for (std::int64_t first = begin; first < end; first += p.group()) {
         const std::int64_t count = std::min(p.group(), end - first);
-        kernels::multiply<T>[runtime(in).kernels]({.m = count * p.places(),
-                                                   .n = p.size(),
-                                                   .k = p.filters,
-                                                   .a = in[2].values<T>().data() + first * p.places() * p.filters,
-                                                   .a_rows = dense,
-                                                   .a_columns = dense + height,
-                                                   .b = in[1].values<T>().data(),
-                                                   .b_stride = p.filters,
-                                                   .b_transposed = true,
-                                                   .c = patches,
-                                                   .c_stride = p.size()},
-                                                  work);
+        kernels::multiply<T>(runtime(in).kernels,
+                             {.m = count * p.places(),
+                              .n = p.size(),
+                              .k = p.filters,
+                              .a = in[2].values<T>().data() + first * p.places() * p.filters,
+                              .a_rows = dense,
+                              .a_columns = dense + height,
+                              .b = in[1].values<T>().data(),
+                              .b_stride = p.filters,
+                              .b_transposed = true,
+                              .c = patches,
+                              .c_stride = p.size()},
+                             work);
         std::fill_n(padded, count * p.padded_size(), T{});
         const std::int64_t run = p.columns.window * p.channels;
         for (std::int64_t i = 0; i < count * p.places(); ++i) {
@@ -247,18 +249,19 @@ class Convolution final : public Finishing<Convolution, 2> {
     T* result = out.mutable_values<T>().data();
     p.for_each_group(runtime(in), in[0].values<T>().data(), [&](auto first, auto count, auto* padded, T* work, int) {
       const std::int64_t at = first * p.places() * p.filters;
-      kernels::multiply<T>[runtime(in).kernels]({.m = count * p.places(),
-                                                 .n = p.filters,
-                                                 .k = p.size(),
-                                                 .a = padded,
-                                                 .a_rows = offsets + p.size(),
-                                                 .a_columns = offsets,
-                                                 .b = in[1].values<T>().data(),
-                                                 .b_stride = p.filters,
-                                                 .c = result + at,
-                                                 .c_stride = p.filters,
-                                                 .finish = finish.at(at, 0)},
-                                                work);
+      kernels::multiply<T>(runtime(in).kernels,
+                           {.m = count * p.places(),
+                            .n = p.filters,
+                            .k = p.size(),
+                            .a = padded,
+                            .a_rows = offsets + p.size(),
+                            .a_columns = offsets,
+                            .b = in[1].values<T>().data(),
+                            .b_stride = p.filters,
+                            .c = result + at,
+                            .c_stride = p.filters,
+                            .finish = finish.at(at, 0)},
+                           work);
     });
   }
 

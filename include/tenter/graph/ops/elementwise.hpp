@@ -70,9 +70,9 @@ Node elementwise(const std::string& type, Node a, Node b, Function function,
 
 namespace tenter {
 
-TENTER_BODY Node detail::add_user_elementwise(const std::string& type, const std::vector<Node>& in,
-                                              RowFunction on_floats, RowFunction on_doubles,
-                                              std::shared_ptr<const void> closure, ElementwiseGradient gradient) {
+TENTER_SETUP_BODY Node detail::add_user_elementwise(const std::string& type, const std::vector<Node>& in,
+                                                    RowFunction on_floats, RowFunction on_doubles,
+                                                    std::shared_ptr<const void> closure, ElementwiseGradient gradient) {
   refuse_column_with_vector(type.c_str(), in);
   const DType dtype = in[0].dtype();
   const RowFunction row = dtype == DType::float32 ? on_floats : dtype == DType::float64 ? on_doubles : nullptr;

@@ -69,7 +69,9 @@ class Matmul final : public Finishing<Matmul, 2> {
     const std::int64_t n = last_size(out.shape());
     const std::int64_t k = ta ? count_between(a, folds_ ? 0 : a.rank() - 2, a.rank() - 1) : last_size(a);
     auto* offsets = scratch<std::int64_t>(runtime(in), 0, m + k);
+#pragma GCC unroll 4
     for (std::int64_t i = 0, step = ta ? 1 : k; i < m; ++i) offsets[i] = i * step;
+#pragma GCC unroll 4
     for (std::int64_t i = 0, step = ta ? m : 1; i < k; ++i) offsets[m + i] = i * step;
     share(runtime(in), count, a.rank() > 2 ? m * k : 0, b.rank() > 2 ? k * n : 0,
           Product<T>{.m = m,
@@ -86,7 +88,7 @@ class Matmul final : public Finishing<Matmul, 2> {
                      .finish = finish});
   }
 
-  std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
+  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
     const auto product = [](Node like, Node a, Node b, bool ta, bool tb) {
       const bool is_shared = like.shape().rank() == 2 && a.shape().rank() > 2;
       if (is_shared && ta && !tb) return a.graph().add(Matmul({true, false}, 2, true), {a, b});
@@ -108,11 +110,11 @@ class Matmul final : public Finishing<Matmul, 2> {
     const std::int64_t size = std::max(p.n, p.m);
     const std::int64_t units = count > 1 ? count : by_columns ? (size - 1) / widest_panel + 1 : (size - 1) / 8 + 1;
     const int parts = parts_for(runtime, units, count * product_cycles(p.m, p.n, p.k));
-    T* work = scratch<T>(runtime, 1, parts * panel_size);
+    T* work = scratch<T>(runtime, 1, parts * product_memory);
 #ifdef TENTER_EIGEN_PRODUCT
     const auto multiply = multiply_with_eigen<T>;
 #else
-    const auto multiply = kernels::multiply<T>[runtime.kernels];
+    const auto multiply = [&](const Product<T>& part, T* memory) { kernels::multiply(runtime.kernels, part, memory); };
 #endif
     if (count == 1 && parts == 1) return multiply(p, work);
     parallel_for(runtime, parts, units, [&](std::int64_t begin, std::int64_t end, int part) {
@@ -120,7 +122,7 @@ class Matmul final : public Finishing<Matmul, 2> {
         const std::int64_t unit = by_columns ? widest_panel : 8;
         end = std::min(end * unit, size);
         return multiply(by_columns ? p.columns(begin * unit, end) : p.rows(begin * unit, end),
-                        work + part * panel_size);
+                        work + part * product_memory);
       }
       for (std::int64_t i = begin; i < end; ++i) {
         Product<T> one = p;
@@ -128,7 +130,7 @@ class Matmul final : public Finishing<Matmul, 2> {
         one.b += i * b_stride;
         one.c += i * p.m * p.n;
         one.finish = p.finish.at(i * p.m * p.n, 0);
-        multiply(one, work + part * panel_size);
+        multiply(one, work + part * product_memory);
       }
     });
   }
@@ -139,7 +141,8 @@ class Matmul final : public Finishing<Matmul, 2> {
 
 }  // namespace detail
 
-TENTER_BODY Node matmul(Node a, Node b, const MatmulOptions& options) {
+TENTER_SETUP_BODY Node matmul(Node a, Node b, const MatmulOptions& options) {
+  detail::runs_seldom();
   return a.graph().add(detail::Matmul(options, std::max(a.shape().rank(), b.shape().rank())), {a, b});
 }
 

@@ -117,11 +117,13 @@ class Argmax final : public Kernel {
 
 }  // namespace detail
 
-TENTER_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+TENTER_SETUP_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+  detail::runs_seldom();
   return x.graph().add(detail::Sum("sum", detail::reduction("sum", x, axes, options)), {x});
 }
 
-TENTER_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+TENTER_SETUP_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+  detail::runs_seldom();
   detail::Reduction reduction = detail::reduction("mean", x, axes, options);
   reduction.averages = true;
   return x.graph().add(detail::Sum("mean", reduction), {x});

@@ -33,13 +33,40 @@ inline void check_logits(const Shape& logits) {
   require(logits.rank() > 0 && last_size(logits) != 0, "it needs a last axis that is not empty");
 }
 
-/// Calls `visit(row, x, width)` with each row of the logits, which are the first input.
-template <class T, class Visit>
-void for_each_row_of_logits(const Inputs& in, const Visit& visit) {
+/// Shares out the rows of the logits, which are the first input: `body(rows, number of the first)`.
+template <class T, class Body>
+void share_logits(const Inputs& in, const Body& body) {
   const std::int64_t width = last_size(in[0].shape());
-  const T* x = in[0].values<T>().data();
-  parallel_rows(runtime(in), in[0].size() / width, 2 * width,
-                [&](std::int64_t row) { visit(row, x + row * width, width); });
+  const std::int64_t count = count_between(in[0].shape(), 0, in[0].shape().rank() - 1);
+  parallel_for(runtime(in), parts_for(runtime(in), count, 2 * in[0].size()), count,
+               [&](std::int64_t begin, std::int64_t end, int) {
+                 if (begin < end)
+                   body(LogitRows<T>{end - begin, width, in[0].values<T>().data() + begin * width}, begin);
+               });
+}
+
+/// Calls `visit(row, x, top, rest)` with the log of each row's sum of exponentials.
+template <class T, class Visit>
+void for_each_log_sum(const Inputs& in, const Visit& visit) {
+  const std::int64_t count = count_between(in[0].shape(), 0, in[0].shape().rank() - 1);
+  T* sums = scratch<T>(runtime(in), 0, 2 * count);
+  share_logits<T>(in, [&](LogitRows<T> rows, std::int64_t first) {
+    rows.tops = sums + first;
+    rows.rests = sums + count + first;
+    kernels::logit_rows<T>[runtime(in).kernels](rows);
+    for (std::int64_t i = 0; i < rows.count; ++i)
+      visit(first + i, rows.x + i * rows.width, rows.tops[i], rows.rests[i]);
+  });
+}
+
+/// Each row's softmax, times its factor if there are `factors`.
+template <class T>
+void write_softmax(const Inputs& in, T* out, const T* factors) {
+  share_logits<T>(in, [&](LogitRows<T> rows, std::int64_t first) {
+    rows.out = out + first * rows.width;
+    rows.factors = factors ? factors + first : nullptr;
+    kernels::logit_rows<T>[runtime(in).kernels](rows);
+  });
 }
 
 template <bool Logarithm>
@@ -53,19 +80,21 @@ struct Softmax final : Kernel {
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const KernelSet set = runtime(in).kernels;
     dispatch_floating(out.dtype(), [&]<class T>(T) {
-      T* result = out.mutable_values<T>().data();
-      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
-        T* y = result + row * width;
-        if constexpr (Logarithm) {
-          const LogSumExp<T> total = kernels::log_sum_exp<T>[set](x, width);
-          kernels::map_row<T, Formula::subtract>[set]({x, 1, &total.top, 0, y, width});
-          kernels::map_row<T, Formula::subtract>[set]({y, 1, &total.rest, 0, y, width});
-        } else {
-          kernels::softmax_row<T>[set](x, y, width, width, 1, 1);
-        }
-      });
+      T* y = out.mutable_values<T>().data();
+      if constexpr (Logarithm) {
+        const std::int64_t width = last_size(out.shape());
+        const RowFunction subtract = kernels::map_row<T, Formula::subtract>[runtime(in).kernels];
+        for_each_log_sum<T>(in, [&](std::int64_t row, const T* x, T top, T rest) {
+          T* logs = y + row * width;
+          for (std::int64_t i = 0; width < 32 && i < width; ++i) logs[i] = (x[i] - top) - rest;
+          if (width < 32) return;
+          subtract({x, 1, &top, 0, logs, width});
+          subtract({logs, 1, &rest, 0, logs, width});
+        });
+      } else {
+        write_softmax<T>(in, y, nullptr);
+      }
     });
   }
 
@@ -98,11 +127,7 @@ struct CrossEntropyGradient final : Kernel {
     dispatch_floating(out.dtype(), [&]<class T>(T) {
       const T* upstream = in[2].values<T>().data();
       T* y = out.mutable_values<T>().data();
-      const auto softmax_row = kernels::softmax_row<T>[runtime(in).kernels];
-      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
-        softmax_row(x, y + row * width, width, width, 1, upstream[row]);
-      });
-      // In a pass of its own, since a load would stall behind the partial store of a short row.
+      write_softmax(in, y, upstream);
       for (std::int64_t row = 0, width = last_size(out.shape()); row < in[1].size(); ++row)
         y[row * width + labels[row]] -= upstream[row];
     });
@@ -136,11 +161,8 @@ struct CrossEntropy final : Kernel {
     const Indices labels(in[1], last_size(in[0].shape()), "label");
     dispatch_floating(out.dtype(), [&]<class T>(T) {
       T* losses = out.mutable_values<T>().data();
-      const auto log_sum_exp = kernels::log_sum_exp<T>[runtime(in).kernels];
-      for_each_row_of_logits<T>(in, [&](std::int64_t row, const T* x, std::int64_t width) {
-        const LogSumExp<T> total = log_sum_exp(x, width);
-        losses[row] = (total.top - x[labels[row]]) + total.rest;
-      });
+      for_each_log_sum<T>(
+          in, [&](std::int64_t row, const T* x, T top, T rest) { losses[row] = (top - x[labels[row]]) + rest; });
     });
   }
 

@@ -100,6 +100,17 @@ inline double positive(const char* type, const char* option, double value) {
   return value;
 }
 
+using NamedNumbers = std::initializer_list<std::pair<const char*, double>>;
+
+template <class Options>
+[[gnu::cold]] OptimizerOptions stock_options(const char* type, const Options& options, NamedNumbers slots,
+                                             NamedNumbers settings) {
+  OptimizerOptions result{
+      type, options.learning_rate, options.name, {slots.begin(), slots.end()}, {settings.begin(), settings.end()}};
+  if constexpr (requires { options.decays; }) result.decays = options.decays;
+  return result;
+}
+
 /// The rule of a stock optimizer: one kernel, with the constants of `DescentStep`.
 template <Descent Rule>
 struct StockRule {
@@ -125,9 +136,9 @@ struct StockRule {
 
   /// Of a fraction, and only as far as it shows beside 1. `std::pow` would take longer than a small variable's update.
   static double power(double base, std::int64_t exponent) {
+    if (static_cast<double>(exponent) * (1 - base) > 40) return 0;
     double result = 1;
     for (; exponent > 0; exponent /= 2, base *= base) {
-      if (base < 1e-20) return 0;
       if (exponent % 2 == 1) result *= base;
     }
     return result;
@@ -165,47 +176,36 @@ StockRule<Descent::adam> adam_rule(const char* type, const Options& options, dou
 
 }  // namespace detail
 
-TENTER_BODY Sgd::Sgd(const SgdOptions& options)
-    : OptimizerBase({"sgd", options.learning_rate, options.name}, detail::SgdRule()) {}
+TENTER_SETUP_BODY Sgd::Sgd(const SgdOptions& options)
+    : OptimizerBase(detail::stock_options("sgd", options, {}, {}), detail::SgdRule()) {}
 
-TENTER_BODY Momentum::Momentum(const MomentumOptions& options)
+TENTER_SETUP_BODY Momentum::Momentum(const MomentumOptions& options)
     : OptimizerBase(
-          {.type = "momentum",
-           .learning_rate = options.learning_rate,
-           .name = options.name,
-           .slots = {{"velocity", 0}},
-           .settings = {{"momentum", options.momentum}, {"nesterov", options.nesterov ? 1 : 0}}},
+          detail::stock_options("momentum", options, {{"velocity", 0}},
+                                {{"momentum", options.momentum}, {"nesterov", options.nesterov ? 1.0 : 0.0}}),
           detail::MomentumRule{detail::fraction("momentum", "momentum", options.momentum), options.nesterov}) {}
 
-TENTER_BODY RmsProp::RmsProp(const RmsPropOptions& options)
+TENTER_SETUP_BODY RmsProp::RmsProp(const RmsPropOptions& options)
     : OptimizerBase(
-          {.type = "rmsprop",
-           .learning_rate = options.learning_rate,
-           .name = options.name,
-           .slots = {{"velocity", 0}, {"mean_square", 1}},
-           .settings = {{"decay", options.decay}, {"momentum", options.momentum}, {"epsilon", options.epsilon}}},
+          detail::stock_options(
+              "rmsprop", options, {{"velocity", 0}, {"mean_square", 1}},
+              {{"decay", options.decay}, {"momentum", options.momentum}, {"epsilon", options.epsilon}}),
           detail::StockRule<detail::Descent::rmsprop>{detail::fraction("rmsprop", "momentum", options.momentum),
                                                       detail::fraction("rmsprop", "decay", options.decay),
                                                       detail::positive("rmsprop", "epsilon", options.epsilon)}) {}
 
-TENTER_BODY Adam::Adam(const AdamOptions& options)
-    : OptimizerBase({.type = "adam",
-                     .learning_rate = options.learning_rate,
-                     .name = options.name,
-                     .slots = {{"m", 0}, {"v", 0}},
-                     .settings = {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}}},
-                    detail::adam_rule("adam", options, 0)) {}
+TENTER_SETUP_BODY Adam::Adam(const AdamOptions& options)
+    : OptimizerBase(
+          detail::stock_options("adam", options, {{"m", 0}, {"v", 0}},
+                                {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}}),
+          detail::adam_rule("adam", options, 0)) {}
 
-TENTER_BODY AdamW::AdamW(const AdamWOptions& options)
-    : OptimizerBase({.type = "adamw",
-                     .learning_rate = options.learning_rate,
-                     .name = options.name,
-                     .slots = {{"m", 0}, {"v", 0}},
-                     .settings = {{"beta1", options.beta1},
-                                  {"beta2", options.beta2},
-                                  {"epsilon", options.epsilon},
-                                  {"weight_decay", options.weight_decay}},
-                     .decays = options.decays},
+TENTER_SETUP_BODY AdamW::AdamW(const AdamWOptions& options)
+    : OptimizerBase(detail::stock_options("adamw", options, {{"m", 0}, {"v", 0}},
+                                          {{"beta1", options.beta1},
+                                           {"beta2", options.beta2},
+                                           {"epsilon", options.epsilon},
+                                           {"weight_decay", options.weight_decay}}),
                     detail::adam_rule("adamw", options, options.weight_decay)) {}
 
 }  // namespace tenter

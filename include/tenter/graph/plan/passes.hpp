@@ -67,7 +67,8 @@ template <class = void>
     for (std::size_t position = 0; position < step.inputs.size() && !step.fused; ++position) {
       Step* producer = producers[step.inputs[position]];
       if (!producer) continue;
-      step.fused = static_cast<const Kernel*>(producer->op)->absorb(*static_cast<const Kernel*>(step.op), position);
+      step.fused = call(*static_cast<const Kernel*>(producer->op), &Kernel::absorb,
+                        *static_cast<const Kernel*>(step.op), position);
       if (!step.fused) continue;
       step.op = step.fused.get();
       std::vector<std::size_t> inputs = std::move(producer->inputs);

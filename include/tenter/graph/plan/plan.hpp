@@ -1,5 +1,6 @@
 // A request compiled into a list of steps: only the nodes that it needs, in creation order.
 // Compiling a plan is rare, so its code is marked cold, which takes the C++ compiler less time.
+// Its functions are templates so that a file which opens no session does not instantiate them.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +29,7 @@ struct Step {
   /// What an update writes.
   std::vector<Tensor*> variables{};
   /// Owns `op` once that stands for several nodes.
-  std::unique_ptr<Kernel> fused{};
+  std::shared_ptr<const Op> fused{};
 };
 
 struct Plan {
@@ -64,6 +65,7 @@ struct Plan {
   bool is_static = false;
   bool shapes_are_current = false;
 
+  template <class = void>
   [[gnu::noinline]] std::size_t add_slot(NodeData* node, const Tensor* value = nullptr) {
     nodes.push_back(node);
     values.push_back(value);
@@ -71,6 +73,7 @@ struct Plan {
   }
 
   /// A step that copies a slot to a new one.
+  template <class = void>
   Step copy_of(std::size_t slot) {
     static const Identity copy("copy");
     return {.node = nodes[slot], .op = &copy, .inputs = {slot}, .output = add_slot(nodes[slot])};
@@ -87,6 +90,7 @@ struct Mark {
 
 /// Indexed by the nodes' ids.
 struct Marks : std::vector<Mark> {
+  template <class = void>
   [[gnu::noinline]] Mark& of(const NodeData* node) {
     if (node->id >= size()) resize(node->id + 1);
     return (*this)[node->id];

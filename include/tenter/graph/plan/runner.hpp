@@ -94,7 +94,7 @@ class Runner {
     return check_feed(plan, slot, value);
   }
 
-  [[gnu::noinline]] static bool check_feed(Plan& plan, std::size_t slot, const Tensor& value) {
+  [[gnu::cold]] static bool check_feed(Plan& plan, std::size_t slot, const Tensor& value) {
     Plan::Feed& feed = plan.feeds[slot];
     const NodeData& node = *plan.nodes[slot];
     if (!value.has_value()) throw ValueError("'{}' was fed a tensor that has no value", node.name);
@@ -122,12 +122,12 @@ class Runner {
     deadline.check("computing the graph");
   }
 
-  void infer_shape(const Plan& plan, Step& step) {
+  [[gnu::noinline]] void infer_shape(const Plan& plan, Step& step) {
     const std::size_t count = step.inputs.size();
     if (shapes_.size() < count) shapes_ = std::vector<Shape>(count);
     for (std::size_t i = 0; i < count; ++i) shapes_[i] = plan.values[step.inputs[i]]->shape();
     try {
-      step.shape = step.op->shape({shapes_.data(), count});
+      step.shape = call(*step.op, &Op::shape, std::span(shapes_.data(), count));
       // Later kernels rely on the sizes that were known when they were built.
       require(compatible(step.shape, step.node->shape), "the result does not have the shape that the node declared");
     } catch (const ValueError& error) {
@@ -155,14 +155,14 @@ class Runner {
     }
     step.out->reset(step.node->dtype, step.shape);
     try {
-      step.op->compute(in, *step.out);
+      call(*step.op, &Op::compute, in, *step.out);
     } catch (const InvalidArgumentError& error) {
       throw InvalidArgumentError("{}: {}", label(step), error.what());
     }
     return false;
   }
 
-  static bool compute_custom(const Inputs& in, const Step& step) {
+  [[gnu::noinline]] static bool compute_custom(const Inputs& in, const Step& step) {
     Tensor& out = *step.out;
     const Shape before = out.shape();
     if (step.shape.count() >= 0) {
@@ -170,7 +170,7 @@ class Runner {
     } else {
       out.reset(step.node->dtype, {0, 0, 0, 0, 0, 0});
     }
-    step.op->compute(in, out);
+    call(*step.op, &Op::compute, in, out);
     if (!out.has_value() || out.dtype() != step.node->dtype || !compatible(out.shape(), step.shape) ||
         !compatible(out.shape(), step.node->shape)) {
       throw InvalidArgumentError("{} must give {}, but gave {}", label(step), type_of(step.node->dtype, step.shape),
@@ -208,7 +208,8 @@ class Runner {
     for (Tensor* variable : plan.large_targets) variable->mutable_bytes();
     for (const Step* step : plan.updates) {
       const Seconds start = trace_clock ? trace_clock->now() : Seconds();
-      static_cast<const Update*>(step->op)->apply({plan.values.data(), step->inputs, runtime_}, step->variables);
+      call(*static_cast<const Update*>(step->op), &Update::apply, Inputs{plan.values.data(), step->inputs, runtime_},
+           step->variables);
       if (trace_clock) record(*step, start, *trace_clock, metadata);
     }
     if (plan.changed_weight && !graph_.finalized()) notes_.changed_by_run = plan.changed_weight;

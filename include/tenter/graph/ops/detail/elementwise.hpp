@@ -51,9 +51,8 @@ class Elementwise final : public Kernel {
   /// The ops that a product can finish with.
   enum class Role { other, add, relu, relu_gradient };
 
-  [[gnu::noinline]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
-                                DType result, Role role = Role::other,
-                                std::shared_ptr<const UserFormula> user = nullptr)
+  [[gnu::cold]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule, DType result,
+                            Role role = Role::other, std::shared_ptr<const UserFormula> user = nullptr)
       : Kernel(std::move(type)), user_(std::move(user)), rule_(rule), result_(result), role_(role) {
     links_[0] = {functions, user_ ? user_->closure.get() : nullptr, 0, in.size() - 1};
     for (const Node input : in) rank_ = std::max(rank_, input.shape().rank());
@@ -114,7 +113,7 @@ class Elementwise final : public Kernel {
     });
   }
 
-  std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
+  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     if (!rule_ && !(user_ && user_->gradient)) return Op::gradient(in, out, upstream);
     std::vector<Node> gradients = rule_ ? rule_(in, out, upstream) : user_->gradient(in, out, upstream);
     for (std::size_t i = 0; i < std::min(gradients.size(), in.size()); ++i) {
@@ -126,20 +125,21 @@ class Elementwise final : public Kernel {
     return gradients;
   }
 
-  std::unique_ptr<Kernel> absorb(const Kernel& next, std::size_t position) const override {
+  [[gnu::cold]] std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const override {
     const auto* reader = dynamic_cast<const Elementwise*>(&next);
     if (!reader || !chains_ || !reader->chains_ || reader->rank_ != rank_ || reader->stretched_[position].any() ||
         length_ == max_links) {
       return nullptr;
     }
-    auto chain = joined(*this, next);
-    Link& link = chain->links_[chain->length_++];
+    std::shared_ptr<const Op> owner;
+    auto& chain = joined(*this, next, owner);
+    Link& link = chain.links_[chain.length_++];
     link = {reader->links_[0].functions, reader->links_[0].closure, carried, carried};
     if (reader->inputs_ == 2) {
       (position == 0 ? link.b : link.a) = inputs_;
-      chain->stretched_[chain->inputs_++] = reader->stretched_[1 - position];
+      chain.stretched_[chain.inputs_++] = reader->stretched_[1 - position];
     }
-    return chain;
+    return owner;
   }
 
   Role role() const { return role_; }
@@ -195,9 +195,9 @@ class Elementwise final : public Kernel {
   bool chains_ = false;
 };
 
-[[gnu::noinline]] inline Node add_elementwise(const char* type, const std::vector<Node>& in,
-                                              const RowFunctions& functions, GradientRule rule,
-                                              Elementwise::Role role = Elementwise::Role::other) {
+TENTER_SETUP inline Node add_elementwise(const char* type, const std::vector<Node>& in, const RowFunctions& functions,
+                                         GradientRule rule, Elementwise::Role role = Elementwise::Role::other) {
+  runs_seldom();
   return in[0].graph().add(Elementwise(type, in, functions, rule, in[0].dtype(), role), in);
 }
 

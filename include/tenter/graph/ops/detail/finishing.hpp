@@ -37,7 +37,7 @@ class Finishing : public Kernel {
     });
   }
 
-  std::unique_ptr<Kernel> absorb(const Kernel& next, std::size_t position) const final {
+  [[gnu::cold]] std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const final {
     using Role = Elementwise::Role;
     const auto* reader = dynamic_cast<const Elementwise*>(&next);
     if (!reader || mask_ || reader->rank() != rank_ || !reader->is_whole(position)) return nullptr;
@@ -45,11 +45,12 @@ class Finishing : public Kernel {
     const bool relu = reader->role() == Role::relu;
     const bool mask = reader->role() == Role::relu_gradient && position == 0 && reader->is_whole(1);
     if (!bias && !relu && !mask) return nullptr;
-    auto fused = joined(static_cast<const Derived&>(*this), next);
-    fused->bias_ |= bias;
-    fused->relu_ |= relu;
-    fused->mask_ |= mask;
-    return fused;
+    std::shared_ptr<const Op> owner;
+    auto& fused = joined(static_cast<const Derived&>(*this), next, owner);
+    fused.bias_ |= bias;
+    fused.relu_ |= relu;
+    fused.mask_ |= mask;
+    return owner;
   }
 
  private:

@@ -108,9 +108,9 @@ class Scatter final : public SparseGradient {
   Shape shape(std::span<const Shape> in) const override {
     std::size_t at = 0;
     for (const Piece& piece : pieces_) {
-      require(
-          compatible(in[at], in[0]) && compatible(piece.op->shape(in.subspan(at, piece.inputs)), in[at + piece.inputs]),
-          "the gradient must have the shape of what was picked");
+      require(compatible(in[at], in[0]) &&
+                  compatible(call(*piece.op, &Op::shape, in.subspan(at, piece.inputs)), in[at + piece.inputs]),
+              "the gradient must have the shape of what was picked");
       at += piece.inputs + 1;
     }
     return in[0];

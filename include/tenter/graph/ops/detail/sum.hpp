@@ -125,7 +125,7 @@ class Spread final : public Kernel {
     });
   }
 
-  std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
+  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
     return {out.graph().add(Sum("sum", reduction_), {upstream})};
   }
 
@@ -138,7 +138,7 @@ inline std::vector<Node> Sum::gradient(std::span<const Node> in, Node, Node upst
 }
 
 /// Sums `x` over the axes before its last `kept` ones.
-inline Node sum_leading(Node x, std::size_t kept) {
+[[gnu::noinline]] inline Node sum_leading(Node x, std::size_t kept) {
   const Axes leading = leading_axes(x.shape().rank(), kept);
   return leading.none() ? x : x.graph().add(Sum("sum", {leading, leading}), {x});
 }

@@ -87,7 +87,7 @@ class Minimizer {
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       const auto* sparse = dynamic_cast<const SparseGradient*>(data(gradients_[i]).op.get());
       if (!sparse || !(ignores_zeros || data(variables_[i]).has_sparse_updates)) continue;
-      const auto [numbers, values] = sparse->rows(gradients_[i]);
+      const auto [numbers, values] = call(*sparse, &SparseGradient::rows, gradients_[i]);
       rows_[i] = numbers;
       if (numbers) gradients_[i] = values;
     }
@@ -163,8 +163,7 @@ TENTER_BODY void OptimizerBase::check() const {
   }
 }
 
-// Out of line, or the compiler would take the caller's code after it for as cold as the stages are.
-[[gnu::noinline]] TENTER_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions& options) {
+TENTER_SETUP_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions& options) {
   if (options.accumulate < 1) throw ValueError("minimize: accumulate must be 1 or more, not {}", options.accumulate);
   detail::check_not_negative("minimize", "clip_norm", options.clip_norm);
   Graph& graph = loss.graph();
