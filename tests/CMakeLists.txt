@@ -132,7 +132,7 @@ endforeach()
 if(TENTER_BUILD_EXAMPLES)
   file(GLOB examples CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/examples/*/main.cpp)
   list(TRANSFORM examples REPLACE "/main.cpp" "")
-  list(REMOVE_ITEM examples fashion_mnist libtorch)
+  list(REMOVE_ITEM examples fashion_mnist language_model libtorch)
   foreach(name ${examples})
     add_test(NAME examples/${name} COMMAND sh -c
              "cd \"$(mktemp -d)\" && trap 'rm -rf \"$PWD\"' EXIT && \"$0\" </dev/null" $<TARGET_FILE:${name}>)

@@ -1,0 +1,164 @@
+// A character-level GPT of the size of nanoGPT's recipe for CPUs. It trains by steps and resumes exactly; then it
+// writes a sample, and scores the last tenth of the text, which it has not seen.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <tenter/tenter.hpp>
+#include <vector>
+
+#include "text.hpp"
+
+using namespace tenter;
+
+namespace {
+
+constexpr int layers = 4;
+constexpr std::int64_t heads = 4;
+constexpr std::int64_t width = 128;
+constexpr std::int64_t context = 64;
+constexpr std::int64_t batch_size = 12;
+
+constexpr std::string_view usage = R"(Trains a character-level GPT. Run it again to resume.
+
+  --text FILE    UTF-8 (default: the licences in /usr/share/common-licenses)
+  --logdir DIR   default runs/language_model, with the name of the text if one is given
+  --steps N      default 2000
+  --threads N    default 1
+)";
+
+struct Flags {
+  Flags(int argc, char** argv) {
+    for (int i = 1; i < argc && !help; i += 2) {
+      const std::string_view flag = argv[i];
+      const auto value = [&] {
+        if (i + 1 == argc) throw ValueError("{} needs a value", flag);
+        return std::string_view(argv[i + 1]);
+      };
+      if (flag == "--help" || flag == "-h") {
+        help = true;
+      } else if (flag == "--text") {
+        text = value();
+      } else if (flag == "--logdir") {
+        logdir = value();
+      } else if (flag == "--steps" || flag == "--threads") {
+        int& number = flag == "--steps" ? steps : threads;
+        const auto [end, error] = std::from_chars(value().begin(), value().end(), number);
+        if (error != std::errc() || end != value().end() || number < 1) {
+          throw ValueError("{} takes a whole number of 1 or more, not '{}'", flag, value());
+        }
+      } else {
+        throw ValueError("unknown flag '{}'; --help lists them", flag);
+      }
+    }
+    if (logdir.empty()) logdir = "runs/language_model" + (text.empty() ? "" : "_" + text.stem().string());
+  }
+
+  bool help = false;
+  std::filesystem::path text;
+  std::filesystem::path logdir;
+  int steps = 2000;
+  int threads = 1;
+};
+
+/// For each position of [batch, context] tokens, the logits of the next token.
+Node gpt(Node tokens, std::int64_t vocabulary) {
+  Graph& graph = tokens.graph();
+  // Weights that keep the variance learn faster at this width than GPT-2's small ones. Each block starts as nothing.
+  const DenseOptions in{.bias = false, .initializer = Initializer::lecun_normal};
+  const DenseOptions out{.bias = false, .initializer = Initializer::zeros};
+  Embedding table(vocabulary, width, "tokens");
+  Node h = table(tokens) + graph.variable("positions", Tensor(DType::float32, {context, width}));
+  for (int layer = 0; layer < layers; ++layer) {
+    const NameScope scope = graph.name_scope("block" + std::to_string(layer));
+    h = h + dense(attention(dense(layer_norm(h, "norm1"), 3 * width, "qkv", in), {.heads = heads, .causal = true}),
+                  width, "mix", out);
+    h = h + dense(gelu(dense(layer_norm(h, "norm2"), 4 * width, "up", in), {.approximate = true}), width, "down", out);
+  }
+  return matmul(layer_norm(h, "norm"), table.weights(), {.transpose_b = true});
+}
+
+/// Continues the start of the text. `next` draws a token for each position of `tokens`.
+std::string sample(Session<>& session, Node tokens, Node next, const Text& text, int length) {
+  const auto fresh_numbers = tokens.graph().evaluation_scope();
+  std::vector<std::int64_t> window(text.tokens.begin(), text.tokens.begin() + context);
+  std::string written;
+  for (int i = 0; i < length; ++i) {
+    const Tensor drawn = session.run(next, {{tokens, Tensor::of({1, context}, window)}}).tensor();
+    window.erase(window.begin());
+    window.push_back(drawn.values<std::int64_t>().back());
+    written += text.characters[window.back()];
+  }
+  return written;
+}
+
+double mean_loss(Session<>& session, Node tokens, Node targets, std::span<const std::int64_t> part) {
+  double total = 0;
+  const std::int64_t count = std::ssize(part) - 1;
+  for (std::int64_t at = 0; at + context <= count; at += batch_size * context) {
+    const auto piece = part.subspan(at, std::min(batch_size * context, count - at) + 1);
+    const Tensor inputs = windows(piece, context, 0);
+    total += session.run("loss", {{tokens, inputs}, {targets, windows(piece, context, 1)}}).scalar() *
+             static_cast<double>(inputs.size());
+  }
+  return total / static_cast<double>(count - count % context);
+}
+
+int train(const Flags& flags) {
+  const Text text(flags.text.empty() ? default_text() : read_text(flags.text));
+  const std::int64_t least = 2 * batch_size * context;
+  if (std::ssize(text.tokens) < least || text.characters.size() < 2) {
+    throw ValueError("the text has {} characters of {} kinds; it needs {} or more, and two kinds", text.tokens.size(),
+                     text.characters.size(), least);
+  }
+
+  Graph graph;
+  const Node tokens = graph.placeholder<std::int64_t>("tokens", {-1, context});
+  const Node targets = graph.placeholder<std::int64_t>("targets", {-1, context});
+  const Node logits = gpt(tokens, std::ssize(text.characters));
+  const Node loss = named(mean(softmax_cross_entropy(logits, targets)), "loss");
+  const Node next = random_categorical(logits / 0.8);
+  AdamW optimizer({.learning_rate = 1e-3, .beta2 = 0.99, .weight_decay = 0.1, .decays = [](Node variable) {
+                     return variable.shape().rank() > 1;
+                   }});
+  const Node train_op = optimizer.minimize(loss, {.clip_norm = 1, .gradient_norm = "gradient_norm"});
+
+  const auto examples = [&](std::span<const std::int64_t> part) {
+    return std::vector<std::pair<NodeName, Tensor>>{{tokens, windows(part, context, 0)},
+                                                    {targets, windows(part, context, 1)}};
+  };
+  Trainer trainer(graph, train_op, {.session = {.threads = flags.threads}});
+  trainer.add(StopAtStepHook({.last_step = flags.steps}));
+  trainer.add(
+      Batches({.data = examples(text.first_nine_tenths()), .size = batch_size, .shuffle = true, .drop_last = true}));
+  trainer.add(HyperParamSetterWithFunc({.factor = warm_up_cosine(std::min(100, flags.steps / 2), flags.steps, 0.1)}));
+  trainer.add(InferenceRunner({.input = BatchesOptions{.data = examples(text.last_tenth()), .size = batch_size},
+                               .names = {"loss"},
+                               .every = {.steps = 500}}));
+  const std::int64_t period = std::clamp(flags.steps / 20, 1, 100);
+  add_defaults(trainer,
+               {.logdir = flags.logdir, .summary_every = {.steps = period}, .checkpoint_every = {.steps = period}});
+  const Outcome outcome = trainer.train();
+  if (!outcome.ok()) return outcome.exit_code();
+
+  save_weights(graph, flags.logdir / "final.safetensors");
+  Session session(graph, {.threads = flags.threads});
+  fmt::print("\n{}\n\n", sample(session, tokens, next, text, std::min(flags.steps, 400)));
+  fmt::print("validation loss: {:.4f}\n", mean_loss(session, tokens, targets, text.last_tenth()));
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const Flags flags(argc, argv);
+  if (!flags.help) return train(flags);
+  fmt::print("{}", usage);
+} catch (const std::exception& error) {
+  fmt::print(stderr, "language_model: {}\n", error.what());
+  return 1;
+}
