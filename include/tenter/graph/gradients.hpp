@@ -18,7 +18,7 @@ std::vector<Node> gradients(Node y, const std::vector<Node>& xs);
 
 namespace tenter {
 
-TENTER_SETUP_BODY std::vector<Node> gradients(Node y, const std::vector<Node>& xs) {
+TENTER_ENTRY_BODY std::vector<Node> gradients(Node y, const std::vector<Node>& xs) {
   detail::runs_seldom();
   if (!detail::carries_gradient(detail::data(y)) || y.shape().count() != 1) {
     throw ValueError("gradients: '{}' is {}, not a single floating-point number (see mean)", y.name(),

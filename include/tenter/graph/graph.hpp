@@ -222,7 +222,7 @@ struct ModelFacts<Graph> : GraphFacts<Graph> {};
 
 namespace tenter {
 
-TENTER_SETUP_BODY Graph::Graph(const Options& options)
+TENTER_ENTRY_BODY Graph::Graph(const Options& options)
     : seed_(options.seed), contents_(std::make_unique<detail::GraphContents>()), step_(&contents_->step_without_node) {
   detail::runs_seldom();
   notes_.kernels = detail::choose_kernel_set();
@@ -241,7 +241,7 @@ TENTER_BODY Node Graph::constant(const Tensor& value, std::string_view name) {
   return hold(detail::NodeKind::constant, value, name);
 }
 
-TENTER_SETUP_BODY Node Graph::variable(std::string_view name, const Tensor& initial, const VariableOptions& options) {
+TENTER_ENTRY_BODY Node Graph::variable(std::string_view name, const Tensor& initial, const VariableOptions& options) {
   detail::runs_seldom();
   const bool is_step = contents_->names.check(name) == "global_step";
   detail::require(!is_step || (initial.dtype() == DType::int64 && initial.shape().rank() == 0),
@@ -269,7 +269,7 @@ TENTER_BODY Node Graph::training() {
   return training_;
 }
 
-TENTER_SETUP_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs,
+TENTER_ENTRY_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vector<Node>& inputs,
                                   std::string_view name) {
   detail::runs_seldom();
   detail::require(op != nullptr, "the op is null");
@@ -303,7 +303,7 @@ TENTER_SETUP_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vecto
   return node;
 }
 
-TENTER_SETUP_BODY NameScope Graph::name_scope(std::string_view name) {
+TENTER_ENTRY_BODY NameScope Graph::name_scope(std::string_view name) {
   detail::runs_seldom();
   NameScope scope(contents_->names.prefix);
   contents_->names.open_scope(name);
@@ -322,7 +322,7 @@ TENTER_BODY std::optional<Node> Graph::find(std::string_view name) const {
   return node ? std::optional(Node(*node)) : std::nullopt;
 }
 
-TENTER_SETUP_BODY std::vector<NodeInfo> Graph::describe() const {
+TENTER_ENTRY_BODY std::vector<NodeInfo> Graph::describe() const {
   detail::runs_seldom();
   std::vector<NodeInfo> infos(contents_->nodes.size());
   for (std::size_t i = 0; i < infos.size(); ++i) infos[i] = detail::describe(*contents_->nodes[i]);
@@ -384,7 +384,7 @@ TENTER_BODY void Graph::save(StateDict& state, StateScope scope) const {
   }
 }
 
-TENTER_SETUP_BODY void Graph::load(const StateDict& state, StateScope scope) {
+TENTER_ENTRY_BODY void Graph::load(const StateDict& state, StateScope scope) {
   detail::runs_seldom();
   const std::vector<detail::NodeData*>& variables = contents_->variables;
   std::vector<Tensor> loaded(variables.size());
@@ -418,7 +418,7 @@ TENTER_BODY Node Graph::hold(detail::NodeKind kind, const Tensor& value, std::st
   return node;
 }
 
-TENTER_SETUP_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
+TENTER_ENTRY_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const Shape& shape, std::string_view name,
                                      std::shared_ptr<const Op> op) {
   detail::runs_seldom();
   auto node = std::make_unique<detail::NodeData>();

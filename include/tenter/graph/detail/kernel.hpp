@@ -15,15 +15,6 @@
 
 #include "tenter/graph/op.hpp"
 
-// For a public function that calls `runs_seldom` or anything else that is cold. GCC would otherwise take the user's
-// function for cold too, and stop vectorizing its loops.
-#ifdef __clang__
-#define TENTER_SETUP [[gnu::noinline]]
-#else
-#define TENTER_SETUP [[gnu::noipa]]
-#endif
-#define TENTER_SETUP_BODY TENTER_SETUP TENTER_BODY
-
 namespace tenter::detail {
 
 /// An op whose result depends on its inputs alone.
@@ -115,6 +106,7 @@ template <class Base, class Member, class... Arguments>
 }
 
 /// Has the compiler optimize the rest of its caller for size, which takes it less time.
+/// Such a caller needs TENTER_ENTRY_BODY, or the same would spread to the user's code.
 [[gnu::cold, gnu::noinline]] inline void runs_seldom() { asm(""); }
 
 inline bool compatible(std::int64_t a, std::int64_t b) { return a < 0 || b < 0 || a == b; }

@@ -42,7 +42,8 @@ TENTER_INLINE void store_tile(T* row, int j, Pack<T> pack, std::int64_t last) {
   store(row + j * lanes<T>, pack);
 }
 
-#define TENTER_EACH_PACK(i, j) \
+/// Runs a statement for each row `i` and pack `j` of a tile.
+#define TENTER_EACH_PACK \
   _Pragma("GCC unroll 8") for (int i = 0; i < Rows; ++i) _Pragma("GCC unroll 4") for (int j = 0; j < Packs; ++j)
 
 /// The tile from row `top` of `p`, whose b is not transposed and can be read in whole packs, or is one
@@ -64,13 +65,13 @@ TENTER_KERNEL void tile(const Product<T>& p, std::int64_t top, Prefetch ahead) {
   T* const home = direct ? c : aside;
   const std::int64_t stride = direct ? p.c_stride : width;
   Pack<T> sums[Rows][Packs];
-  TENTER_EACH_PACK(i, j) sums[i][j] = Pack<T>{};
+  TENTER_EACH_PACK sums[i][j] = Pack<T>{};
   if (p.accumulate) {
     if (!direct) {
       std::memset(aside, 0, sizeof(aside));
       finish_rows<T>({}, c, p.c_stride, aside, width, height, p.n);
     }
-    TENTER_EACH_PACK(i, j) sums[i][j] = load_tile<Packs>(home + i * stride, j, last);
+    TENTER_EACH_PACK sums[i][j] = load_tile<Packs>(home + i * stride, j, last);
   } else {
     for (std::int64_t i = 0; i < height; ++i) {
       for (std::int64_t j = 0; j < width; j += 64 / sizeof(T)) __builtin_prefetch(c + i * p.c_stride + j);
@@ -86,21 +87,21 @@ TENTER_KERNEL void tile(const Product<T>& p, std::int64_t top, Prefetch ahead) {
     Pack<T> row[Packs];
 #pragma GCC unroll 4
     for (int j = 0; j < Packs; ++j) row[j] = Packs == 1 ? load_tile<1>(b, 0, columns) : load(b + j * lanes<T>);
-    TENTER_EACH_PACK(i, j) sums[i][j] = fma(splat(a[i][*column]), row[j], sums[i][j]);
+    TENTER_EACH_PACK sums[i][j] = fma(splat(a[i][*column]), row[j], sums[i][j]);
   }
 
   const Finish<T> finish = p.finish.at(top * p.c_stride, 0);
   // Finishing in registers takes much code, which only the fastest tiles are worth.
   constexpr bool finishes = min_packs<T> == 1;
   if constexpr (finishes) {
-    if (direct && finish.bias) TENTER_EACH_PACK(i, j) sums[i][j] += load_tile<Packs>(finish.bias, j, last);
-    if (direct && finish.relu) TENTER_EACH_PACK(i, j) sums[i][j] = relu(sums[i][j]);
+    if (direct && finish.bias) TENTER_EACH_PACK sums[i][j] += load_tile<Packs>(finish.bias, j, last);
+    if (direct && finish.relu) TENTER_EACH_PACK sums[i][j] = relu(sums[i][j]);
     if (direct && finish.mask) {
-      TENTER_EACH_PACK(i, j)
+      TENTER_EACH_PACK
       sums[i][j] = relu_gradient(sums[i][j], load_tile<Packs>(finish.mask + i * stride, j, last));
     }
   }
-  TENTER_EACH_PACK(i, j) store_tile<Packs>(home + i * stride, j, sums[i][j], last);
+  TENTER_EACH_PACK store_tile<Packs>(home + i * stride, j, sums[i][j], last);
   if (!direct || (!finishes && !finish.is_empty())) finish_rows<T>(finish, home, stride, c, p.c_stride, height, p.n);
 }
 

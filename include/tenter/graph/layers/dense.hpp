@@ -52,7 +52,7 @@ TENTER_BODY Dense::Dense(std::int64_t units, std::string name, const Options& op
   if (units < 1) throw ValueError("dense '{}': units must be 1 or more, not {}", name_, units);
 }
 
-TENTER_SETUP_BODY Node Dense::operator()(Node x) {
+TENTER_ENTRY_BODY Node Dense::operator()(Node x) {
   detail::runs_seldom();
   Graph& graph = x.graph();
   const std::int64_t width = detail::input_width("dense", name_, x);

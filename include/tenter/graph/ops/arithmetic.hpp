@@ -81,7 +81,7 @@ struct Comparison {
 };
 
 template <class Compare>
-TENTER_SETUP Node comparison(const char* type, const Operand& a, const Operand& b) {
+Node comparison(const char* type, const Operand& a, const Operand& b) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const RowFunction row =
@@ -134,7 +134,7 @@ TENTER_BODY Node operator/(const detail::Operand& a, const detail::Operand& b) {
   });
 }
 
-TENTER_SETUP_BODY Node cast(Node x, DType dtype) {
+TENTER_BODY Node cast(Node x, DType dtype) {
   if (x.dtype() == dtype && x.has_value()) return x;
   const detail::RowFunction row = dispatch(x.dtype(), [&]<class From>(From) {
     return dispatch(dtype, []<class To>(To) -> detail::RowFunction {

@@ -40,26 +40,27 @@ void user_row(const Row& row) {
 }
 
 Node add_user_elementwise(const std::string& type, const std::vector<Node>& in, RowFunction on_floats,
-                          RowFunction on_doubles, std::shared_ptr<const void> closure, ElementwiseGradient gradient);
+                          RowFunction on_doubles, std::shared_ptr<const void> closure,
+                          const ElementwiseGradient& gradient);
 
 }  // namespace detail
 
 /// `function(number)` for each element of `x`. It is called with float or double and on several threads, and its
 /// result must depend on its argument alone. `gradient(inputs, out, upstream)` is as that of an `Op`.
 template <class Function>
-Node elementwise(const std::string& type, Node x, Function function, detail::ElementwiseGradient gradient = {}) {
+Node elementwise(const std::string& type, Node x, Function function, const detail::ElementwiseGradient& gradient = {}) {
   return detail::add_user_elementwise(type, {x}, detail::user_row<float, Function, 1>,
                                       detail::user_row<double, Function, 1>,
-                                      std::make_shared<Function>(std::move(function)), std::move(gradient));
+                                      std::make_shared<Function>(std::move(function)), gradient);
 }
 
 /// The same for `function(number, number)`. Give gradients in the result's shape; broadcast axes are summed for you.
 template <class Function>
 Node elementwise(const std::string& type, Node a, Node b, Function function,
-                 detail::ElementwiseGradient gradient = {}) {
+                 const detail::ElementwiseGradient& gradient = {}) {
   return detail::add_user_elementwise(type, {a, b}, detail::user_row<float, Function, 2>,
                                       detail::user_row<double, Function, 2>,
-                                      std::make_shared<Function>(std::move(function)), std::move(gradient));
+                                      std::make_shared<Function>(std::move(function)), gradient);
 }
 
 }  // namespace tenter
@@ -70,13 +71,14 @@ Node elementwise(const std::string& type, Node a, Node b, Function function,
 
 namespace tenter {
 
-TENTER_SETUP_BODY Node detail::add_user_elementwise(const std::string& type, const std::vector<Node>& in,
-                                                    RowFunction on_floats, RowFunction on_doubles,
-                                                    std::shared_ptr<const void> closure, ElementwiseGradient gradient) {
+TENTER_BODY Node detail::add_user_elementwise(const std::string& type, const std::vector<Node>& in,
+                                              RowFunction on_floats, RowFunction on_doubles,
+                                              std::shared_ptr<const void> closure,
+                                              const ElementwiseGradient& gradient) {
   refuse_column_with_vector(type.c_str(), in);
   const DType dtype = in[0].dtype();
   const RowFunction row = dtype == DType::float32 ? on_floats : dtype == DType::float64 ? on_doubles : nullptr;
-  auto user = std::make_shared<UserFormula>(UserFormula{std::move(closure), std::move(gradient)});
+  auto user = std::make_shared<UserFormula>(UserFormula{std::move(closure), gradient});
   return in[0].graph().add(Elementwise(type, in, row, nullptr, dtype, Elementwise::Role::other, std::move(user)), in);
 }
 

@@ -141,7 +141,7 @@ class Matmul final : public Finishing<Matmul, 2> {
 
 }  // namespace detail
 
-TENTER_SETUP_BODY Node matmul(Node a, Node b, const MatmulOptions& options) {
+TENTER_ENTRY_BODY Node matmul(Node a, Node b, const MatmulOptions& options) {
   detail::runs_seldom();
   return a.graph().add(detail::Matmul(options, std::max(a.shape().rank(), b.shape().rank())), {a, b});
 }

@@ -117,12 +117,12 @@ class Argmax final : public Kernel {
 
 }  // namespace detail
 
-TENTER_SETUP_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+TENTER_ENTRY_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::runs_seldom();
   return x.graph().add(detail::Sum("sum", detail::reduction("sum", x, axes, options)), {x});
 }
 
-TENTER_SETUP_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
+TENTER_ENTRY_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::runs_seldom();
   detail::Reduction reduction = detail::reduction("mean", x, axes, options);
   reduction.averages = true;

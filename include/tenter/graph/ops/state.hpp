@@ -102,13 +102,13 @@ TENTER_BODY Node assign_add(Node variable, const detail::Operand& value) {
   return detail::assignment(variable, value, true);
 }
 
-TENTER_SETUP_BODY Node group(const std::vector<Node>& nodes, std::string_view name) {
+TENTER_ENTRY_BODY Node group(const std::vector<Node>& nodes, std::string_view name) {
   detail::runs_seldom();
   if (nodes.empty()) throw ValueError("group: the list of nodes is empty");
   return nodes[0].graph().add(detail::Update("group", 0, detail::Update::Purpose::none), nodes, name);
 }
 
-TENTER_SETUP_BODY Node named(Node node, std::string_view name) {
+TENTER_ENTRY_BODY Node named(Node node, std::string_view name) {
   detail::runs_seldom();
   if (name.empty()) throw ValueError("named: the name for '{}' is empty", node.name());
   return node.has_value() ? node.graph().add(detail::Identity("identity"), {node}, name) : group({node}, name);

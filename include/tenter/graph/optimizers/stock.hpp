@@ -176,16 +176,16 @@ StockRule<Descent::adam> adam_rule(const char* type, const Options& options, dou
 
 }  // namespace detail
 
-TENTER_SETUP_BODY Sgd::Sgd(const SgdOptions& options)
+TENTER_ENTRY_BODY Sgd::Sgd(const SgdOptions& options)
     : OptimizerBase(detail::stock_options("sgd", options, {}, {}), detail::SgdRule()) {}
 
-TENTER_SETUP_BODY Momentum::Momentum(const MomentumOptions& options)
+TENTER_ENTRY_BODY Momentum::Momentum(const MomentumOptions& options)
     : OptimizerBase(
           detail::stock_options("momentum", options, {{"velocity", 0}},
                                 {{"momentum", options.momentum}, {"nesterov", options.nesterov ? 1.0 : 0.0}}),
           detail::MomentumRule{detail::fraction("momentum", "momentum", options.momentum), options.nesterov}) {}
 
-TENTER_SETUP_BODY RmsProp::RmsProp(const RmsPropOptions& options)
+TENTER_ENTRY_BODY RmsProp::RmsProp(const RmsPropOptions& options)
     : OptimizerBase(
           detail::stock_options(
               "rmsprop", options, {{"velocity", 0}, {"mean_square", 1}},
@@ -194,13 +194,13 @@ TENTER_SETUP_BODY RmsProp::RmsProp(const RmsPropOptions& options)
                                                       detail::fraction("rmsprop", "decay", options.decay),
                                                       detail::positive("rmsprop", "epsilon", options.epsilon)}) {}
 
-TENTER_SETUP_BODY Adam::Adam(const AdamOptions& options)
+TENTER_ENTRY_BODY Adam::Adam(const AdamOptions& options)
     : OptimizerBase(
           detail::stock_options("adam", options, {{"m", 0}, {"v", 0}},
                                 {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}}),
           detail::adam_rule("adam", options, 0)) {}
 
-TENTER_SETUP_BODY AdamW::AdamW(const AdamWOptions& options)
+TENTER_ENTRY_BODY AdamW::AdamW(const AdamWOptions& options)
     : OptimizerBase(detail::stock_options("adamw", options, {{"m", 0}, {"v", 0}},
                                           {{"beta1", options.beta1},
                                            {"beta2", options.beta2},

@@ -141,20 +141,26 @@ class Buffers {
  private:
   struct Shelf {
     double bytes = 0;
+    int open_sizes = 0;
     std::vector<std::unique_ptr<Tensor>> buffers;
     std::size_t used = 0;
     std::vector<Tensor*> idle;
   };
 
-  /// Each open size flips the sign, which keeps a batch of rows apart from one row.
+  /// Open sizes are counted, which keeps a batch of rows apart from one row.
   [[gnu::cold]] Shelf& shelf_for(const NodeData& node) {
     auto bytes = static_cast<double>(element_size(node.dtype));
-    for (const std::int64_t size : node.shape) bytes *= static_cast<double>(size);
+    int open_sizes = 0;
+    for (const std::int64_t size : node.shape) {
+      bytes *= size < 0 ? 1 : static_cast<double>(size);
+      open_sizes += size < 0 ? 1 : 0;
+    }
     for (const auto& shelf : shelves_) {
-      if (shelf->bytes == bytes) return *shelf;
+      if (shelf->bytes == bytes && shelf->open_sizes == open_sizes) return *shelf;
     }
     shelves_.push_back(std::make_unique<Shelf>());
     shelves_.back()->bytes = bytes;
+    shelves_.back()->open_sizes = open_sizes;
     return *shelves_.back();
   }
 

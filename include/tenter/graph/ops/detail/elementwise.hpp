@@ -51,8 +51,9 @@ class Elementwise final : public Kernel {
   /// The ops that a product can finish with.
   enum class Role { other, add, relu, relu_gradient };
 
-  [[gnu::cold]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule, DType result,
-                            Role role = Role::other, std::shared_ptr<const UserFormula> user = nullptr)
+  [[gnu::noinline]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
+                                DType result, Role role = Role::other,
+                                std::shared_ptr<const UserFormula> user = nullptr)
       : Kernel(std::move(type)), user_(std::move(user)), rule_(rule), result_(result), role_(role) {
     links_[0] = {functions, user_ ? user_->closure.get() : nullptr, 0, in.size() - 1};
     for (const Node input : in) rank_ = std::max(rank_, input.shape().rank());
@@ -195,9 +196,9 @@ class Elementwise final : public Kernel {
   bool chains_ = false;
 };
 
-TENTER_SETUP inline Node add_elementwise(const char* type, const std::vector<Node>& in, const RowFunctions& functions,
-                                         GradientRule rule, Elementwise::Role role = Elementwise::Role::other) {
-  runs_seldom();
+[[gnu::noinline]] inline Node add_elementwise(const char* type, const std::vector<Node>& in,
+                                              const RowFunctions& functions, GradientRule rule,
+                                              Elementwise::Role role = Elementwise::Role::other) {
   return in[0].graph().add(Elementwise(type, in, functions, rule, in[0].dtype(), role), in);
 }
 

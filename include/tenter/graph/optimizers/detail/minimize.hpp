@@ -163,7 +163,7 @@ TENTER_BODY void OptimizerBase::check() const {
   }
 }
 
-TENTER_SETUP_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions& options) {
+TENTER_ENTRY_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions& options) {
   if (options.accumulate < 1) throw ValueError("minimize: accumulate must be 1 or more, not {}", options.accumulate);
   detail::check_not_negative("minimize", "clip_norm", options.clip_norm);
   Graph& graph = loss.graph();
