@@ -1,4 +1,5 @@
 #include <condition_variable>
+#include <cstring>
 #include <limits>
 #include <mutex>
 #include <thread>
@@ -104,6 +105,39 @@ BACKEND_TEST("in the background too, non-finite state is never saved and evicts 
   launch.trainer.train();
   CHECK(saved_steps(dir) == Steps{0, 4});
   CHECK(launch.log->text() == "warning: not saving from step 8 on: 'w' is not finite\n");
+}
+
+TEST_CASE("a large state is copied whole, also when its shapes change between saves", "[threads]") {
+  const TempDir dir;
+  Launch<Loop<>> launch(dir, 5);
+  Tensor table;
+  track(launch.backend, "table", table);
+  table = Tensor(DType::uint8, {3});
+  launch.during_train = [&] {
+    if (launch.w != 3) return;
+    table = Tensor(DType::uint8, {(33 << 20) + 1});
+    std::memset(table.mutable_bytes().data(), 7, table.bytes().size());
+  };
+  launch.trainer.train();
+  CHECK((read_checkpoint(dir / "checkpoints/step-4.safetensors").at("table") == table));
+}
+
+TEST_CASE("the scan before a save finds a non-finite element wherever it is") {
+  Tensor singles(DType::float32, {600});
+  Tensor doubles(DType::float64, {600});
+  const auto count_found = [](Tensor& tensor, auto values) {
+    using Limits = std::numeric_limits<typename decltype(values)::value_type>;
+    std::fill(values.begin(), values.end(), Limits::lowest());
+    int found = all_finite(tensor) ? 0 : -1;
+    for (auto& value : values) {
+      value = found % 2 == 0 ? Limits::quiet_NaN() : -Limits::infinity();
+      found += all_finite(tensor) ? 0 : 1;
+      value = Limits::max();
+    }
+    return found;
+  };
+  CHECK(count_found(singles, singles.mutable_values<float>()) == 600);
+  CHECK(count_found(doubles, doubles.mutable_values<double>()) == 600);
 }
 
 /// As in "max-a:9@2 max-a-step-1:5@1", where the weight follows the '@'.

@@ -272,17 +272,26 @@ M to_matrix(const Tensor& tensor) {
 }
 
 /// False if any element is NaN or infinite.
-inline bool all_finite(const Tensor& tensor) {
+[[gnu::noinline]] inline bool all_finite(const Tensor& tensor) {
   // Compares the exponent's bits: that vectorizes, and survives -ffast-math.
   const auto scan = [&](auto exponent) {
+    using Bits = decltype(exponent);
     const auto bytes = tensor.bytes();
-    decltype(exponent) bad = 0;
-    for (std::size_t i = 0; i < bytes.size(); i += sizeof(exponent)) {
-      decltype(exponent) bits = 0;
-      std::memcpy(&bits, bytes.data() + i, sizeof(bits));
-      bad |= (bits & exponent) == exponent ? 1U : 0U;
+    Bits carries = 0;
+    const auto look = [&](std::size_t at) {
+      Bits bits = 0;
+      std::memcpy(&bits, bytes.data() + at, sizeof(bits));
+      carries |= (bits & exponent) + (exponent & -exponent);  // reaches the sign only from an exponent of all ones
+    };
+    // Four places at once keep the memory busy, and runs of a fixed length vectorize at -O2 too.
+    const std::size_t quarter = bytes.size() / 1024 * 256;
+    for (std::size_t run = 0; run < quarter; run += 256) {
+      for (std::size_t i = 0; i < 256; i += sizeof(Bits)) {
+        look(run + i), look(run + i + quarter), look(run + i + 2 * quarter), look(run + i + 3 * quarter);
+      }
     }
-    return bad == 0;
+    for (std::size_t i = 4 * quarter; i < bytes.size(); i += sizeof(Bits)) look(i);
+    return carries >> (8 * sizeof(Bits) - 1) == 0;
   };
   if (tensor.dtype() == DType::float32) return scan(std::uint32_t{0xFF} << 23U);
   return tensor.dtype() != DType::float64 || scan(std::uint64_t{0x7FF} << 52U);

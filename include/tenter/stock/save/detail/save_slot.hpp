@@ -43,6 +43,8 @@ class SaveSlot {
 #ifdef TENTER_CORE_BODIES
 
 #include <cstring>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 namespace tenter::detail {
@@ -72,15 +74,33 @@ TENTER_COLD_BODY bool SaveSlot::join() {
 TENTER_BODY void SaveSlot::copy(const StateDict& tensors) {
   for (auto kept = copy_.begin(); kept != copy_.end();)
     kept = tensors.contains(kept->first) ? ++kept : copy_.erase(kept);
+  std::size_t total = 0;
   for (const auto& [name, tensor] : tensors) {
     Tensor& kept = copy_[name];
-    if (tensor.size() == 0) {
-      kept = tensor;
-    } else {
-      kept.reset(tensor.dtype(), tensor.shape());
-      std::memcpy(kept.mutable_bytes().data(), tensor.bytes().data(), tensor.bytes().size());
-    }
+    tensor.size() == 0 ? void(kept = tensor) : kept.reset(tensor.dtype(), tensor.shape());
+    total += tensor.bytes().size();
   }
+  const auto copy_half = [&](bool second) noexcept {
+    auto kept = copy_.begin();
+    for (const auto& [name, tensor] : tensors) {
+      const std::size_t size = tensor.bytes().size();
+      const std::size_t start = second ? size / 2 : 0;
+      // The copy shares its memory with nothing, so this only takes the address.
+      if (size > 0)
+        std::memcpy(kept->second.mutable_bytes().data() + start, tensor.bytes().data() + start,
+                    (second ? size : size / 2) - start);
+      ++kept;
+    }
+  };
+  // One core cannot keep the memory busy, and the others are idle while training waits.
+  std::thread helper;
+  try {
+    if (total > (std::size_t{32} << 20U)) helper = std::thread(copy_half, true);
+  } catch (const std::system_error&) {
+    // Then this thread does it all.
+  }
+  copy_half(false);
+  helper.joinable() ? helper.join() : copy_half(true);
 }
 
 }  // namespace tenter::detail
