@@ -47,7 +47,7 @@ class ResultAccess {
     const auto& fetches = self().fetches_;
     if constexpr (std::is_integral_v<Key>) {
       if (static_cast<std::size_t>(key) < size()) return static_cast<std::size_t>(key);
-      throw NotFoundError("there is no result at position {}: {} were fetched", key, size());
+      no_position(static_cast<std::int64_t>(key));
     } else if constexpr (Text<Key>) {
       const std::string_view name = key;
       for (std::size_t i = 0; i < size(); ++i) {
@@ -64,6 +64,10 @@ class ResultAccess {
       }
       not_fetched(key.name());
     }
+  }
+
+  [[noreturn, gnu::noinline]] void no_position(std::int64_t key) const {
+    throw NotFoundError("there is no result at position {}: {} were fetched", key, size());
   }
 
   [[noreturn]] void not_fetched(std::string_view name) const {

@@ -134,6 +134,7 @@ class Tensor {
 
   /// The only element, whatever the dtype.
   double scalar() const {
+    if (size_ == 1 && dtype_ == DType::float32) return *reinterpret_cast<const float*>(bytes().data());
     if (size_ != 1) refuse("a single number");
     return at(0);
   }

@@ -58,6 +58,7 @@ class SmallVector {
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
+  bool on_heap() const { return capacity_ != N; }
   T* data() { return data_; }
   const T* data() const { return data_; }
   T* begin() { return data_; }

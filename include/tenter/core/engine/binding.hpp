@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -58,10 +59,16 @@ class Binding final : public Model {
     LateNames<B>::allow(backend_, parts_.position.own_loop());
   }
   void finalize() override {
+    std::size_t count = 0;
+    const auto joins_runs = [&](const HookSlot& slot) { return slot.wants.runs || parts_.calls.monitored(); };
+    for (const HookSlot& slot : engine_.hooks().slots()) count += joins_runs(slot) ? 1 : 0;
+    requests_ = std::vector<Request>(count);
+    count = 0;
     for (HookSlot& slot : engine_.hooks().slots()) {
-      if (slot.wants.runs || parts_.calls.monitored()) requesters_.push_back(&slot);
+      if (!joins_runs(slot)) continue;
+      requests_[count].slot = &slot;
+      requests_[count++].hook = &typed(*slot.hook);
     }
-    requests_ = std::make_unique<Request[]>(requesters_.size());
     set_finalized(true);
   }
   void release() override { set_finalized(false); }
@@ -82,8 +89,12 @@ class Binding final : public Model {
  private:
   /// A hook's request for the run under way, and where its results start.
   struct Request {
-    SessionRunArgs<B> args{};
+    HookSlot* slot = nullptr;
+    SessionRunHook<B>* hook = nullptr;
     std::size_t offset = 0;
+    /// It holds a few nodes and nothing else, so there is nothing to destroy.
+    bool is_plain = false;
+    SessionRunArgs<B> args{};
   };
 
   static SessionRunHook<B>& typed(AnyHook& hook) { return static_cast<SessionRunHook<B>&>(hook); }
@@ -96,6 +107,8 @@ class Binding final : public Model {
 
   /// Collects every request. `args` must live until `drop_run`.
   void begin_run(SessionRunArgs<B>& args);
+  [[gnu::always_inline]] inline void ask(Request& request);
+  [[gnu::noinline]] void merge_any(Request& request);
   /// Computes and hands out the hooks' results. With `is_step`, the run is a step whatever the model says.
   void finish_run(bool is_step);
 
@@ -104,8 +117,7 @@ class Binding final : public Model {
   Parts parts_;
   MergedRun<B> merged_;
   SessionRunContext<B> context_;
-  std::vector<HookSlot*> requesters_;
-  std::unique_ptr<Request[]> requests_;
+  std::vector<Request> requests_;
   std::size_t caller_offset_ = 0;
   std::int64_t step_before_run_ = 0;
   bool finalized_ = false;
@@ -144,34 +156,46 @@ void Binding<B>::run(SessionRunArgs<B>& args, RunResults<B>& results) {
 template <class B>
 void Binding<B>::begin_run(SessionRunArgs<B>& args) {
   Limits& limits = parts_.limits;
-  merged_.add(RunOptions{.timeout = limits.run_timeout()}, the_caller);
-  merged_.add(RunOptions{.timeout = args.options.timeout}, the_caller);
-  limits.tighten_deadline(session_.clock(), merged_.options().timeout);
+  if (limits.run_timeout() > Seconds(0) || args.options.timeout > Seconds(0)) [[unlikely]] {
+    merged_.add(RunOptions{.timeout = limits.run_timeout()}, the_caller);
+    merged_.add(RunOptions{.timeout = args.options.timeout}, the_caller);
+    limits.tighten_deadline(session_.clock(), merged_.options().timeout);
+  }
   context_.args_ = &args;
   context_.args_merged_ = false;
-  Request* request = requests_.get();
-  for (HookSlot* slot : requesters_) {
-    engine_.hooks().call(
-        *slot, Phase::before_run, [&]() __attribute__((always_inline)) {
-          // The hook builds its request in place: moving it would cost as much as the rest of its step.
-          std::destroy_at(&request->args);
-          try {
-            ::new (static_cast<void*>(&request->args)) SessionRunArgs<B>(typed(*slot->hook).before_run(context_));
-          } catch (...) {
-            ::new (static_cast<void*>(request)) Request{};
-            throw;
-          }
-          request->offset = merged_.add(request->args, slot->name);
-          if (limits.deadline().is_set()) [[unlikely]]
-            limits.deadline().check(slot->kind == Activity::Kind::input ? "waiting for input" : "in this hook");
-        });
-    ++request;
-  }
-  caller_offset_ = merged_.add(args, the_caller);
+  engine_.hooks().call_each(
+      std::span(requests_),
+      Phase::before_run, [this](Request & request) __attribute__((always_inline)) { ask(request); });
+  caller_offset_ = merged_.fetch_count();
+  if (!merged_.add_if_plain(args)) merged_.add(args, the_caller);
   context_.args_merged_ = true;
   limits.tighten_deadline(session_.clock(), merged_.options().timeout);
   engine_.ready_to_run();
   step_before_run_ = backend_.step();
+}
+
+/// The hook builds its request in place: moving it would cost as much as the rest of its step.
+template <class B>
+inline void Binding<B>::ask(Request& request) {
+  if (!request.is_plain) [[unlikely]]
+    std::destroy_at(&request.args);
+  try {
+    ::new (static_cast<void*>(&request.args)) SessionRunArgs<B>(request.hook->before_run(context_));
+  } catch (...) {
+    ::new (static_cast<void*>(&request.args)) SessionRunArgs<B>{};
+    request.offset = 0;
+    throw;
+  }
+  request.offset = merged_.fetch_count();
+  request.is_plain = merged_.add_if_plain(request.args);
+  if (!request.is_plain || parts_.limits.deadline().is_set()) [[unlikely]]
+    merge_any(request);
+}
+
+template <class B>
+void Binding<B>::merge_any(Request& request) {
+  if (!request.is_plain) merged_.add(request.args, request.slot->name);
+  parts_.limits.deadline().check(request.slot->kind == Activity::Kind::input ? "waiting for input" : "in this hook");
 }
 
 template <class B>
@@ -189,13 +213,9 @@ void Binding<B>::finish_run(bool is_step) {
   if (is_step && moved == 0) backend_.set_step(step_before_run_ + 1);
   engine_.ran(moved);
   parts_.limits.lift_deadline();
-  const Request* request = requests_.get();
-  for (HookSlot* slot : requesters_) {
-    engine_.hooks().call(*slot, Phase::after_run, [&] {
-      typed(*slot->hook).after_run(context_, merged_.view(request->args.fetches, request->offset));
-    });
-    ++request;
-  }
+  engine_.hooks().call_each(std::span(requests_), Phase::after_run, [this](const Request& request) {
+    request.hook->after_run(context_, merged_.view(request.args.fetches, request.offset));
+  });
 }
 
 template <class B>

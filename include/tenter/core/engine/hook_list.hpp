@@ -40,17 +40,31 @@ class HookList {
 
   /// Calls `function` as the hook's event. `StopTraining` becomes a request, and all else travels on.
   template <class Function>
-  [[gnu::always_inline]] void call(HookSlot& slot, Phase phase, Function&& function) {
+  void call(HookSlot& slot, Phase phase, Function&& function) {
+    struct Item {
+      HookSlot* slot;
+    } item{&slot};
+    call_each(std::span(&item, 1), phase, [&](const Item&) { function(); });
+  }
+
+  /// The same for each item's `slot`, in a loop that is tight while no monitor listens.
+  template <class Item, class Function>
+  [[gnu::always_inline]] void call_each(std::span<Item> items, Phase phase, Function function) {
     Calls& calls = parts_.calls;
-    calls.enter(slot.kind, slot.name, phase);
-    calls.set_hook(slot, phase);
-    try {
-      function();
-    } catch (...) {
-      return take_exception(slot, phase);
+    const bool monitored = calls.monitored();
+    for (Item& item : items) {
+      if (monitored) [[unlikely]]
+        calls.enter(item.slot->kind, item.slot->name, phase);
+      calls.set_hook(*item.slot, phase);
+      try {
+        function(item);
+      } catch (...) {
+        take_exception(*item.slot, phase);
+      }
+      if (monitored) [[unlikely]]
+        calls.leave();
     }
     calls.clear_hook();
-    calls.leave();
   }
 
   void send(HookSlot& slot, Phase event, Model::Payload& payload);
@@ -71,6 +85,7 @@ class HookList {
   std::set<const void*> identities_;
   std::vector<HookSlot> slots_;
   std::size_t first_decider_ = 0;
+  bool any_wants_after_step_ = false;
   Model::Payload no_payload_;
 };
 
@@ -105,6 +120,7 @@ TENTER_BODY void HookList::arrange(bool is_chief) {
       if (const std::int64_t use = ++uses[key]; use > 1) key += fmt::format("#{}", use);
       if (!is_chief && hook.chief_only()) continue;
       const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
+      any_wants_after_step_ = any_wants_after_step_ || added.wants.after_step;
       slots_.push_back({added.hook, added.wants, hook.name(), std::move(key), kind});
     }
   }
@@ -133,6 +149,7 @@ TENTER_BODY void HookList::send_pending_event() {
                       : position.pending() == Boundary::after_epoch ? Phase::after_epoch
                                                                     : Phase::trigger_epoch;
   const bool to_all = event != Phase::after_step || parts_.calls.monitored();
+  if (!to_all && !any_wants_after_step_) return parts_.coordinator->share_metrics();
   std::size_t next = 0;
   for (std::size_t i = 0; !position.pending_hook().empty() && i < slots_.size(); ++i) {
     if (slots_[i].key == position.pending_hook()) next = i;

@@ -1,10 +1,13 @@
 // Gathers several requesters' fetches, feeds and options into one run, and holds its results.
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -24,23 +27,46 @@ class MergedRun {
   explicit MergedRun(B& backend) : backend_(backend) {}
 
   void clear() {
-    fetches_.clear();
+    for (Value& result : std::span(results_).first(std::exchange(result_count_, 0))) let_go_of(result);
+    fetch_count_ = 0;
+    if (!std::exchange(has_more_than_fetches_, false)) return;
     feed_nodes_.clear();
     feed_values_.clear();
     feeders_.clear();
     relays_.clear();
-    results_.clear();
+    watchers_.clear();
     metadata_.timings.clear();
     options_ = {};
   }
 
-  /// Resolves the names in `args`, and returns where its results will start.
-  [[gnu::always_inline]] std::size_t add(SessionRunArgs<B>& args, std::string_view who) {
-    const std::size_t offset = fetches_.size();
-    for (auto& fetch : args.fetches) fetches_.push_back(resolve(fetch));
+  /// Where the results of the next request will start.
+  std::size_t fetch_count() const { return fetch_count_; }
+
+  /// Resolves the names in `args`.
+  void add(SessionRunArgs<B>& args, std::string_view who) {
+    if (fetches_.size() < fetch_count_ + args.fetches.size()) fetches_.resize(2 * (fetch_count_ + args.fetches.size()));
+    for (auto& fetch : args.fetches) fetches_[fetch_count_] = resolve(fetch), ++fetch_count_;
     for (auto& feed : args.feeds) add_feed(resolve(feed), feed.value, who);
     add(args.options, who);
-    return offset;
+  }
+
+  /// The same in a few instructions, if `args` only fetches some nodes and so owns nothing. Otherwise false.
+  [[gnu::always_inline]] bool add_if_plain(const SessionRunArgs<B>& args) {
+    const RunOptions& options = args.options;
+    const std::size_t count = args.fetches.size();
+    const bool has_options = (std::bit_cast<std::uint64_t>(options.timeout.count()) |
+                              reinterpret_cast<std::uintptr_t>(options.watcher) | std::uint64_t{options.trace}) != 0;
+    if (!std::is_trivially_destructible_v<Node> || has_options || !args.feeds.empty() || args.feeds.on_heap() ||
+        args.fetches.on_heap() || fetch_count_ + count > fetches_.size()) {
+      return false;
+    }
+    Node* next = fetches_.data() + fetch_count_;
+    for (const Fetch<B>& fetch : args.fetches) {
+      if (fetch.by_name_ || !fetch.key().empty()) return false;
+      *next++ = fetch.node_;
+    }
+    fetch_count_ += count;
+    return true;
   }
 
   void add(const RunOptions& options, std::string_view who) {
@@ -57,12 +83,14 @@ class MergedRun {
   }
 
   void execute(typename B::Executor& executor, const Clock& clock, const Deadline& deadline, bool hooked) {
-    results_.resize(fetches_.size());
-    watchers_.clear();
+    if (results_.size() < fetch_count_) results_.resize(fetch_count_);
+    result_count_ = fetch_count_;
     for (Relay& relay : relays_) watchers_.push_back(&relay);
     const RunRequest<Node, Value> request{
-        fetches_, feed_nodes_, feed_values_, watchers_, deadline, options_.trace ? &clock : nullptr, hooked};
-    executor.run(request, std::span<Value>(results_), metadata_);
+        std::span(fetches_).first(fetch_count_), feed_nodes_, feed_values_, watchers_, deadline,
+        options_.trace ? &clock : nullptr,       hooked};
+    executor.run(request, std::span(results_).first(fetch_count_), metadata_);
+    has_more_than_fetches_ = has_more_than_fetches_ || !metadata_.timings.empty();
   }
 
   /// After `execute` has thrown: the requester whose watcher did it, if one did.
@@ -82,7 +110,7 @@ class MergedRun {
     results.fetches_ = fetches;
     results.values_.clear();
     for (std::size_t i = 0; i < fetches.size(); ++i) results.values_.emplace_back(std::move(results_[offset + i]));
-    if (options_.trace || !results.metadata_.timings.empty()) results.metadata_ = std::move(metadata_);
+    if (has_more_than_fetches_ || !results.metadata_.timings.empty()) results.metadata_ = std::move(metadata_);
   }
 
  private:
@@ -99,15 +127,23 @@ class MergedRun {
     bool threw = false;
   };
 
+  static void let_go_of(Value& value) {
+    if constexpr (std::is_same_v<Value, Tensor>) {
+      const Tensor gone = std::move(value);  // which leaves it with no value, in fewer stores than an assignment
+    } else {
+      value = Value();
+    }
+  }
+
   const Node& resolve(Target<B>& target) {
     if (target.by_name_) look_up(target);
     return target.node_;
   }
 
-  // The rarer requests are kept out of line, so that a plain fetch costs a few instructions.
-  [[gnu::noinline]] void look_up(Target<B>& target) { target.node_ = require_node(backend_, target.name_.view()); }
+  void look_up(Target<B>& target) { target.node_ = require_node(backend_, target.name_.view()); }
 
-  [[gnu::noinline]] void add_options(const RunOptions& options, std::string_view who) {
+  void add_options(const RunOptions& options, std::string_view who) {
+    has_more_than_fetches_ = true;
     if (options.timeout != Seconds(0)) {
       if (!(options.timeout > Seconds(0))) throw ValueError("a timeout of {} s is negative", options.timeout.count());
       if (options_.timeout == Seconds(0) || options.timeout < options_.timeout) options_.timeout = options.timeout;
@@ -116,23 +152,28 @@ class MergedRun {
     if (options.watcher) relays_.emplace_back(options_.watcher = options.watcher, who);
   }
 
-  [[gnu::noinline]] void add_feed(const Node& node, const Value& value, std::string_view who) {
+  void add_feed(const Node& node, const Value& value, std::string_view who) {
     for (std::size_t i = 0; i < feed_nodes_.size(); ++i) {
       if (feed_nodes_[i] == node) throw StateError("'{}' is fed twice: by {} and by {}", node.name(), feeders_[i], who);
     }
+    has_more_than_fetches_ = true;
     feed_nodes_.push_back(node);
     feed_values_.push_back(&value);
     feeders_.push_back(who);
   }
 
   B& backend_;
+  /// These two only grow; the counts say how much of them the run under way uses.
   std::vector<Node> fetches_;
+  std::vector<Value> results_;
+  std::size_t fetch_count_ = 0;
+  std::size_t result_count_ = 0;
+  bool has_more_than_fetches_ = false;
   std::vector<Node> feed_nodes_;
   std::vector<const Value*> feed_values_;
   std::vector<std::string_view> feeders_;
   std::vector<Relay> relays_;
   std::vector<NodeWatcher*> watchers_;
-  std::vector<Value> results_;
   RunOptions options_;
   RunMetadata metadata_;
 };
