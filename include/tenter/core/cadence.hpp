@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "tenter/core/context.hpp"
@@ -69,6 +70,8 @@ class Cadence {
 
   /// A period in time goes on after a restart: it counts the time spent in launches, not that between them.
   void state(State& state);
+  /// The part of `state` that marks the period as a setting.
+  void note_setting(State& state) const;
 
  private:
   bool has_time() const { return every_.time > Seconds(0); }
@@ -99,7 +102,7 @@ class Cadence {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY Cadence::Cadence(const Every& every, std::string_view owner) : every_(every) {
+TENTER_COLD_BODY Cadence::Cadence(const Every& every, std::string_view owner) : every_(every) {
   if (every.empty()) throw ValueError("{}: the period is zero; give 'every' some steps, epochs or time", owner);
   if (every.steps < 0 || every.epochs < 0 || !(every.time >= Seconds(0))) {
     throw ValueError("{}: the period is negative ({} steps, {} epochs, {} s)", owner, every.steps, every.epochs,
@@ -110,9 +113,18 @@ TENTER_BODY Cadence::Cadence(const Every& every, std::string_view owner) : every
   }
 }
 
-TENTER_BODY void Cadence::state(State& state) {
-  state.setting("every", fmt::format("{{.steps = {}, .epochs = {}, .time = {}s{}}}", every_.steps, every_.epochs,
-                                     every_.time.count(), every_.from_first ? ", .from_first = true" : ""));
+TENTER_COLD_BODY void Cadence::note_setting(State& state) const {
+  if (state.restoring()) return;
+  std::string period;
+  if (every_.steps > 0) period += fmt::format(", .steps = {}", every_.steps);
+  if (every_.epochs > 0) period += fmt::format(", .epochs = {}", every_.epochs);
+  if (has_time()) period += fmt::format(", .time = {}s", every_.time.count());
+  if (every_.from_first) period += ", .from_first = true";
+  state.setting("every", "{" + period.erase(0, 2) + "}");
+}
+
+TENTER_COLD_BODY void Cadence::state(State& state) {
+  note_setting(state);
   state("base_step", base_step_);
   state("last_step", last_step_);
   state("last_epoch", last_epoch_);

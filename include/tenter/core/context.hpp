@@ -120,6 +120,12 @@ class SessionRunContext {
   void request_stop(std::string why = "", Reason reason = Reason::requested) const {  // NOLINT(performance-*)
     requests().request_stop(reason, parts_.calls.who(), why);
   }
+  /// The same, and a relaunch makes no update either: until this piece is gone, one of its settings has changed, or the
+  /// session's options have `lift_stop`.
+  void request_stop_for_good(const std::string& why = "") const {
+    const detail::HookSlot* hook = parts_.calls.hook();
+    requests().request_stop_for_good(hook ? std::string_view(hook->key) : "", parts_.calls.who(), why);
+  }
   bool stop_requested() const { return requests().stop().has_value(); }
   /// Why the session is stopping, once it is.
   std::optional<Reason> stop_reason() const {

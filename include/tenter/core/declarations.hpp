@@ -64,21 +64,23 @@ class Declarations {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY void Declarations::add(int what, std::string_view name) { entries_.push_back({what, std::string(name)}); }
+TENTER_COLD_BODY void Declarations::add(int what, std::string_view name) {
+  entries_.push_back({what, std::string(name)});
+}
 
-TENTER_BODY void Declarations::include(detail::AnyHook& piece) {
+TENTER_COLD_BODY void Declarations::include(detail::AnyHook& piece) {
   piece.declare(*this);
   complete_ = complete_ && vouched_for_ == &piece;
 }
 
-TENTER_BODY bool Declarations::has(int what, std::string_view name) const {
+TENTER_COLD_BODY bool Declarations::has(int what, std::string_view name) const {
   for (const Entry& entry : entries_) {
     if (entry.what == what && entry.name == name) return true;
   }
   return false;
 }
 
-TENTER_BODY std::vector<std::string> Declarations::tags() const {
+TENTER_COLD_BODY std::vector<std::string> Declarations::tags() const {
   std::vector<std::string> tags;
   for (const Entry& entry : entries_) {
     if (entry.what < 0) tags.push_back(entry.name);

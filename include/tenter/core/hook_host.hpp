@@ -50,6 +50,7 @@ class HookHost {
 
   /// On the training thread. Other threads use `stop_handle()`.
   void request_stop(std::string why = "") { binding_.context().request_stop(std::move(why)); }
+  void request_stop_for_good(const std::string& why = "") { binding_.context().request_stop_for_good(why); }
   StopHandle stop_handle() { return binding_.context().stop_handle(); }
 
   /// Runs with no hooks. It still works after closing, for prediction.

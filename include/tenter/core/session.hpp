@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tenter/core/detail/lookup.hpp"
+#include "tenter/core/detail/one_at_a_time.hpp"
 #include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/run_args.hpp"
 #include "tenter/core/run_values.hpp"
@@ -30,6 +31,7 @@ class Session {
 
   RunResults<B> run(Fetches<B> fetches, Feeds<B> feeds = {}, RunOptions options = {}) {
     SessionRunArgs<B> args{std::move(fetches), std::move(feeds), options};
+    const detail::OneAtATime::Turn turn(running_);
     merged_.clear();
     merged_.add(args, "the caller");
     merged_.execute(executor_, clock(), Deadline(clock(), options.timeout), false);
@@ -64,6 +66,7 @@ class Session {
   SessionOptions options_;
   typename B::Executor executor_;
   detail::MergedRun<B> merged_;
+  detail::OneAtATime running_{"the session is in the middle of a run; use another Session here, one for each thread"};
 };
 
 }  // namespace tenter

@@ -26,6 +26,10 @@ struct SessionOptions {
   std::shared_ptr<Log> log{};
   /// The processes that train together, such as `MpiWorkers`. All but the first have `is_chief` false.
   std::shared_ptr<Workers> workers{};
+  /// Where the program gives a hyperparameter another value than the run was started with, the program's wins.
+  bool apply_settings = false;
+  /// Trains on after an earlier launch's `request_stop_for_good`.
+  bool lift_stop = false;
 };
 
 }  // namespace tenter

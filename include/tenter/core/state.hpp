@@ -107,21 +107,21 @@ class State {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY std::string State::key(std::string_view name) const { return std::string(prefix_).append(name); }
+TENTER_COLD_BODY std::string State::key(std::string_view name) const { return std::string(prefix_).append(name); }
 
-TENTER_BODY State State::child(std::string_view name) const { return {target_, source_, key(name) + "/"}; }
+TENTER_COLD_BODY State State::child(std::string_view name) const { return {target_, source_, key(name) + "/"}; }
 
-TENTER_BODY State State::of_run(std::string_view name) const {
+TENTER_COLD_BODY State State::of_run(std::string_view name) const {
   return State(target_, source_, std::string(detail::run_prefix)).child(name);
 }
 
-TENTER_BODY void State::put(std::string_view name, Tensor&& value) { (*target_)[key(name)] = std::move(value); }
+TENTER_COLD_BODY void State::put(std::string_view name, Tensor&& value) { (*target_)[key(name)] = std::move(value); }
 
-TENTER_BODY void State::put_setting(std::string_view name, const std::string& text) {
+TENTER_COLD_BODY void State::put_setting(std::string_view name, const std::string& text) {
   put(std::string(name).append(detail::setting_suffix), detail::encode_field(text));
 }
 
-TENTER_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
+TENTER_COLD_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
   const auto saved = source_.find(key(name));
   try {
     if (saved != source_.end()) decode(saved->second, field);
@@ -130,7 +130,7 @@ TENTER_BODY void State::take(std::string_view name, void* field, void (*decode)(
   }
 }
 
-TENTER_BODY void State::visit_all(std::string_view name, StateDict& field) {
+TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field) {
   const std::string prefix = key(name) + "/";
   if (!restoring()) {
     for (const auto& [entry, tensor] : field) (*target_)[prefix + entry] = tensor;

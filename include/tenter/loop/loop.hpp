@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -15,6 +16,7 @@
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/detail/lookup.hpp"
+#include "tenter/core/detail/one_at_a_time.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/loop/loop_executor.hpp"
 #include "tenter/loop/tracker.hpp"
@@ -46,6 +48,7 @@ class Loop {
    private:
     friend Loop;
     friend Executor;
+    friend detail::LateNames<Loop>;
     explicit Node(Entry* entry) : entry_(entry) {}
     Entry& checked() const { return entry_ ? *entry_ : throw ValueError("this Loop node is empty"); }
     Entry* entry_ = nullptr;
@@ -97,6 +100,7 @@ class Loop {
   /// Saves and restores an object of the user's. The free function `track` covers common types.
   void track(std::string name, Tracker tracker) {
     if (finalized_) throw StateError("cannot track '{}': the session is open, and has restored already", name);
+    if (tracker.scope == StateScope::weights) weights_.insert(name);
     trackers_.add(std::move(name), std::move(tracker));
   }
 
@@ -156,6 +160,7 @@ class Loop {
   void set_finalized(bool finalized) {
     finalized_ = finalized;
     expecting_ = expecting_ && finalized;
+    under_trainer_ = under_trainer_ && finalized;
   }
   bool finalized() const { return finalized_; }
 
@@ -177,6 +182,7 @@ class Loop {
  private:
   friend Executor;
   friend detail::LateNames<Loop>;
+  friend detail::ModelFacts<Loop>;
   struct Parameter {
     std::function<double()> get;
     std::function<void(double)> set;
@@ -236,11 +242,15 @@ class Loop {
   std::map<std::string_view, Entry*> by_name_;
   std::map<std::string, Parameter, std::less<>> parameters_;
   detail::TrackerList trackers_;
+  std::set<std::string> weights_;
+  detail::OneAtATime running_{
+      "a Loop cannot be run from within one of its closures, or from two threads; use loop.value()"};
   Executor* run_ = nullptr;
   std::int64_t step_ = 0;
   bool counts_steps_ = false;
   bool finalized_ = false;
   bool expecting_ = false;
+  bool under_trainer_ = false;
   /// What hooks have asked for that was not declared.
   std::vector<const Entry*> expected_;
   bool tainted_ = false;
@@ -248,8 +258,9 @@ class Loop {
 
 template <class V>
 struct detail::LateNames<Loop<V>> {
-  static void allow(Loop<V>& loop, bool allowed) {
-    loop.expecting_ = allowed;
+  static void allow(Loop<V>& loop, bool own_loop, bool trainer) {
+    loop.expecting_ = own_loop;
+    loop.under_trainer_ = trainer;
     loop.expected_.clear();
   }
   static std::optional<typename Loop<V>::Node> expect(Loop<V>& loop, std::string_view name) {
@@ -257,11 +268,34 @@ struct detail::LateNames<Loop<V>> {
     loop.expected_.push_back(&loop.append(std::string(name), LoopEntry<V>::Kind::published));
     return loop.find(name);
   }
+  static bool is_published(const typename Loop<V>::Node& node) {
+    return node.checked().kind == LoopEntry<V>::Kind::published;
+  }
   static void check(Loop<V>& loop) {
     for (const auto* entry : loop.expected_) {
       if (!entry->published) loop.throw_unpublished(*entry);
     }
-    allow(loop, false);
+    allow(loop, false, true);
+  }
+};
+
+template <class V>
+struct detail::ModelFacts<Loop<V>> {
+  static std::vector<ModelSetting> settings(const Loop<V>& loop) {
+    std::vector<ModelSetting> found;
+    if (loop.step() != 0) return found;  // they are as an earlier session has left them
+    for (const auto& [name, parameter] : loop.parameters_) {
+      if (!loop.weights_.contains(name)) found.push_back({name, parameter.get(), true});
+    }
+    return found;
+  }
+  static bool is_trained(const Loop<V>&, std::string_view) { return false; }
+  static std::string remark_on_fresh_start(const Loop<V>&) { return {}; }
+  static std::string warning_at_end(const Loop<V>& loop) {
+    for (const auto& entry : loop.entries_) {
+      if (entry.missed && !entry.published) return fmt::format("'{}' was asked for, but never published", entry.name);
+    }
+    return {};
   }
 };
 

@@ -8,9 +8,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/one_at_a_time.hpp"
 
 namespace tenter::detail {
 
@@ -31,6 +33,8 @@ struct LoopEntry {
   /// Returns how far the step moves.
   std::function<std::int64_t()> apply;
   std::optional<V> published;
+  /// A run has asked for it before it was published.
+  bool missed = false;
 
   /// Within a run.
   std::optional<V> value;
@@ -47,7 +51,7 @@ class LoopExecutor {
   LoopExecutor(Loop& loop, const SessionOptions&) : loop_(loop) {}
 
   void run(const RunRequest<Node, Value>& request, std::span<Value> results, RunMetadata& metadata) {
-    if (loop_.run_) throw StateError("a Loop cannot be run from within one of its closures; use loop.value()");
+    const OneAtATime::Turn turn(loop_.running_);
     loop_.run_ = this;
     request_ = &request;
     metadata_ = &metadata;
@@ -57,7 +61,7 @@ class LoopExecutor {
       apply_updates();
       for (std::size_t i = 0; i < results.size(); ++i) {
         Entry& entry = loop_.owned(request.fetches[i]);
-        if (entry.kind != Entry::Kind::update) results[i] = evaluate(entry);
+        if (entry.kind != Entry::Kind::update && !is_still_to_come(entry)) results[i] = evaluate(entry);
       }
     } catch (...) {
       loop_.tainted_ = loop_.tainted_ || updated_ || (updating_ && !only_says_stop());
@@ -94,6 +98,13 @@ class LoopExecutor {
     } catch (...) {
       return false;
     }
+  }
+
+  /// A trainer's hooks may ask in every run for what only some publish. That needs a type that can stand for no value.
+  bool is_still_to_come(Entry& entry) const {
+    constexpr bool can_be_empty = std::is_same_v<Value, Tensor> || requires(Value value) { value.defined(); };
+    if (entry.kind != Entry::Kind::published || entry.published || entry.value) return false;
+    return entry.missed = can_be_empty && request_->hooked && loop_.under_trainer_;
   }
 
   void feed(const Node& node, const Value& value) {

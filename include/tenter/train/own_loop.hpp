@@ -17,6 +17,8 @@ class Reader {
   virtual bool pull() = 0;
   /// Has the effect of the first `count` pulls, of which there must be one or more. False if the range cannot seek.
   virtual bool seek(std::int64_t count) = 0;
+  /// The number of examples in the present element, where that can be told.
+  virtual std::optional<std::int64_t> batch_size() = 0;
 
  protected:
   ~Reader() = default;
@@ -32,6 +34,7 @@ class OwnLoop {
 
   std::int64_t epoch() const { return position_.epoch(); }
   void hold_step();
+  void note_batch_size(std::int64_t size) { position_.note_batch_size(size); }
 
   /// Closes the epoch whose body has just ended, and opens or resumes the next. These three return whether there is
   /// one.
@@ -64,6 +67,7 @@ class OwnLoop {
   void leave();
   bool pull(Reader& reader);
   void replay(Reader& reader);
+  void check_batch_size(Reader& reader) const;
   void put_back_kept_state();
   StateDict copy_of(StateScope scope) const;
 
@@ -87,7 +91,7 @@ TENTER_BODY void OwnLoop::hold_step() {
   held_ = true;
 }
 
-TENTER_BODY bool OwnLoop::next_epoch() {
+TENTER_COLD_BODY bool OwnLoop::next_epoch() {
   const auto next = [&] {
     finish_step();
     finish_epoch(true);
@@ -100,7 +104,7 @@ TENTER_BODY bool OwnLoop::next_epoch() {
   return guarded(next) && place_ == Place::above_steps;
 }
 
-TENTER_BODY bool OwnLoop::first_step(Reader& reader) {
+TENTER_COLD_BODY bool OwnLoop::first_step(Reader& reader) {
   if (place_ != Place::above_steps && !engine_.closed()) {
     throw StateError("a loop over steps() belongs inside a loop over epochs(), once an epoch");
   }
@@ -121,17 +125,17 @@ TENTER_BODY bool OwnLoop::next_step(Reader& reader) {
   return guarded([&] { finish_step(), advance(reader); }) && place_ == Place::in_step;
 }
 
-TENTER_BODY void OwnLoop::leave_steps() {
+TENTER_COLD_BODY void OwnLoop::leave_steps() {
   guarded([&] { finish_step(); });
 }
 
-TENTER_BODY void OwnLoop::abandon() {
+TENTER_COLD_BODY void OwnLoop::abandon() {
   if (!engine_.closed()) model_.taint();
   leave();
   engine_.abandon("an exception left the loop");
 }
 
-TENTER_BODY Outcome OwnLoop::close() {
+TENTER_COLD_BODY Outcome OwnLoop::close() {
   if (!parts_.calls.hook()) guarded([&] { finish_step(), finish_epoch(place_ == Place::below_steps); });
   return engine_.close();
 }
@@ -150,7 +154,7 @@ TENTER_BODY bool OwnLoop::guarded(FunctionRef function) {
   return false;
 }
 
-TENTER_BODY void OwnLoop::enter_epoch() {
+TENTER_COLD_BODY void OwnLoop::enter_epoch() {
   if (position_.epoch_open()) {
     kept_ = copy_of(StateScope::all);
     if (!position_.epoch_random().empty()) model_.load(position_.epoch_random(), StateScope::random);
@@ -161,7 +165,7 @@ TENTER_BODY void OwnLoop::enter_epoch() {
   place_ = Place::above_steps;
 }
 
-TENTER_BODY void OwnLoop::finish_epoch(bool close_it) {
+TENTER_COLD_BODY void OwnLoop::finish_epoch(bool close_it) {
   put_back_kept_state();
   if (std::exchange(place_, Place::outside) == Place::outside) return;
   if (close_it) engine_.close_epoch();
@@ -218,13 +222,13 @@ TENTER_BODY bool OwnLoop::carry_out_requests() {
 }
 
 /// At once, so that the user's code below the inner loop is not part of what is saved.
-TENTER_BODY void OwnLoop::close_session() {
+TENTER_COLD_BODY void OwnLoop::close_session() {
   leave();
   engine_.close();
 }
 
 /// Always false: there is no element.
-TENTER_BODY bool OwnLoop::ran_out() {
+TENTER_COLD_BODY bool OwnLoop::ran_out() {
   if (!limit()) position_.set_epoch_length(steps_done());
   place_ = Place::below_steps;
   return false;
@@ -239,7 +243,7 @@ TENTER_BODY void OwnLoop::finish_step() {
   engine_.end_step();
 }
 
-TENTER_BODY void OwnLoop::leave() {
+TENTER_COLD_BODY void OwnLoop::leave() {
   parts_.calls.leave();
   place_ = Place::outside;
 }
@@ -252,26 +256,38 @@ TENTER_BODY bool OwnLoop::pull(Reader& reader) {
 }
 
 /// Moves past the steps that a resumed epoch has behind it.
-TENTER_BODY void OwnLoop::replay(Reader& reader) {
+TENTER_COLD_BODY void OwnLoop::replay(Reader& reader) {
   const auto too_short = [&](std::int64_t length) {
     return ValueError("the checkpoint is {} steps into epoch {}, but the range ends after {}", steps_done(), epoch(),
                       length);
   };
   if (size_ && *size_ < steps_done()) throw too_short(*size_);
-  if (reader.seek(steps_done())) return;
+  if (reader.seek(steps_done())) return check_batch_size(reader);
   if (options_.is_chief) options_.log->info("replaying {} batches to resume epoch {}", steps_done(), epoch());
   for (std::int64_t i = 0; i < steps_done(); ++i) {
     if (parts_.requests.preemption_pending() && size_ != steps_done()) return;  // no step will follow
     if (!pull(reader)) throw too_short(i);
   }
+  check_batch_size(reader);
 }
 
-TENTER_BODY void OwnLoop::put_back_kept_state() {
+/// A range need not tell its length, and then this is the only sign that steps no longer mean the same examples.
+TENTER_COLD_BODY void OwnLoop::check_batch_size(Reader& reader) const {
+  const std::optional<std::int64_t> saved = position_.batch_size();
+  const std::optional<std::int64_t> now = saved ? reader.batch_size() : std::nullopt;
+  if (!now || now == saved || !options_.is_chief) return;
+  options_.log->warn(
+      "batch {} of epoch {} has {} examples, and had {} when the checkpoint was saved, so this epoch repeats or misses "
+      "some; change the batch size only between epochs",
+      steps_done(), epoch(), *now, *saved);
+}
+
+TENTER_COLD_BODY void OwnLoop::put_back_kept_state() {
   if (kept_) model_.load(*kept_, StateScope::all);
   kept_.reset();
 }
 
-TENTER_BODY StateDict OwnLoop::copy_of(StateScope scope) const {
+TENTER_COLD_BODY StateDict OwnLoop::copy_of(StateScope scope) const {
   StateDict state;
   model_.save(state, scope);
   for (auto& [name, tensor] : state) tensor = tensor.owned();

@@ -6,6 +6,7 @@
 #include <exception>
 #include <iterator>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "tenter/train/own_loop.hpp"
@@ -20,6 +21,24 @@ auto begin_of(auto& range) { return begin(range); }
 auto end_of(auto& range) { return end(range); }
 }  // namespace as_for_does
 
+/// The length of a batch's first axis: of a tensor, a container, libtorch's example, or a pair's first half.
+template <class Batch>
+auto examples_in(const Batch& batch) {
+  if constexpr (requires { batch.data.size(0); }) {
+    return examples_in(batch.data);
+  } else if constexpr (requires { batch.first; }) {
+    return examples_in(batch.first);
+  } else if constexpr (requires { batch.defined() && batch.dim() > 0 ? batch.size(0) : 0; }) {
+    return static_cast<std::int64_t>(batch.defined() && batch.dim() > 0 ? batch.size(0) : 0);
+  } else if constexpr (std::same_as<Batch, Tensor>) {
+    return batch.shape().rank() > 0 ? batch.shape()[0] : 0;
+  } else if constexpr (requires { requires std::integral<decltype(batch.size())>; }) {
+    return static_cast<std::int64_t>(batch.size());
+  } else {
+    return std::nullopt;
+  }
+}
+
 /// One pass over the user's range. `Range` is a reference for a range of the caller's, and a value for a temporary.
 template <class Range>
 class RangeReader final : public Reader {
@@ -28,6 +47,8 @@ class RangeReader final : public Reader {
   static constexpr bool sized = requires(Range & range) { requires std::integral<decltype(std::size(range))>; };
 
  public:
+  static constexpr bool measurable = std::integral<decltype(examples_in(*std::declval<Iterator&>()))>;
+
   explicit RangeReader(Range&& range) : range_(std::forward<Range>(range)) {}
 
   std::optional<std::int64_t> size() override {
@@ -52,6 +73,11 @@ class RangeReader final : public Reader {
       return true;
     }
     return false;
+  }
+
+  std::optional<std::int64_t> batch_size() override {
+    if constexpr (measurable) return examples_in(current());
+    return std::nullopt;
   }
 
   decltype(auto) current() { return **at_; }
@@ -125,10 +151,29 @@ class StepRange : public LoopRange {
     active_ = loop_.first_step(reader_);
     return {this};
   }
-  decltype(auto) current() { return reader_.current(); }
+  decltype(auto) current() {
+    using Element = decltype(reader_.current());
+    if constexpr (RangeReader<Range>::measurable &&
+                  (std::is_reference_v<Element> || std::is_move_constructible_v<Element>)) {
+      return measured<Element>();
+    } else {
+      return reader_.current();
+    }
+  }
   void next() { active_ = loop_.next_step(reader_); }
 
  private:
+  template <class Element>
+  Element measured() {
+    Element element = reader_.current();
+    loop_.note_batch_size(examples_in(element));
+    if constexpr (std::is_reference_v<Element>) {
+      return static_cast<Element>(element);
+    } else {
+      return element;
+    }
+  }
+
   OwnLoop& loop_;
   RangeReader<Range> reader_;
 };

@@ -16,9 +16,11 @@ namespace tenter::detail {
 /// Until the first step of the user's own loop is over, any name may yet be published. `Loop` specializes this.
 template <class B>
 struct LateNames {
-  static void allow(B& /*backend*/, bool /*allowed*/) {}
+  /// Under a `trainer`, a hooked run gives no value for a name that is known, but has not been published yet.
+  static void allow(B& /*backend*/, bool /*own_loop*/, bool /*trainer*/) {}
   /// A node for a name whose value is still to come, if that is allowed.
   static std::optional<NodeOf<B>> expect(B& /*backend*/, std::string_view /*name*/) { return std::nullopt; }
+  static bool is_published(const NodeOf<B>& /*node*/) { return false; }
   /// Throws if one never came, and allows no more.
   static void check(B& /*backend*/) {}
 };

@@ -15,6 +15,12 @@ struct ModelSetting {
   bool is_parameter = false;
 };
 
+/// Whether a parameter of that name is taken for a learning rate.
+constexpr bool is_rate(std::string_view name) {
+  name = name.substr(name.rfind('/') + 1);
+  return name == "learning_rate" || name == "lr";
+}
+
 /// `Graph` and `Loop` specialize this.
 template <class B>
 struct ModelFacts {

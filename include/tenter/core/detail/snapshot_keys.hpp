@@ -12,6 +12,8 @@ inline constexpr std::string_view hooks_prefix = "tenter/hooks/";
 inline constexpr std::string_view field_separator = "::";
 /// State that outlasts the piece that wrote it.
 inline constexpr std::string_view run_prefix = "tenter/run/";
+/// A stop that a relaunch respects.
+inline constexpr std::string_view verdict_prefix = "tenter/verdict/";
 /// Ends the name of a field that is a setting. Its value is text.
 inline constexpr std::string_view setting_suffix = "@setting";
 /// For each worker but the chief, what differs from the chief's state.

@@ -15,6 +15,7 @@
 #include "tenter/core/engine/engine.hpp"
 #include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/hook.hpp"
+#include "tenter/core/optional_members.hpp"
 
 namespace tenter::detail {
 
@@ -52,11 +53,28 @@ class Binding final : public Model {
     if constexpr (requires { backend_.taint(); }) backend_.taint();
   }
 
+  std::vector<ModelSetting> settings() const override { return ModelFacts<B>::settings(backend_); }
+  std::string remark_on_fresh_start() const override { return ModelFacts<B>::remark_on_fresh_start(backend_); }
+  std::string warning_at_end() const override { return ModelFacts<B>::warning_at_end(backend_); }
+  std::function<double()> reader_of(const std::string& parameter) const override {
+    const B& model = backend_;
+    if constexpr (requires { model.value(*model.find(parameter)).scalar(); }) {
+      if (const auto node = model.find(parameter)) return [&model, node] { return model.value(*node).scalar(); };
+    } else if constexpr (requires { model.has_parameter(parameter); }) {
+      if (model.has_parameter(parameter)) return [&model, parameter] { return model.parameter(parameter); };
+    }
+    return {};
+  }
+  void set_parameter(const std::string& name, double value) override {
+    if constexpr (requires { backend_.set_parameter(name, value); }) backend_.set_parameter(name, value);
+  }
+
   void claim() override {
+    if (!half_pair_warning<B>().empty()) session_.log().warn("{}", half_pair_warning<B>());
     if constexpr (requires { backend_.finalized(); }) {
       if (backend_.finalized()) throw StateError("this model is in use by another open session; close that first");
     }
-    LateNames<B>::allow(backend_, parts_.position.own_loop());
+    LateNames<B>::allow(backend_, parts_.position.own_loop(), parts_.position.has_plan());
   }
   void finalize() override {
     std::size_t count = 0;
@@ -202,6 +220,7 @@ template <class B>
 void Binding<B>::finish_run(bool is_step) {
   parts_.calls.enter(Activity::Kind::compute, the_run, Phase::run);
   try {
+    const OneAtATime::Turn turn(session_.running_);
     merged_.execute(session_.executor_, session_.clock(), parts_.limits.deadline(), true);
   } catch (...) {
     parts_.calls.leave();

@@ -60,7 +60,7 @@ class Coordinator {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY void Coordinator::check_worker_count(const std::optional<StateDict>& snapshot, int now) {
+TENTER_COLD_BODY void Coordinator::check_worker_count(const std::optional<StateDict>& snapshot, int now) {
   if (!snapshot) return;
   const auto entry = snapshot->find(worker_count_key);
   const int saved = entry == snapshot->end() ? 1 : static_cast<int>(entry->second.scalar());

@@ -58,7 +58,7 @@ class Endings {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY Ending Endings::of(const std::exception_ptr& exception) const {
+TENTER_COLD_BODY Ending Endings::of(const std::exception_ptr& exception) const {
   using Kind = Ending::Kind;
   const bool is_blamed = exception == blamed_.exception;
   Ending ending = is_blamed ? blamed_ : Ending{.exception = exception};

@@ -8,6 +8,8 @@
 #include <string_view>
 
 #include "tenter/core/detail/function_ref.hpp"
+#include "tenter/core/detail/one_at_a_time.hpp"
+#include "tenter/core/engine/learning_watch.hpp"
 #include "tenter/core/engine/snapshots.hpp"
 
 #ifdef TENTER_CORE_BODIES
@@ -80,8 +82,12 @@ class Engine {
   [[noreturn]] static void refuse_nesting();
 
  private:
+  static constexpr const char* nesting_refusal =
+      "a hooked run cannot start within another, in a hook, or from a second thread; context.session() makes side runs";
+
   void open_now();
   void check_needs();
+  void remark_on_start();
   void start(std::optional<StateDict>&& snapshot);
   /// Goes back to the last checkpoint, or else to the very start. False if neither can be done.
   bool restart();
@@ -101,6 +107,8 @@ class Engine {
   Endings endings_;
   HookList hooks_;
   Snapshots snapshots_;
+  LearningWatch learning_;
+  OneAtATime stepping_{nesting_refusal};
 
   Outcome outcome_;
   std::size_t hooks_begun_ = 0;
@@ -136,11 +144,12 @@ TENTER_BODY Outcome Engine::train(FunctionRef body) {
 }
 
 TENTER_BODY void Engine::run_step(FunctionRef body) {
+  const OneAtATime::Turn turn(stepping_);
   while (!run_with_recovery([&] { step(body), act_on_requests(); })) {
   }
 }
 
-TENTER_BODY Outcome Engine::run_then_close(FunctionRef body) {
+TENTER_COLD_BODY Outcome Engine::run_then_close(FunctionRef body) {
   open();
   const Ending ending = endings_.attempt(body);
   if (ending && !take_as_stop(ending)) fail(ending);
@@ -171,6 +180,7 @@ TENTER_BODY void Engine::begin_step() {
   runs_in_step_ = 0;
   peer_input_ended_ = false;
   parts_.position.begin_step();
+  if (parts_.position.has_plan()) learning_.look();
 }
 
 TENTER_BODY void Engine::ready_to_run() {
@@ -192,13 +202,13 @@ TENTER_BODY void Engine::end_step(const Ending& ending) {
   if (ending) act_on_requests();
 }
 
-TENTER_BODY void Engine::open_epoch() {
+TENTER_COLD_BODY void Engine::open_epoch() {
   parts_.position.open_epoch();
   hooks_.send(Phase::before_epoch);
   agree_on_requests();
 }
 
-TENTER_BODY void Engine::close_epoch() {
+TENTER_COLD_BODY void Engine::close_epoch() {
   const bool was_interrupted = parts_.position.pending() != Boundary::none;
   parts_.position.close_epoch();
   if (!was_interrupted) send_pending_events();
@@ -222,13 +232,11 @@ TENTER_BODY void Engine::send_pending_events() {
   parts_.requests.replace_stop(stop);
 }
 
-TENTER_BODY void Engine::refuse_nesting() {
-  throw StateError("a hooked run cannot start within another, or in a hook; context.session() makes side runs");
-}
+TENTER_COLD_BODY void Engine::refuse_nesting() { throw StateError(nesting_refusal); }
 
 // Requests
 
-TENTER_BODY bool Engine::take_as_stop(const Ending& ending) {
+TENTER_COLD_BODY bool Engine::take_as_stop(const Ending& ending) {
   using Kind = Ending::Kind;
   const auto stop = [&](Reason reason) { parts_.requests.request_stop(reason, ending.who, ending.why); };
   if (ending.kind == Kind::stop) stop(Reason::requested);
@@ -270,7 +278,7 @@ TENTER_BODY bool Engine::run_with_recovery(FunctionRef body) {
 }
 
 /// Workers do not recover one by one: the job fails, and resumes as a whole.
-TENTER_BODY bool Engine::recover(const Ending& fault) {
+TENTER_COLD_BODY bool Engine::recover(const Ending& fault) {
   if (closed() || in_step_ || parts_.calls.hook() || !parts_.coordinator->acts_alone()) return false;
   if (model_.step() > furthest_fault_) recoveries_ = 0;
   furthest_fault_ = std::max(furthest_fault_, model_.step());
@@ -281,7 +289,7 @@ TENTER_BODY bool Engine::recover(const Ending& fault) {
   return false;
 }
 
-TENTER_BODY bool Engine::restart() {
+TENTER_COLD_BODY bool Engine::restart() {
   parts_.requests.set_rollback(false);
   std::optional<StateDict> snapshot = snapshots_.find();
   if (!snapshot && (model_.state_is_the_users() || !options_.initialize)) return false;
@@ -295,25 +303,26 @@ TENTER_BODY bool Engine::restart() {
 
 // Opening
 
-TENTER_BODY Engine::Engine(Model& model, Parts& parts, const SessionOptions& options)
+TENTER_COLD_BODY Engine::Engine(Model& model, Parts& parts, const SessionOptions& options)
     : model_(model),
       parts_(parts),
       options_(options),
       hooks_(model, parts, endings_),
-      snapshots_(model, parts, hooks_, options) {
+      snapshots_(model, parts, hooks_, options),
+      learning_(model, options) {
   parts.metrics.calls_ = &parts.calls;
   parts.metrics.log_ = options.log.get();
   parts.coordinator = make_coordinator(options, parts.requests, parts.metrics);
 }
 
-TENTER_BODY void Engine::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
+TENTER_COLD_BODY void Engine::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
   if (parts_.life.reached(Life::Stage::beginning)) {
     throw StateError("cannot add {}: add every hook before the first use", hook->name());
   }
   hooks_.add(std::move(hook), identity, wants);
 }
 
-TENTER_BODY void Engine::open_now() {
+TENTER_COLD_BODY void Engine::open_now() {
   parts_.life.reach(Life::Stage::beginning);
   exceptions_at_open_ = std::uncaught_exceptions();
   const Ending ending = endings_.attempt([&] {
@@ -327,14 +336,16 @@ TENTER_BODY void Engine::open_now() {
     model_.finalize();
     parts_.position.start();
     snapshots_.remember_start();
+    learning_.find_rates();
     if (options_.initialize) model_.initialize();
     parts_.life.reach(Life::Stage::starting);
     start(snapshots_.find());
+    remark_on_start();
   });
   if (ending) fail(ending);
 }
 
-TENTER_BODY void Engine::check_needs() {
+TENTER_COLD_BODY void Engine::check_needs() {
   const Position& position = parts_.position;
   if (model_.counts_steps()) parts_.life.set_counts_runs(false);
   const bool has_steps = position.own_loop() || parts_.life.counts_runs() || model_.counts_steps();
@@ -355,17 +366,24 @@ TENTER_BODY void Engine::check_needs() {
   }
 }
 
-TENTER_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
+TENTER_COLD_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
   snapshots_.start_from(std::move(snapshot));
+  parts_.requests.repeat_verdict();
   hooks_.send(Phase::after_create_session);
   parts_.life.reach(Life::Stage::running);
   send_pending_events();
   act_on_requests();
 }
 
+TENTER_COLD_BODY void Engine::remark_on_start() {
+  if (!options_.is_chief) return;
+  const std::string remark = parts_.life.restored() ? parts_.position.why_done() : model_.remark_on_fresh_start();
+  if (!remark.empty()) options_.log->info("{}", remark);
+}
+
 // Closing
 
-TENTER_BODY Outcome Engine::close() {
+TENTER_COLD_BODY Outcome Engine::close() {
   open();
   if (closed()) return outcome_;
   if (in_step_ || parts_.calls.hook())
@@ -374,6 +392,7 @@ TENTER_BODY Outcome Engine::close() {
   requests.request_stop(Reason::finished, "", "");
   const Ending ending = endings_.attempt([&] {
     parts_.coordinator->agree(Coordinator::Point::close);
+    if (requests.stops_as(Reason::finished) || requests.stops_as(Reason::end_of_input)) learning_.sum_up();
     FirstError errors;
     errors.attempt([&] { hooks_.send_regardless(requests.stops_as(Reason::preempted) ? Phase::suspend : Phase::end); });
     requests.set_rollback(false);
@@ -388,17 +407,17 @@ TENTER_BODY Outcome Engine::close() {
   return outcome_;
 }
 
-TENTER_BODY const Outcome& Engine::outcome() const {
+TENTER_COLD_BODY const Outcome& Engine::outcome() const {
   if (!closed()) throw StateError("there is no outcome until the session has closed");
   return outcome_;
 }
 
-TENTER_BODY void Engine::set_outcome(const Ending& ending) {
+TENTER_COLD_BODY void Engine::set_outcome(const Ending& ending) {
   const Reason reason = ending.kind == Ending::Kind::divergence ? Reason::diverged : Reason::failed;
   outcome_ = {reason, model_.step(), std::string(ending.who), ending.why};
 }
 
-TENTER_BODY void Engine::fail(const Ending& ending) {
+TENTER_COLD_BODY void Engine::fail(const Ending& ending) {
   if (closed()) ending.rethrow();
   set_outcome(ending);
   // The caller gets the first error, so one from a sink is dropped.
@@ -407,7 +426,7 @@ TENTER_BODY void Engine::fail(const Ending& ending) {
   ending.rethrow();
 }
 
-TENTER_BODY void Engine::abandon(std::string_view why) {
+TENTER_COLD_BODY void Engine::abandon(std::string_view why) {
   if (closed() || !parts_.life.reached(Life::Stage::beginning)) return;
   if (why.empty()) {
     why = std::uncaught_exceptions() > exceptions_at_open_ ? "an exception escaped" : "it was left without close()";
@@ -416,7 +435,7 @@ TENTER_BODY void Engine::abandon(std::string_view why) {
   shut_down_after_failure();
 }
 
-TENTER_BODY void Engine::shut_down() {
+TENTER_COLD_BODY void Engine::shut_down() {
   const bool started = parts_.life.reached(Life::Stage::running);
   parts_.life.close();
   parts_.calls.leave();
@@ -437,7 +456,7 @@ TENTER_BODY void Engine::shut_down() {
     options_.log->info("{}", to_string(outcome_));
 }
 
-TENTER_BODY void Engine::shut_down_after_failure() {
+TENTER_COLD_BODY void Engine::shut_down_after_failure() {
   model_.drop_run();
   if (const Ending second = endings_.attempt([&] { shut_down(); })) {
     options_.log->warn("while cleaning up after another error: {}", second.why);

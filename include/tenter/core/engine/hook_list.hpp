@@ -91,25 +91,25 @@ class HookList {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY void HookList::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
+TENTER_COLD_BODY void HookList::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
   if (!identities_.insert(identity).second) throw ValueError("this {} was added already", hook->name());
   added_.push_back({std::move(hook), wants});
 }
 
-TENTER_BODY bool HookList::has(std::string_view name) const {
+TENTER_COLD_BODY bool HookList::has(std::string_view name) const {
   for (const HookSlot& slot : added_) {
     if (slot.hook->name() == name) return true;
   }
   return false;
 }
 
-TENTER_BODY Declarations HookList::declarations() const {
+TENTER_COLD_BODY Declarations HookList::declarations() const {
   Declarations all;
   for (const HookSlot& slot : added_) all.include(*slot.hook);
   return all;
 }
 
-TENTER_BODY void HookList::arrange(bool is_chief) {
+TENTER_COLD_BODY void HookList::arrange(bool is_chief) {
   std::map<std::string, std::int64_t> uses;
   for (const Stage stage : {Stage::input, Stage::observe, Stage::decide}) {
     if (stage == Stage::decide) first_decider_ = slots_.size();
@@ -134,7 +134,7 @@ TENTER_BODY void HookList::send(Phase event, Model::Payload&& payload) {
   for (HookSlot& slot : slots_) send(slot, event, payload);
 }
 
-TENTER_BODY void HookList::send_regardless(Phase event, Model::Payload&& payload) {
+TENTER_COLD_BODY void HookList::send_regardless(Phase event, Model::Payload&& payload) {
   FirstError errors;
   for (HookSlot& slot : slots_) {
     if (event != Phase::save || std::exchange(slot.wants_save, false))
@@ -162,7 +162,7 @@ TENTER_BODY void HookList::send_pending_event() {
   }
 }
 
-TENTER_BODY void HookList::take_exception(const HookSlot& slot, Phase phase) {
+TENTER_COLD_BODY void HookList::take_exception(const HookSlot& slot, Phase phase) {
   parts_.calls.clear_hook();
   parts_.calls.leave();
   Ending ending = endings_.of(std::current_exception());

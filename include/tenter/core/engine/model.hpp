@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
+#include "tenter/core/detail/model_facts.hpp"
 #include "tenter/core/engine/calls.hpp"
 #include "tenter/core/metrics.hpp"
 
@@ -33,6 +37,14 @@ class Model {
   virtual bool state_is_the_users() const = 0;
   virtual bool tainted() const = 0;
   virtual void taint() = 0;
+
+  /// As `ModelFacts` has them.
+  virtual std::vector<ModelSetting> settings() const = 0;
+  virtual std::string remark_on_fresh_start() const = 0;
+  virtual std::string warning_at_end() const = 0;
+  /// Empty unless the model has a parameter of that name.
+  virtual std::function<double()> reader_of(const std::string& parameter) const = 0;
+  virtual void set_parameter(const std::string& name, double value) = 0;
 
   /// Before `begin`: throws if another session has the model. Hooks may still add nodes.
   virtual void claim() = 0;

@@ -34,6 +34,7 @@ class Position {
   void offer_epoch_length(std::int64_t steps) {
     if (plan_ && !plan_->steps_per_epoch) plan_->steps_per_epoch = steps;
   }
+  bool has_plan() const { return plan_.has_value(); }
   bool has_epochs() const { return plan_.has_value(); }
   bool own_loop() const { return plan_ && plan_->own_loop; }
   std::optional<std::int64_t> max_epoch() const { return plan_ ? plan_->max_epoch : std::nullopt; }
@@ -57,7 +58,12 @@ class Position {
   /// The backend's generators at the start of the epoch, from which a user's own loader is replayed.
   const StateDict& epoch_random() const { return epoch_random_; }
 
+  /// The number of examples in the last batch of the user's own range, where that can be told.
+  std::optional<std::int64_t> batch_size() const { return batch_size_; }
+
   bool done() const { return max_epoch() && !epoch_open_ && epoch_ >= *max_epoch(); }
+  /// For a relaunch that has nothing left to do: why, and what to change. Otherwise empty.
+  std::string why_done() const;
   Next next() const {
     if (!epoch_open_) return Next::open_epoch;
     return steps_done() < *steps_per_epoch_ ? Next::step : Next::close_epoch;
@@ -78,6 +84,7 @@ class Position {
   }
   void keep_epoch_random(StateDict&& generators) { epoch_random_ = std::move(generators); }
   void set_epoch_length(std::int64_t steps) { steps_per_epoch_ = steps; }
+  void note_batch_size(std::int64_t size) { batch_size_ = size; }
   void begin_step() { ++local_step_; }
   void take_back_step() { --local_step_; }
   void note_stride(std::int64_t stride) { stride_ = stride; }
@@ -107,6 +114,7 @@ class Position {
   /// Throws if a checkpoint's epochs have another length than this run's.
   static void check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now);
   void state(State& state);
+  void note_settings(State& state) const;
 
  private:
   std::optional<TrainingPlan> plan_;
@@ -119,11 +127,12 @@ class Position {
   std::string pending_hook_;
   bool closes_epoch_ = false;
   StateDict epoch_random_;
+  std::optional<std::int64_t> batch_size_;
 };
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY void Position::follow(const TrainingPlan& plan) {
+TENTER_COLD_BODY void Position::follow(const TrainingPlan& plan) {
   if (plan.max_epoch.value_or(0) < 0 || plan.steps_per_epoch.value_or(0) < 0 || plan.starting_epoch < 1) {
     throw ValueError(
         "Trainer: max_epoch ({}) and steps_per_epoch ({}) cannot be negative, and starting_epoch ({}) counts from 1",
@@ -132,7 +141,7 @@ TENTER_BODY void Position::follow(const TrainingPlan& plan) {
   plan_ = plan;
 }
 
-TENTER_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
+TENTER_COLD_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
   if (!saved || !now || saved == now) return;
   throw ValueError(
       "the checkpoint has {} steps an epoch, but this run has {}; go back to that, or start afresh in "
@@ -140,7 +149,17 @@ TENTER_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved,
       *saved, *now);
 }
 
-TENTER_BODY void Position::state(State& state) {
+TENTER_COLD_BODY std::string Position::why_done() const {
+  if (!done()) return "";
+  return fmt::format("there is nothing to do: epoch {} is finished and max_epoch is {}; raise max_epoch to train on",
+                     epoch_, *max_epoch());
+}
+
+TENTER_COLD_BODY void Position::note_settings(State& state) const {
+  if (plan_) state.setting("max_epoch", plan_->max_epoch);
+}
+
+TENTER_COLD_BODY void Position::state(State& state) {
   std::optional<std::int64_t> length = steps_per_epoch_;
   state("steps_per_epoch", length);
   if (state.restoring()) check_epoch_length(length, planned_epoch_length());
@@ -153,6 +172,7 @@ TENTER_BODY void Position::state(State& state) {
   state("pending_hook", pending_hook_);
   state("closes_epoch", closes_epoch_);
   state("epoch_random", epoch_random_);
+  if (own_loop()) state("batch_size", batch_size_);
 }
 
 #endif

@@ -3,11 +3,10 @@
 
 #include <optional>
 
-#include "tenter/core/engine/hook_list.hpp"
+#include "tenter/core/engine/relaunch.hpp"
 #include "tenter/core/session_options.hpp"
 
 #ifdef TENTER_CORE_BODIES
-#include <set>
 #include <string>
 #include <utility>
 #endif
@@ -17,7 +16,7 @@ namespace tenter::detail {
 class Snapshots {
  public:
   Snapshots(Model& model, Parts& parts, HookList& hooks, const SessionOptions& options)
-      : model_(model), parts_(parts), hooks_(hooks), options_(options) {}
+      : model_(model), parts_(parts), hooks_(hooks), options_(options), relaunch_(model, parts, hooks, options) {}
 
   /// Keeps the loop's state as `begin` has left it.
   void remember_start();
@@ -37,7 +36,6 @@ class Snapshots {
   void visit_loop(StateDict* target, const StateDict* source);
   bool state_may_be_saved();
   StateDict take();
-  void warn_of_orphans(const StateDict& snapshot);
   bool is_first_worker() const { return !options_.workers || options_.workers->rank() == 0; }
   void forget_who_asked();
 
@@ -45,12 +43,15 @@ class Snapshots {
   Parts& parts_;
   HookList& hooks_;
   const SessionOptions& options_;
+  Relaunch relaunch_;
   StateDict at_start_;
+  /// The fields of the run as the last launch left them, for those that no piece of this launch visits.
+  StateDict of_run_;
 };
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* source) {
+TENTER_COLD_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* source) {
   const auto visitor = [&](std::string_view prefix) {
     return target ? State::saving_to(*target, std::string(prefix))
                   : State::restoring_from(*source, std::string(prefix));
@@ -58,6 +59,8 @@ TENTER_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* sourc
   State loop = visitor(loop_prefix);
   loop("position", parts_.position);
   loop("metrics", parts_.metrics);
+  State verdict = visitor(verdict_prefix);
+  parts_.requests.state(verdict);
   for (HookSlot& slot : hooks_.slots()) {
     State fields = visitor(fmt::format("{}{}{}", hooks_prefix, slot.key, field_separator));
     hooks_.call(slot, Phase::state, [&] {
@@ -67,22 +70,23 @@ TENTER_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* sourc
   }
 }
 
-TENTER_BODY void Snapshots::remember_start() {
+TENTER_COLD_BODY void Snapshots::remember_start() {
   visit_loop(&at_start_, nullptr);
   for (auto& [name, tensor] : at_start_) tensor = tensor.owned();
+  relaunch_.note_settings(at_start_);
 }
 
-TENTER_BODY void Snapshots::return_to_start() {
+TENTER_COLD_BODY void Snapshots::return_to_start() {
   model_.initialize();
   visit_loop(nullptr, &at_start_);
   forget_who_asked();
 }
 
-TENTER_BODY void Snapshots::forget_who_asked() {
+TENTER_COLD_BODY void Snapshots::forget_who_asked() {
   for (HookSlot& slot : hooks_.slots()) slot.wants_save = false;
 }
 
-TENTER_BODY std::optional<StateDict> Snapshots::find() {
+TENTER_COLD_BODY std::optional<StateDict> Snapshots::find() {
   Model::Payload found;
   for (HookSlot& slot : hooks_.slots()) {
     if (!found.snapshot && is_first_worker()) hooks_.send(slot, Phase::restore, found);
@@ -91,40 +95,40 @@ TENTER_BODY std::optional<StateDict> Snapshots::find() {
   return std::move(found.snapshot);
 }
 
-TENTER_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot) {
+TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot) {
   parts_.life.set_restored(snapshot.has_value());
+  of_run_.clear();
+  const auto keep_run_fields = [&](const StateDict& from) {
+    for (auto it = from.lower_bound(run_prefix); it != from.end() && it->first.starts_with(run_prefix); ++it) {
+      if (!it->first.ends_with(setting_suffix) || &from == &at_start_) of_run_[it->first] = it->second.owned();
+    }
+  };
+  keep_run_fields(at_start_);
   if (!snapshot) {
+    relaunch_.stop_speaking();
     StateDict weights;
     const auto read = [&](StateDict& own) { model_.save(own, StateScope::weights); };
     if (parts_.coordinator->share_weights(weights, read)) model_.load(weights, StateScope::weights);
     return;
   }
-  const StateDict saved = *std::move(snapshot);
+  StateDict saved = *std::move(snapshot);
   const auto step = saved.find(step_key);
   if (step == saved.end()) throw ValueError("cannot resume from weights alone: there is no '{}'", step_key);
   // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
   Position trial = parts_.position;
   State::restoring_from(saved, std::string(loop_prefix))("position", trial);
 
+  relaunch_.compare_settings(at_start_, saved);
   model_.load(saved, StateScope::all);
   model_.set_step(stored_number<std::int64_t>(step->second));
+  relaunch_.compare_parameters(at_start_, saved);
   visit_loop(nullptr, &saved);
-  if (options_.is_chief) warn_of_orphans(saved);
+  keep_run_fields(saved);
+  relaunch_.compare_hooks(at_start_, saved);
+  relaunch_.stop_speaking();
 }
 
-TENTER_BODY void Snapshots::warn_of_orphans(const StateDict& snapshot) {
-  std::set<std::string> owners;
-  for (const auto& [key, tensor] : snapshot) {
-    if (!key.starts_with(hooks_prefix) || key.ends_with(setting_suffix)) continue;
-    owners.insert(key.substr(hooks_prefix.size(), key.rfind(field_separator) - hooks_prefix.size()));
-  }
-  for (const HookSlot& slot : hooks_.slots()) owners.erase(slot.key);
-  for (const auto& owner : owners) {
-    options_.log->warn("the checkpoint holds state for {}, which is not part of this run", owner);
-  }
-}
-
-TENTER_BODY bool Snapshots::state_may_be_saved() {
+TENTER_COLD_BODY bool Snapshots::state_may_be_saved() {
   Coordinator& coordinator = *parts_.coordinator;
   const auto diverged = [&] { return coordinator.stopping() && parts_.requests.stops_as(Reason::diverged); };
   if (diverged()) return false;
@@ -137,20 +141,21 @@ TENTER_BODY bool Snapshots::state_may_be_saved() {
   return coordinator.agree_to_save(answer.may_save) && !diverged() && !parts_.requests.rollback();
 }
 
-TENTER_BODY StateDict Snapshots::take() {
+TENTER_COLD_BODY StateDict Snapshots::take() {
   StateDict snapshot;
   model_.save(snapshot, StateScope::all);
   const auto first = snapshot.lower_bound(loop_prefix);
   if (first != snapshot.end() && first->first.starts_with(loop_prefix)) {
     throw ValueError("cannot save '{}': names that start with '{}' are reserved", first->first, loop_prefix);
   }
+  for (const auto& [key, tensor] : of_run_) snapshot[key] = tensor;
   visit_loop(&snapshot, nullptr);
   snapshot[std::string(step_key)] = model_.step();
   parts_.coordinator->collect(snapshot);
   return snapshot;
 }
 
-TENTER_BODY void Snapshots::save() {
+TENTER_COLD_BODY void Snapshots::save() {
   parts_.requests.set_save(false);
   if (!state_may_be_saved()) return forget_who_asked();
   Model::Payload payload{.snapshot = take()};

@@ -54,6 +54,7 @@ class FetchingHook : public PeriodicHook<B> {
     values_ = std::vector<Tensor>(nodes_.size());
     holding_ = false;
   }
+  const std::vector<NodeOf<B>>& nodes() const { return nodes_; }
   /// In `tick`: one for each node.
   std::span<const Tensor> values() const { return values_; }
 

@@ -14,6 +14,7 @@ class InterruptingHook : public PeriodicHook<B> {
  public:
   void state(State& state) override {
     this->kept_state(state);
+    state.setting("at_end", at_end_);
     state("armed", armed_);
     state("handled_step", handled_step_);
   }

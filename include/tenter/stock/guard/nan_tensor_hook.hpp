@@ -8,6 +8,7 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/core/hook.hpp"
+#include "tenter/stock/guard/detail/non_finite_feed.hpp"
 
 namespace tenter {
 
@@ -27,6 +28,10 @@ class NanTensorHook : public SessionRunHook<B> {
   }
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
+  void state(State& state) override {
+    state.setting("names", detail::key_with_names("", options_.names));
+    state.setting("fail_on_nan_loss", options_.fail_on_nan_loss);
+  }
   void begin(SessionRunContext<B>& context) override { nodes_ = detail::find_nodes(context, options_.names); }
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
 
@@ -34,7 +39,8 @@ class NanTensorHook : public SessionRunHook<B> {
     for (std::size_t i = 0; i < values.size(); ++i) {
       const Tensor value = values.tensor(i);
       if (all_finite(value)) continue;
-      const std::string why = fmt::format("'{}' is not finite: {}", nodes_[i].name(), to_string(value, 8));
+      const std::string why = fmt::format("'{}' is not finite: {}{}", nodes_[i].name(), to_string(value, 8),
+                                          detail::non_finite_feed(context));
       context.request_stop(why, Reason::diverged);
       if (options_.fail_on_nan_loss) throw NanLossError(why);
     }

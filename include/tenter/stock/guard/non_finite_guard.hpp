@@ -10,6 +10,7 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/guard/detail/non_finite_feed.hpp"
 #include "tenter/stock/periodic.hpp"
 
 namespace tenter {
@@ -42,7 +43,11 @@ class NonFiniteGuard : public PeriodicHook<B> {
   }
   Stage stage() const override { return Stage::decide; }
   /// Each launch counts its period afresh, so that a guard can come and go.
-  void kept_state(State&) override {}
+  void kept_state(State& state) override {
+    state.setting("names", detail::key_with_names("", options_.names));
+    this->cadence().note_setting(state);
+    state.setting("rollbacks", options_.rollbacks);
+  }
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, options_.names);
@@ -62,7 +67,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
     checked_ = false;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name());
+      if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name(), detail::non_finite_feed(context));
     }
   }
 
@@ -85,15 +90,16 @@ class NonFiniteGuard : public PeriodicHook<B> {
     if (const auto fault = finite_.fault_in(detail::state_of(context.backend()))) trip(context, *fault);
   }
 
-  void trip(SessionRunContext<B>& context, const std::string& name) {
+  void trip(SessionRunContext<B>& context, const std::string& name, const std::string& cause = "") {
     if (std::exchange(tripped_, true)) return;
     if (rollbacks_ < options_.rollbacks && !closing_) {
-      context.log().warn("'{}' is not finite at step {}; rolling back ({} of {})", name, context.step(), ++rollbacks_,
-                         options_.rollbacks);
+      context.log().warn("'{}' is not finite at step {}{}; rolling back ({} of {})", name, context.step(), cause,
+                         ++rollbacks_, options_.rollbacks);
       return context.request_rollback();
     }
     const std::string tries = fmt::format(", after {} roll-back{}", rollbacks_, rollbacks_ == 1 ? "" : "s");
-    context.request_stop(fmt::format("'{}' is not finite{}", name, rollbacks_ > 0 ? tries : ""), Reason::diverged);
+    context.request_stop(fmt::format("'{}' is not finite{}{}", name, cause, rollbacks_ > 0 ? tries : ""),
+                         Reason::diverged);
   }
 
   Options options_;

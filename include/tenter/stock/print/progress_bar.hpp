@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tenter/core/callback.hpp"
+#include "tenter/core/detail/node_list.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/stock/print/detail/progress_line.hpp"
 
@@ -147,6 +148,7 @@ class ProgressBar : public Callback<B> {
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const std::string label = detail::printable(detail::base_name(detail::bare_name(options_.names[i])));
       const Tensor value = B::to_host(values_[i]);
+      if (!value.has_value() && detail::comes_later<B>(nodes_[i])) continue;
       progress.values.push_back(value.size() == 1 ? fmt::format("{}={:.4g}", label, value.scalar())
                                                   : fmt::format("{}={}", label, to_string(value, 4)));
     }

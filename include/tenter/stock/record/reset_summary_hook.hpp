@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -41,13 +42,15 @@ class ResetSummaryHook : public detail::InterruptingHook<B> {
   std::string state_key() const override { return detail::key_with_names("ResetSummaryHook", options_.names); }
   void state(State& state) override {
     detail::InterruptingHook<B>::state(state);
+    state.setting("reset", options_.reset);
     state("window_open", window_open_);
   }
 
   void begin(SessionRunContext<B>& context) override {
     detail::InterruptingHook<B>::begin(context);
     nodes_ = detail::find_nodes(context, options_.names);
-    summaries_ = detail::summaries_of(context, options_.names);
+    ops_ = context.template shared<detail::SummaryOps>("");
+    summaries_ = ops_->summaries_of(context, options_.names);
     reset_ = context.node(options_.reset);
     window_open_ = false;
   }
@@ -69,6 +72,7 @@ class ResetSummaryHook : public detail::InterruptingHook<B> {
 
   Options options_;
   std::vector<detail::NodeOf<B>> nodes_;
+  std::shared_ptr<detail::SummaryOps> ops_;
   std::vector<detail::Summary> summaries_;
   detail::NodeOf<B> reset_{};
   bool window_open_ = false;

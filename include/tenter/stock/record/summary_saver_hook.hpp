@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -41,22 +42,30 @@ class SummarySaverHook : public detail::FetchingHook<B> {
   void begin(SessionRunContext<B>& context) override {
     std::vector<NodeName> names = options_.names;
     auto nodes = detail::find_nodes(context, names);
+    const auto named = static_cast<std::ptrdiff_t>(nodes.size());
     for (const NodeInfo& info : options_.all ? context.backend().describe() : std::vector<NodeInfo>()) {
-      if (info.summary_tag.empty() || std::count(nodes.begin(), nodes.end(), context.node(info.name)) > 0) continue;
+      if (info.summary_tag.empty()) continue;
+      const auto node = context.node(info.name);
+      if (std::count(nodes.begin(), nodes.begin() + named, node) > 0) continue;
       names.emplace_back(info.name);
-      nodes.push_back(context.node(info.name));
+      nodes.push_back(node);
     }
-    summaries_ = detail::summaries_of(context, names);
+    ops_ = context.template shared<detail::SummaryOps>("");
+    summaries_ = ops_->summaries_of(context, names);
     this->fetch(context, std::move(nodes));
   }
 
  private:
   void tick(SessionRunContext<B>& context) override {
     const std::span<const Tensor> values = this->values();
-    for (std::size_t i = 0; i < values.size(); ++i) summaries_[i].publish(context.metrics(), values[i]);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!values[i].has_value() && detail::comes_later<B>(this->nodes()[i])) continue;
+      summaries_[i].publish(context.metrics(), values[i]);
+    }
   }
 
   Options options_;
+  std::shared_ptr<detail::SummaryOps> ops_;
   std::vector<detail::Summary> summaries_;
 };
 

@@ -31,6 +31,7 @@ class GlobalStepWaiterHook : public SessionRunHook<B> {
   }
 
   bool needs_steps() const override { return true; }
+  void state(State& state) override { state.setting("wait_until_step", options_.wait_until_step); }
   void begin(SessionRunContext<B>&) override { waited_ = false; }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {

@@ -38,6 +38,10 @@ class RunOp : public TriggeredCallback<B> {
   /// It changes variables, which every worker must do alike.
   bool chief_only() const override { return false; }
   std::string state_key() const override { return detail::key_with_names("RunOp", options_.names); }
+  void state(State& state) override {
+    TriggeredCallback<B>::state(state);
+    state.setting("each_run", options_.each_run);
+  }
 
   void setup_graph() override {
     TriggeredCallback<B>::setup_graph();

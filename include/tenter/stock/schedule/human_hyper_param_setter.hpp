@@ -17,8 +17,8 @@
 #include "tenter/core/callback.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/detail/excerpt.hpp"
-#include "tenter/io/detail/settings_text.hpp"
 #include "tenter/os/file.hpp"
+#include "tenter/stock/schedule/detail/settings_text.hpp"
 #include "tenter/stock/schedule/hyper_param.hpp"
 
 namespace tenter {
@@ -60,6 +60,7 @@ class HumanHyperParamSetter : public Callback<B> {
   bool needs_epochs() const override { return cadence_.needs_epochs(); }
 
   void state(State& state) override {
+    cadence_.note_setting(state);
     for (Dial& dial : dials_) state(dial.param.name(), dial);
   }
 
@@ -89,12 +90,12 @@ class HumanHyperParamSetter : public Callback<B> {
         dial.typed = this->context().metrics().latest(dial.tag)->value;
         dial.value->pin(dial.typed);
         dial.value->set_base(*dial.typed);
-        dial.value->announce(this->context(), fmt::format("'{}' says {:g}", path_.string(), *dial.typed));
+        dial.value->announce(this->global_step(), fmt::format("'{}' says {:g}", path_.string(), *dial.typed));
       }
       if (const auto now = count(dial.release_tag); std::exchange(dial.releases, now) != now) {
         dial.typed.reset();
         dial.value->pin(std::nullopt);
-        dial.value->announce(this->context(), fmt::format("'{}' no longer sets it", path_.string()));
+        dial.value->announce(this->global_step(), fmt::format("'{}' no longer sets it", path_.string()));
       }
     }
   }
@@ -114,6 +115,7 @@ class HumanHyperParamSetter : public Callback<B> {
 
  private:
   static constexpr std::uint64_t largest_file = 1U << 16U;
+  static constexpr std::size_t most_warnings = 5;
 
   struct Dial {
     explicit Dial(HyperParam param) : param(std::move(param)) {}
@@ -143,17 +145,17 @@ class HumanHyperParamSetter : public Callback<B> {
     cadence_.mark(context);
     if (!context.is_chief()) return;
     try {
-      const std::optional<std::string> text = read();
-      if (text && text != last_text_) publish(detail::parse_settings(*(last_text_ = text)));
+      const std::string text = read();
+      if (text != last_text_) publish(detail::parse_settings(*(last_text_ = text)));
       last_error_.clear();
     } catch (const IoError& error) {
       if (std::exchange(last_error_, error.what()) != error.what()) context.log().warn("{}", error.what());
     }
   }
 
-  /// Nothing if there is no file, as for a moment while some editors save.
-  std::optional<std::string> read() const {
-    if (!detail::file_exists(path_)) return std::nullopt;
+  /// A file that is not there sets nothing, as an empty one does.
+  std::string read() const {
+    if (!detail::file_exists(path_)) return "";
     const detail::File file(path_, detail::File::Mode::read);
     const std::uint64_t size = file.size();
     if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_.string(), largest_file);
@@ -166,24 +168,27 @@ class HumanHyperParamSetter : public Callback<B> {
     std::vector<std::string> names;
     for (const Dial& dial : dials_) names.push_back(detail::folded_name(dial.param.name()));
     std::vector<std::optional<double>> wanted(dials_.size());
-    bool all_understood = true;
+    Log& log = this->context().log();
+    std::size_t ignored = 0;
     for (const detail::SettingLine& line : lines) {
       const auto name = std::find(names.begin(), names.end(), detail::folded_name(line.name));
-      if (line.value && name != names.end()) {
+      const bool is_known = line.value && name != names.end();
+      if (is_known && (*line.value >= 0 || !detail::is_rate(*name))) {
         wanted[static_cast<std::size_t>(name - names.begin())] = line.value;
-        continue;
+      } else if (++ignored <= most_warnings) {
+        log.warn("'{}', line {}: '{}' is ignored: {}", path_.string(), line.number, detail::excerpt(line.text),
+                 is_known     ? "a learning rate cannot be negative"
+                 : line.value ? "no such parameter; " + detail::suggest(line.name, names)
+                              : line.fault);
       }
-      all_understood = false;
-      this->context().log().warn("'{}', line {}: '{}' is ignored: {}", path_.string(), line.number,
-                                 detail::excerpt(line.text),
-                                 line.value ? "no such parameter; " + detail::suggest(line.name, names) : line.fault);
     }
+    if (ignored > most_warnings) log.warn("'{}': {} more lines are ignored", path_.string(), ignored - most_warnings);
     Metrics& metrics = this->context().metrics();
     for (std::size_t i = 0; i < dials_.size(); ++i) {
       if (wanted[i] == dials_[i].typed) continue;
       if (wanted[i]) metrics.scalar(dials_[i].tag, *wanted[i]);
       // A line that was not understood may be the one that seems to be gone.
-      if (!wanted[i] && all_understood) metrics.scalar(dials_[i].release_tag, 1);
+      if (!wanted[i] && ignored == 0) metrics.scalar(dials_[i].release_tag, 1);
     }
   }
 

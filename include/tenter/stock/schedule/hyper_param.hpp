@@ -51,17 +51,19 @@ class TunedValue {
   /// In `setup_graph`.
   template <class B>
   static std::shared_ptr<TunedValue> of(const SessionRunContext<B>& context, const HyperParam& param) {
-    auto value = context.template shared<TunedValue>(param.name(), param.name());
+    auto value =
+        context.template shared<TunedValue>(param.name(), param.name(), context.is_chief() ? &context.log() : nullptr);
     if (param.setter) {
       value->set_ = param.setter;
-      value->read_ = [initial = param.initial_value] { return initial; };
+      value->read_ = nullptr;
+      value->from_program_ = param.initial_value;
     } else if (!value->set_) {
       value->bind(context.backend());
     }
     return value;
   }
 
-  explicit TunedValue(std::string name) : name_(std::move(name)) {}
+  TunedValue(std::string name, Log* log) : name_(std::move(name)), log_(log) {}
 
   const std::string& name() const { return name_; }
 
@@ -73,13 +75,7 @@ class TunedValue {
   void expect_base() { expects_base_ = true; }
 
   /// In `before_train`. After a resume it sets the parameter again, which the model may not have saved.
-  void start() {
-    if (!base_) base_ = read_();
-    if (!base_ && !expects_base_) {
-      throw ValueError("'{}' has no value for a factor to multiply; give its HyperParam an initial one", name_);
-    }
-    apply();
-  }
+  void start();
 
   void set_base(double base) {
     base_ = base;
@@ -96,47 +92,92 @@ class TunedValue {
     apply();
   }
 
-  /// Each setter saves the base and its own part, so that any of them can leave a resumed run.
-  void visit_base(State& state) { state("base", base_); }
+  /// The base belongs to the run, so that setters can come and go between launches.
+  void visit_base(State& state);
   void visit_factor(State& state, std::size_t index) { state("factor", factors_[index]); }
   void visit_pin(State& state) { state("pinned", pinned_); }
 
-  template <class B>
-  void announce(const SessionRunContext<B>& context, std::string_view cause) const {
-    if (!context.is_chief() || !value()) return;
-    context.log().info("{} = {:g} from step {} ({})", name_, *value(), context.step(), cause);
-  }
+  void announce(std::int64_t step, std::string_view cause) const;
 
  private:
   template <class B>
   void bind(B& backend) {
     if constexpr (requires { backend.set_parameter(name_, backend.parameter(name_)); }) {
-      read_ = [this, &backend] { return std::optional(backend.parameter(name_)); };
+      if (ModelFacts<B>::is_trained(backend, name_)) {
+        throw ValueError("'{}' is set here, but an optimizer trains it too; make it with {{.trainable = false}}",
+                         name_);
+      }
+      read_ = [this, &backend] { return backend.parameter(name_); };
       set_ = [this, &backend](double value) { backend.set_parameter(name_, value); };
     } else {
       throw ValueError("this backend has no parameters; give the HyperParam '{}' a setter", name_);
     }
   }
 
-  std::optional<double> value() const {
-    if (!pinned_ && !base_) return std::nullopt;
-    double product = 1;
-    for (const double factor : factors_) product *= factor;
-    return (pinned_ ? *pinned_ : *base_) * product;
-  }
-
-  void apply() const {
-    if (const auto now = value()) set_(*now);
-  }
+  std::optional<double> value() const;
+  void apply();
 
   std::string name_;
-  std::function<std::optional<double>()> read_;
+  /// Null on a worker that is not the chief.
+  Log* log_;
+  /// Empty for a parameter with a setter of the user's, which has `from_program_` instead.
+  std::function<double()> read_;
   std::function<void(double)> set_;
+  std::optional<double> from_program_;
+  std::optional<double> start_;
   std::optional<double> base_;
   std::optional<double> pinned_;
   std::vector<double> factors_;
+  /// What the parameter read after it was last set.
+  std::optional<double> left_at_;
   bool expects_base_ = false;
+  bool warned_ = false;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_COLD_BODY void TunedValue::start() {
+  if (!start_) start_ = read_ ? read_() : from_program_;
+  if (!start_ && !base_ && !expects_base_) {
+    throw ValueError("'{}' has no value for a factor to multiply; give its HyperParam an initial one", name_);
+  }
+  left_at_.reset();
+  apply();
+}
+
+TENTER_COLD_BODY void TunedValue::visit_base(State& state) {
+  std::optional<double> in_force = base_ ? base_ : start_;
+  if (!state.restoring()) state("base", in_force);  // where the format has always had it
+  State run = state.of_run(name_);
+  run("start", start_);
+  run("base", base_);
+  if (from_program_) run("program", *from_program_);
+}
+
+TENTER_COLD_BODY void TunedValue::announce(std::int64_t step, std::string_view cause) const {
+  if (log_ && value()) log_->info("{} = {:g} from step {} ({})", name_, *value(), step, cause);
+}
+
+TENTER_BODY std::optional<double> TunedValue::value() const {
+  const std::optional<double> base = pinned_ ? pinned_ : base_ ? base_ : start_;
+  if (!base) return std::nullopt;
+  double product = 1;
+  for (const double factor : factors_) product *= factor;
+  return *base * product;
+}
+
+TENTER_BODY void TunedValue::apply() {
+  const std::optional<double> now = value();
+  if (!now) return;
+  if (left_at_ && log_ && read_() != *left_at_ && !std::exchange(warned_, true)) {
+    log_->warn("other code has set {} to {:g}, which its setters now overwrite; change it through a factor instead",
+               name_, read_());
+  }
+  set_(*now);
+  if (read_ && !warned_) left_at_ = read_();
+}
+
+#endif
 
 }  // namespace detail
 }  // namespace tenter

@@ -47,15 +47,22 @@ class ScheduledHyperParamSetter : public detail::ScheduleSetter<B> {
   }
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
-  std::string display_name() const override {
+  std::string display_name() const override { return "ScheduledHyperParamSetter(schedule=" + schedule_text() + ")"; }
+  void state(State& state) override {
+    detail::ScheduleSetter<B>::state(state);
+    state.setting("schedule", schedule_text());
+    state.setting("linear", options_.linear);
+  }
+
+ private:
+  std::string schedule_text() const {
     std::string points;
     for (const auto& [position, value] : options_.schedule) {
       points += fmt::format("{}({}, {})", points.empty() ? "" : ", ", position, value);
     }
-    return "ScheduledHyperParamSetter(schedule=[" + points + "])";
+    return "[" + points + "]";
   }
 
- private:
   auto first_after(std::int64_t position) const {
     return std::partition_point(options_.schedule.begin(), options_.schedule.end(),
                                 [&](const auto& point) { return point.first <= position; });
@@ -76,6 +83,7 @@ class ScheduledHyperParamSetter : public detail::ScheduleSetter<B> {
     return std::prev(next)->first == position || (options_.linear && next != options_.schedule.end());
   }
 
+  bool is_list() const override { return true; }
   bool is_piecewise() const override { return !options_.linear; }
 
   Options options_;

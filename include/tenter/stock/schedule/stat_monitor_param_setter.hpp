@@ -57,6 +57,11 @@ class StatMonitorParamSetter : public MetricWatcher<B> {
 
   void state(State& state) override {
     Base::state(state);
+    state.setting("mode", options_.mode == Mode::min ? "min" : "max");
+    state.setting("multiply_by", options_.multiply_by);
+    state.setting("min_delta", options_.min_delta);
+    state.setting("last_k", options_.last_k);
+    state.setting("min_factor", options_.min_factor);
     state("window", window_);
     value_->visit_base(state);
     value_->visit_factor(state, factor_);
@@ -89,7 +94,7 @@ class StatMonitorParamSetter : public MetricWatcher<B> {
     const double factor = std::max(value_->factor(factor_) * options_.multiply_by, options_.min_factor);
     if (factor == value_->factor(factor_)) return;
     value_->set_factor(factor_, factor);
-    value_->announce(this->context(), "'" + options_.metric + "' has reached a plateau");
+    value_->announce(this->global_step(), "'" + options_.metric + "' has reached a plateau");
   }
 
   Options options_;

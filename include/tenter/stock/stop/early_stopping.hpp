@@ -56,6 +56,9 @@ class EarlyStopping : public MetricWatcher<B> {
 
   void state(State& state) override {
     Base::state(state);
+    state.setting("patience", options_.patience);
+    state.setting("min_delta", options_.min_delta);
+    state.setting("restore_best", options_.restore_best);
     state("best", best_);
     state("best_step", best_step_);
     state("waited", waited_);

@@ -26,6 +26,7 @@ class SessionRunTimeout : public Callback<B> {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return options_.chief_only; }
+  void state(State& state) override { state.setting("timeout", options_.timeout); }
   void setup_graph() override { this->context().limit_run_time(options_.timeout); }
 
  private:

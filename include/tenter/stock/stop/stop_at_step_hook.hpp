@@ -39,6 +39,7 @@ class StopAtStepHook : public SessionRunHook<B> {
   }
   void state(State& state) override {
     if (options_.num_steps) state("last_step", last_step_);
+    if (options_.last_step) state.setting("last_step", options_.last_step);
   }
 
   void begin(SessionRunContext<B>&) override { last_step_ = options_.last_step; }

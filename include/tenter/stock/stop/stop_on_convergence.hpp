@@ -48,6 +48,9 @@ class StopOnConvergence : public MetricWatcher<B> {
   std::string state_key() const override { return "StopOnConvergence(" + options_.metric + ")"; }
   void state(State& state) override {
     Base::state(state);
+    state.setting("relative", options_.relative);
+    state.setting("absolute", options_.absolute);
+    state.setting("patience", options_.patience);
     state("previous", previous_);
     state("small_changes", small_changes_);
   }
@@ -69,7 +72,7 @@ class StopOnConvergence : public MetricWatcher<B> {
     return Base::before_run(context);
   }
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (node_) return on_reading(values.scalar(), context.step());
+    if (node_) return values.tensor().has_value() ? on_reading(values.scalar(), context.step()) : void();
     // In the user's own loop a node exists only once it has been published, unless another piece has asked for it.
     if (options_.every.empty() && !context.metrics().latest(options_.metric)) node_ = context.find(options_.metric);
     if (node_) return on_reading(context.session().run(*node_).scalar(), context.step());

@@ -26,13 +26,15 @@ class StopOnFlag : public SessionRunHook<B> {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::decide; }
+  void state(State& state) override { state.setting("names", detail::key_with_names("", names_)); }
   void begin(SessionRunContext<B>& context) override { nodes_ = detail::find_nodes(context, names_); }
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
     for (std::size_t k = 0; k < names_.size(); ++k) {
       const Tensor flag = values.tensor(k);
-      if (!flag.has_value()) throw ValueError("'{}' is an update, which has no value", names_[k].str());
+      if (!flag.has_value() && !detail::comes_later<B>(nodes_[k]))
+        throw ValueError("'{}' is an update, which has no value", names_[k].str());
       for (std::int64_t i = 0; i < flag.size(); ++i) {
         if (flag.at(i) != 0) return context.request_stop(fmt::format("'{}' is set", names_[k].str()));
       }

@@ -41,12 +41,14 @@ class ScheduleSetter : public Callback<B> {
     if (!as_factor_) value_->expect_base();
     position_.reset();
     last_.reset();
+    compared_ = false;
   }
 
   void before_train() override {
     value_->start();
     const std::int64_t now = step_based_ ? this->global_step() : this->context().finished_epochs();
     if (!position_ && !catches_up_at(now)) last_ = value_at(now);
+    if (!std::exchange(compared_, true)) say_if_changed();
     move_to(std::max(now, position_.value_or(now)));
   }
 
@@ -55,7 +57,7 @@ class ScheduleSetter : public Callback<B> {
   }
   void trigger() override {
     const bool changed = move_to(step_based_ ? this->global_step() : this->epoch_num());
-    if (changed && is_piecewise()) value_->announce(this->context(), "by its schedule");
+    if (changed && is_piecewise()) value_->announce(this->global_step(), "by its schedule");
   }
 
   void cleanup(const Outcome&) override { value_.reset(); }
@@ -68,10 +70,22 @@ class ScheduleSetter : public Callback<B> {
   virtual std::optional<double> value_at(std::int64_t position) const = 0;
   /// Whether a run that starts at `position` takes the value in force there.
   virtual bool catches_up_at(std::int64_t /*position*/) const { return true; }
+  /// Whether it marks the whole schedule as a setting.
+  virtual bool is_list() const { return false; }
   /// Whether changes are rare enough to print.
   virtual bool is_piecewise() const { return false; }
 
  private:
+  /// A function cannot be stored as a setting, but its value at the checkpoint can be compared.
+  void say_if_changed() const {
+    if (!this->context().restored() || !this->context().is_chief() || is_list() || !position_ || !last_) return;
+    const std::optional<double> now = value_at(*position_);
+    if (!now || now == last_) return;
+    this->context().log().info(
+        "{}: its value at {} is {:g} in the program and {:g} in the checkpoint; the program's value wins", state_key(),
+        *position_, *now, *last_);
+  }
+
   bool move_to(std::int64_t position) {
     position_ = position;
     const std::optional<double> next = value_at(position);
@@ -89,6 +103,7 @@ class ScheduleSetter : public Callback<B> {
   std::size_t factor_ = 0;
   std::optional<std::int64_t> position_;
   std::optional<double> last_;
+  bool compared_ = false;
 };
 
 }  // namespace tenter::detail

@@ -87,6 +87,28 @@ inline void read_value(std::string text, SettingLine& line) {
   }
 }
 
+/// A line may hold several entries, as JSON does: a comma or semicolon ends one if another "name:" follows it.
+inline std::size_t first_entry_length(std::string_view line) {
+  const std::size_t colon = line.find_first_of(":=");
+  if (colon == std::string_view::npos) return line.size();
+  const std::size_t next_colon = line.find_first_of(":=", colon + 1);
+  const std::size_t comma = line.substr(0, next_colon).find_last_of(",;");
+  return next_colon == std::string_view::npos || comma == std::string_view::npos || comma < colon ? line.size()
+                                                                                                  : comma + 1;
+}
+
+inline SettingLine parse_entry(std::string_view text, std::size_t number) {
+  SettingLine line{.number = number, .text = std::string(text)};
+  const std::size_t split = std::min(text.find_first_of(":="), text.size());
+  line.name = without_any_of(" \"'", text.substr(0, split));
+  if (split == text.size()) {
+    line.fault = "it is not of the form 'name: value'";
+  } else {
+    read_value(std::string(without_any_of(" \"'", text.substr(split + 1, text.find_last_not_of(",;") - split))), line);
+  }
+  return line;
+}
+
 /// '=' does for ':', and '#' or "//" starts a comment. What frames YAML, JSON or Markdown is passed over.
 inline std::vector<SettingLine> parse_settings(std::string_view bytes) {
   const std::string plain = with_plain_punctuation(as_utf8(bytes));
@@ -97,15 +119,11 @@ inline std::vector<SettingLine> parse_settings(std::string_view bytes) {
     rest.remove_prefix(std::min(rest.size(), whole.size() + 1));
     const std::string_view text = without_any_of(" {}", whole.substr(0, std::min(whole.find('#'), whole.find("//"))));
     if (text.empty() || text == "---" || text.starts_with("```")) continue;
-    SettingLine& line = lines.emplace_back(SettingLine{.number = number, .text = std::string(text)});
-    const std::size_t split = std::min(text.find_first_of(":="), text.size());
-    line.name = without_any_of(" \"'", text.substr(0, split));
-    if (split == text.size()) {
-      line.fault = "it is not of the form 'name: value'";
-      continue;
+    for (std::string_view left = text; !left.empty();) {
+      const std::size_t length = first_entry_length(left);
+      lines.push_back(parse_entry(without_any_of(" {}", left.substr(0, length)), number));
+      left.remove_prefix(length);
     }
-    const std::string_view value = text.substr(split + 1, text.find_last_not_of(",;") - split);
-    read_value(std::string(without_any_of(" \"'", value)), line);
   }
   return lines;
 }

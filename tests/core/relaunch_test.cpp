@@ -1,0 +1,223 @@
+#include "support/ramp.hpp"
+#include "support/scores.hpp"
+#include "tenter/tenter.hpp"
+
+namespace relaunch_test {
+using namespace tenter;
+using namespace support;
+
+template <class B>
+typename RampLaunches<B>::Add factor(const Schedule& schedule) {
+  return [schedule](Trainer<B>& trainer) { trainer.template add<HyperParamSetterWithFunc>({.factor = schedule}); };
+}
+
+/// Leaves only what the first release would have written.
+void as_first_release(StateDict& snapshot) {
+  std::erase_if(snapshot, [](const auto& entry) {
+    return entry.first.starts_with("tenter/run/") || entry.first.ends_with("@setting");
+  });
+}
+
+BACKEND_TEST("a rate's base stays with the run when its setter is replaced", "[promise10]") {
+  RampLaunches<TestType> run;
+  run.launch(1, 4, factor<TestType>(cosine_decay(4)));
+  SECTION("at once") {}
+  SECTION("after a launch with no setter") { run.launch(1, 4); }
+  SECTION("in a checkpoint of the first release") { as_first_release(run.snapshots.back()); }
+  CHECK(run.launch(1, 5, [](auto& trainer) {
+    trainer.template add<ScheduledHyperParamSetter>({.schedule = {{0, 0.1}}, .as_factor = true});
+  }) == Approx(0.1));
+}
+
+BACKEND_TEST("a rate that differs from the checkpoint's is named, and one option applies it", "[promise10]") {
+  const double scale = GENERATE(1.0, 0.5);
+  const auto add = scale == 1 ? typename RampLaunches<TestType>::Add() : factor<TestType>([](auto) { return 0.5; });
+  RampLaunches<TestType> run;
+  run.launch(1, 1, add);
+  if (GENERATE(false, true)) as_first_release(run.snapshots.back());
+  for (const std::int64_t epoch : {2, 3}) {
+    CHECK(run.launch(0.25, epoch, add) == scale);
+    CHECK_THAT(run.log, has("warning: learning_rate is 0.25 in the program and 1 in the checkpoint; the checkpoint's "
+                            "value wins, unless the session's options have '.apply_settings = true'"));
+  }
+  run.apply_settings = true;
+  CHECK(run.launch(0.25, 4, add) == 0.25 * scale);
+  CHECK_THAT(run.log, has("0.25 in the program and 1 in the checkpoint; the program's value wins") && !has("warning"));
+  run.apply_settings = false;
+  CHECK(run.launch(0.25, 5, add) == 0.25 * scale);
+  CHECK_THAT(run.log, !has("learning_rate"));
+}
+
+BACKEND_TEST("applying a new rate leaves a schedule's own value in force", "[promise10]") {
+  const auto add = [](auto& trainer) { trainer.template add<ScheduledHyperParamSetter>({.schedule = {{1, 0.5}}}); };
+  RampLaunches<TestType> run;
+  run.launch(1, 2, add);
+  run.apply_settings = true;
+  CHECK(run.launch(4, 3, add) == 0.5);
+  CHECK(run.launch(2, 4) == 2);
+}
+
+TEST_CASE("so is a parameter that has a setter of the user's", "[promise10]") {
+  RampLaunches<Loop<>> run;
+  double noise = 0;
+  const auto with = [&](double initial) {
+    return [&noise, initial](Trainer<Loop<>>& trainer) {
+      const HyperParam param(
+          "noise", [&noise](double value) { noise = value; }, initial);
+      trainer.add<HyperParamSetterWithFunc>({.param = param, .factor = [](auto) { return 0.5; }});
+    };
+  };
+  run.launch(1, 1, with(2));
+  run.launch(1, 2, with(8));
+  CHECK(noise == 1);
+  CHECK_THAT(run.log, has("warning: noise is 8 in the program and 2 in the checkpoint"));
+  run.apply_settings = true;
+  run.launch(1, 3, with(8));
+  CHECK(noise == 4);
+}
+
+BACKEND_TEST("each setting that differs is one line, and none otherwise", "[promise10]") {
+  const auto with = [](std::int64_t number) {
+    return [number](Trainer<TestType>& trainer) {
+      trainer.add(scores<TestType>("score", {9, 8, 7, 6, 5}));
+      trainer.template add<EarlyStopping>({.metric = "score", .patience = number});
+      trainer.template add<SummarySaverHook>({.names = {"w"}, .every = {.steps = number}});
+      trainer.template add<HyperParamSetterWithFunc>({.factor = warm_up(number)});
+    };
+  };
+  RampLaunches<TestType> run;
+  run.launch(1, 1, with(4));
+  run.launch(1, 1, with(4));
+  CHECK(run.log == "there is nothing to do: epoch 1 is finished and max_epoch is 1; raise max_epoch to train on\n");
+  run.launch(1, 2, with(8));
+  CHECK_THAT(run.log,
+             has("EarlyStopping(score,min): patience is 8 in the program and 4 in the checkpoint; the program's"));
+  CHECK_THAT(run.log, has("SummarySaverHook(w): every is {.steps = 8} in the program and {.steps = 4} in the"));
+  CHECK_THAT(run.log, has("its value at 1 is 0.25 in the program and 0.5 in the checkpoint"));
+  CHECK_THAT(run.log, has("max_epoch is 2 in the program and 1 in the checkpoint"));
+  CHECK(occurrences("\n", run.log) == 4);
+}
+
+TEST_CASE("a tracked object's settings are compared too", "[promise10]") {
+  struct Replay {
+    void state(State& state) { state.setting("capacity", capacity), state("size", size); }
+    int capacity = 0;
+    int size = 0;
+  };
+  std::vector<StateDict> snapshots;
+  for (const int capacity : {10, 20}) {
+    Ramp<Loop<>> ramp(1);
+    Replay replay{capacity};
+    track(ramp.backend, "replay", replay);
+    Trainer trainer(ramp.backend, "train", ramp.epochs(capacity, 1));
+    trainer.add(SnapshotKeeper<Loop<>>(snapshots, 0));
+    trainer.train();
+    CHECK(occurrences("replay/capacity is 20 in the program and 10", ramp.log->text()) == (capacity == 20 ? 1 : 0));
+  }
+}
+
+BACKEND_TEST("a run that cannot learn says so, once", "[promise10]") {
+  RampLaunches<TestType> run;
+  run.launch(1, 4, factor<TestType>(cosine_decay(4)));
+  CHECK(run.log.empty());
+  SECTION("with a schedule that has run out") { run.launch(1, 50, factor<TestType>(cosine_decay(4))); }
+  SECTION("with the rate that a schedule has left") { run.launch(1, 50); }
+  CHECK(occurrences("warning: learning_rate has been 0 since step 4", run.log) == 1);
+
+  RampLaunches<TestType> from_zero;
+  from_zero.launch(1, 5, factor<TestType>([](std::int64_t done) { return static_cast<double>(done); }));
+  CHECK(from_zero.log.empty());
+
+  RampLaunches<TestType> past_the_end;
+  past_the_end.launch(1, 9, factor<TestType>([](std::int64_t done) { return 1 - static_cast<double>(done) / 4; }));
+  CHECK(past_the_end.log == "warning: learning_rate is -0.25 at step 5, so the loss will rise; check its schedule\n");
+}
+
+BACKEND_TEST("a run that makes no update says so", "[promise10]") {
+  Ramp<TestType> ramp(1);
+  Trainer(ramp.backend, "w", ramp.epochs(2, 3)).train();
+  CHECK(occurrences("warning: 6 steps have made no update", ramp.log->text()) == 1);
+}
+
+BACKEND_TEST("a rate that is set by hand is not overwritten in silence", "[promise10]") {
+  RampLaunches<TestType> run;
+  run.launch(1, 6, [](Trainer<TestType>& trainer) {
+    trainer.template add<HyperParamSetterWithFunc>({.factor = warm_up(10)});
+    trainer.template add<CallbackFactory>(
+        {.before_epoch = [&] { trainer.backend().set_parameter("learning_rate", 7); }});
+  });
+  CHECK(occurrences("warning: other code has set learning_rate to 7", run.log) == 1);
+}
+
+TEST_CASE("state is not handed out by position in silence", "[promise10]") {
+  struct Counter : SessionRunHook<Loop<>> {
+    void state(State& state) override { state("count", count); }
+    int count = 0;
+  };
+  const auto with = [](int number) {
+    return [number](Trainer<Loop<>>& trainer) {
+      for (int i = 0; i < number; ++i) trainer.add(Counter());
+    };
+  };
+  const auto [before, after] = GENERATE(std::pair(1, 2), std::pair(3, 2), std::pair(2, 2));
+  RampLaunches<Loop<>> run;
+  run.launch(1, 1, with(before));
+  run.launch(1, 2, with(after));
+  CHECK(occurrences("warning", run.log) == (before != after ? 1 : 0));
+  CHECK(occurrences("Override state_key()", run.log) == (before != after ? 1 : 0));
+}
+
+template <class B>
+struct Goal : SessionRunHook<B> {
+  explicit Goal(std::int64_t step) : step(step) {}
+  void state(State& state) override { state.setting("step", step); }
+  void after_step(SessionRunContext<B>& context) override {
+    if (context.step() == step) context.request_stop_for_good("reached");
+  }
+  std::int64_t step;
+};
+
+BACKEND_TEST("a stop for good holds in a relaunch, until it is lifted", "[promise10]") {
+  const auto goal = [](std::int64_t step) { return [step](auto& trainer) { trainer.add(Goal<TestType>(step)); }; };
+  RampLaunches<TestType> run;
+  CHECK(run.launch(1, 9, goal(3)) == 3);
+  for (int again = 0; again < 2; ++again) CHECK(run.launch(1, 9, goal(3)) == 0);
+  CHECK_THAT(to_string(run.outcome), has("by Goal: reached, decided in an earlier launch; '.lift_stop = true'"));
+  SECTION("by the option") {
+    run.lift_stop = true;
+    CHECK(run.launch(1, 9, goal(3)) == 6);
+  }
+  SECTION("by another goal") { CHECK(run.launch(1, 9, goal(5)) == 2); }
+  SECTION("by removing the piece") { CHECK(run.launch(1, 9) == 6); }
+  CHECK_THAT(run.log, has("that stop is lifted"));
+}
+
+/// Batches of 100 examples. Like libtorch's loaders, it does not tell its length.
+struct Loader {
+  auto begin() const { return batches.begin(); }
+  auto end() const { return batches.end(); }
+  std::vector<std::vector<int>> batches;
+};
+
+TEST_CASE("another batch size amid an epoch is named, even where the range has no length", "[promise10]") {
+  const std::size_t later = GENERATE(5, 10);
+  std::vector<StateDict> snapshots;
+  std::string log;
+  for (const std::size_t size : {std::size_t{5}, later}) {
+    Rig<Loop<>> rig;
+    Trainer trainer(rig.backend, rig.epochs(1, std::nullopt));
+    trainer.add(SnapshotKeeper<Loop<>>(snapshots, 0));
+    const Loader loader{std::vector(100 / size, std::vector<int>(size))};
+    for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
+      for ([[maybe_unused]] const auto& batch : trainer.steps(loader)) {
+        if (trainer.step() == 7) trainer.stop_handle().preempt();
+      }
+    }
+    trainer.close();
+    log = rig.log->text();
+  }
+  CHECK(occurrences("warning: batch 8 of epoch 1 has 10 examples, and had 5", log) == (later == 10 ? 1 : 0));
+  CHECK(occurrences("warning", log) == (later == 10 ? 1 : 0));
+}
+
+}  // namespace relaunch_test
