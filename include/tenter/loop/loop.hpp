@@ -280,7 +280,7 @@ struct detail::LateNames<Loop<V>> {
 };
 
 template <class V>
-struct detail::ModelFacts<Loop<V>> {
+struct detail::ModelFacts<Loop<V>> : NoModelFacts<Loop<V>> {
   static std::vector<ModelSetting> settings(const Loop<V>& loop) {
     std::vector<ModelSetting> found;
     if (loop.step() != 0) return found;  // they are as an earlier session has left them
@@ -289,8 +289,6 @@ struct detail::ModelFacts<Loop<V>> {
     }
     return found;
   }
-  static bool is_trained(const Loop<V>&, std::string_view) { return false; }
-  static std::string remark_on_fresh_start(const Loop<V>&) { return {}; }
   static std::string warning_at_end(const Loop<V>& loop) {
     for (const auto& entry : loop.entries_) {
       if (entry.missed && !entry.published) return fmt::format("'{}' was asked for, but never published", entry.name);

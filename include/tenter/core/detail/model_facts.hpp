@@ -21,9 +21,8 @@ constexpr bool is_rate(std::string_view name) {
   return name == "learning_rate" || name == "lr";
 }
 
-/// `Graph` and `Loop` specialize this.
 template <class B>
-struct ModelFacts {
+struct NoModelFacts {
   static std::vector<ModelSetting> settings(const B& /*backend*/) { return {}; }
   /// Whether an optimizer changes the parameter of that name.
   static bool is_trained(const B& /*backend*/, std::string_view /*name*/) { return false; }
@@ -38,5 +37,9 @@ struct ModelFacts {
   /// A warning for when training has finished, or nothing.
   static std::string warning_at_end(const B& /*backend*/) { return {}; }
 };
+
+/// `Graph` and `Loop` specialize this.
+template <class B>
+struct ModelFacts : NoModelFacts<B> {};
 
 }  // namespace tenter::detail

@@ -7,6 +7,8 @@ namespace tenter::detail {
 
 inline constexpr std::string_view loop_prefix = "tenter/";
 inline constexpr std::string_view step_key = "tenter/step";
+/// The name of the instruction set that the model computed with, as text.
+inline constexpr std::string_view kernels_key = "tenter/kernels";
 inline constexpr std::string_view hooks_prefix = "tenter/hooks/";
 /// Between a hook's key, which may hold '/', and its fields.
 inline constexpr std::string_view field_separator = "::";

@@ -56,6 +56,8 @@ class Binding final : public Model {
   std::vector<ModelSetting> settings() const override { return ModelFacts<B>::settings(backend_); }
   std::string remark_on_fresh_start() const override { return ModelFacts<B>::remark_on_fresh_start(backend_); }
   std::string warning_at_end() const override { return ModelFacts<B>::warning_at_end(backend_); }
+  std::string kernels() const override { return ModelFacts<B>::kernels(backend_); }
+  std::string resume_kernels(std::string_view saved) override { return ModelFacts<B>::resume_kernels(backend_, saved); }
   std::function<double()> reader_of(const std::string& parameter) const override {
     const B& model = backend_;
     if constexpr (requires { model.value(*model.find(parameter)).scalar(); }) {
@@ -94,9 +96,9 @@ class Binding final : public Model {
   void send(AnyHook& hook, Phase event, Payload& payload) override;
   void begin_empty_run() override { begin_run(context_.no_args_); }
   void finish_empty_run(bool is_step) override {
+    if (is_step) LateNames<B>::check(backend_);
     finish_run(is_step);
     drop_run();
-    if (is_step) LateNames<B>::check(backend_);
   }
   void drop_run() override {
     context_.args_ = nullptr;

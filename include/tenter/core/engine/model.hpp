@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tenter/core/detail/model_facts.hpp"
@@ -42,6 +43,8 @@ class Model {
   virtual std::vector<ModelSetting> settings() const = 0;
   virtual std::string remark_on_fresh_start() const = 0;
   virtual std::string warning_at_end() const = 0;
+  virtual std::string kernels() const = 0;
+  virtual std::string resume_kernels(std::string_view saved) = 0;
   /// Empty unless the model has a parameter of that name.
   virtual std::function<double()> reader_of(const std::string& parameter) const = 0;
   virtual void set_parameter(const std::string& name, double value) = 0;

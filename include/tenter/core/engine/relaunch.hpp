@@ -30,6 +30,8 @@ class Relaunch {
 
   /// Before anything is restored. May drop a stop from `saved`.
   void compare_settings(const StateDict& program, StateDict& saved);
+  /// Has the model compute as it did before, where the machine can.
+  void compare_kernels(const StateDict& saved);
   /// Once the model is restored. Puts the program's values into it and into `saved`, where they win.
   void compare_parameters(const StateDict& program, StateDict& saved);
   void compare_hooks(const StateDict& program, const StateDict& saved);
@@ -120,6 +122,14 @@ TENTER_COLD_BODY void Relaunch::compare_settings(const StateDict& program, State
   while (end != saved.end() && end->first.starts_with(verdict_prefix)) ++end;
   if (end != verdict) say(Log::Level::info, "an earlier launch stopped for good; that stop is lifted");
   saved.erase(verdict, end);
+}
+
+TENTER_COLD_BODY void Relaunch::compare_kernels(const StateDict& saved) {
+  const auto kernels = saved.find(kernels_key);
+  if (kernels == saved.end()) return;
+  if (const std::string line = model_.resume_kernels(as_text(kernels->second)); !line.empty()) {
+    say(Log::Level::info, line);
+  }
 }
 
 /// The first release kept the base with each of a parameter's setters, and nothing of what the program had given.

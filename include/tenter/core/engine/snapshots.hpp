@@ -119,6 +119,7 @@ TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot)
   State::restoring_from(saved, std::string(loop_prefix))("position", trial);
 
   relaunch_.compare_settings(at_start_, saved);
+  relaunch_.compare_kernels(saved);
   model_.load(saved, StateScope::all);
   model_.set_step(stored_number<std::int64_t>(step->second));
   relaunch_.compare_parameters(at_start_, saved);
@@ -151,6 +152,7 @@ TENTER_COLD_BODY StateDict Snapshots::take() {
   for (const auto& [key, tensor] : of_run_) snapshot[key] = tensor;
   visit_loop(&snapshot, nullptr);
   snapshot[std::string(step_key)] = model_.step();
+  if (std::string kernels = model_.kernels(); !kernels.empty()) State::saving_to(snapshot)(kernels_key, kernels);
   parts_.coordinator->collect(snapshot);
   return snapshot;
 }

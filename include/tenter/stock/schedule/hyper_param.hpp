@@ -77,6 +77,18 @@ class TunedValue {
   /// In `before_train`. After a resume it sets the parameter again, which the model may not have saved.
   void start();
 
+  /// In `before_train`: warns, once, if another optimizer of the same loss has a rate that nothing drives.
+  template <class B>
+  void look_at_fellow_rates(const SessionRunContext<B>& context) {
+    if (!log_ || !read_ || std::exchange(knows_fellows_, true)) return;
+    for (const std::string& name : ModelFacts<B>::fellow_rates(context.backend(), name_)) {
+      const auto fellow = context.template shared<TunedValue>(name, name, nullptr);
+      if (fellow->expects_base_ || !fellow->factors_.empty()) continue;
+      log_->warn("a schedule drives '{}', but none drives '{}', the rate of another optimizer of the same loss; add one "
+                 "with that 'param', or use one optimizer with a weight-decay mask", name_, name);
+    }
+  }
+
   void set_base(double base) {
     base_ = base;
     apply();
@@ -131,6 +143,7 @@ class TunedValue {
   /// What the parameter read after it was last set.
   std::optional<double> left_at_;
   bool expects_base_ = false;
+  bool knows_fellows_ = false;
   bool warned_ = false;
 };
 

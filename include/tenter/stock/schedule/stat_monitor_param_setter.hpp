@@ -76,6 +76,7 @@ class StatMonitorParamSetter : public MetricWatcher<B> {
 
   void before_train() override {
     value_->start();
+    value_->look_at_fellow_rates(this->context());
     Base::before_train();
   }
 

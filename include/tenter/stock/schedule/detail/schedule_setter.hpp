@@ -46,6 +46,7 @@ class ScheduleSetter : public Callback<B> {
 
   void before_train() override {
     value_->start();
+    value_->look_at_fellow_rates(this->context());
     const std::int64_t now = step_based_ ? this->global_step() : this->context().finished_epochs();
     if (!position_ && !catches_up_at(now)) last_ = value_at(now);
     if (!std::exchange(compared_, true)) say_if_changed();
