@@ -23,8 +23,10 @@ class Cadence {
   Cadence(const Every& every, std::string_view owner);
 
   const Every& every() const { return every_; }
-  bool needs_steps() const { return every_.steps > 0 || has_time(); }
-  bool needs_epochs() const { return every_.epochs > 0; }
+  bool needs_steps() const { return every_.steps > 0 || has_time() || steps_without_epochs_ > 0; }
+  bool needs_epochs() const { return every_.epochs > 0 && steps_without_epochs_ == 0; }
+  /// For a default period: a run that turns out to have no epochs is not refused, and gets this one.
+  void fall_back_to_steps(std::int64_t steps) { steps_without_epochs_ = steps; }
   /// The step of the last `mark`.
   std::optional<std::int64_t> last_step() const { return last_step_; }
 
@@ -83,14 +85,13 @@ class Cadence {
     if (has_time()) waited_ = context.now() - base_time_;
     if (every_.from_first && !last_step_) return true;
     const std::int64_t base = base_step_.value_or(0);
-    if (every_.steps > 0 &&
-        (every_.from_first ? step - base >= every_.steps : detail::crossed(every_.steps, base, step))) {
-      return true;
-    }
+    const std::int64_t steps = steps_without_epochs_ > 0 && !context.has_epochs() ? steps_without_epochs_ : every_.steps;
+    if (steps > 0 && (every_.from_first ? step - base >= steps : detail::crossed(steps, base, step))) return true;
     return has_time() && waited_ >= every_.time;
   }
 
   Every every_;
+  std::int64_t steps_without_epochs_ = 0;
   std::optional<std::int64_t> base_step_;
   std::optional<std::int64_t> last_step_;
   std::int64_t last_epoch_ = 0;

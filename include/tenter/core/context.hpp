@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,6 +13,7 @@
 #include <typeinfo>
 #include <utility>
 
+#include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/parts.hpp"
 #include "tenter/core/session.hpp"
@@ -64,13 +66,24 @@ class SessionRunContext {
   }
 
   /// Hold the result while evaluating: the backend leaves its training mode, and its generators are put back after.
+  /// Meanwhile the model has the `scored_weights()`.
   [[nodiscard]] std::shared_ptr<void> evaluation_scope() const {
     ++evaluations_;
-    if constexpr (requires(B & model) { model.evaluation_scope(); }) {
-      return backend().evaluation_scope();
-    } else {
-      return nullptr;
-    }
+    std::shared_ptr<void> scope;
+    if constexpr (requires(B & model) { model.evaluation_scope(); }) scope = backend().evaluation_scope();
+    if (!parts_.stand_in.is_waiting()) return scope;
+    const bool amid_update = args_ && !parts_.calls.hook();
+    return parts_.stand_in.put_in(
+        detail::weights_of(backend()),
+        [&model = backend()](const StateDict& weights) { model.load(weights, StateScope::weights); }, std::move(scope),
+        step() + (amid_update ? 1 : 0), amid_update);
+  }
+  /// What evaluators see, and so what a piece keeps for a good score: the model's weights, unless others stand in.
+  /// They may borrow the model's memory.
+  StateDict scored_weights() const {
+    StateDict others = parts_.stand_in.weights(step(), parts_.calls.who(), log());
+    if (others.empty()) return detail::weights_of(backend());
+    return others;
   }
   /// How many evaluation scopes this session has opened.
   std::int64_t evaluations() const { return evaluations_; }
@@ -85,6 +98,12 @@ class SessionRunContext {
     if (!args_merged_) feeds.append(original_args().feeds);
     return feeds;
   }
+  /// In `after_run`: the first axis of the first feed that has one, or else of the element of the user's own range.
+  /// Zero if neither tells.
+  std::int64_t batch_size() const {
+    const std::int64_t fed = merged_.fed_examples();
+    return fed > 0 ? fed : position().batch_size().value_or(0);
+  }
   /// Set from the start of a run if there is a timeout. Input that may block waits through it.
   const Deadline& deadline() const { return parts_.limits.deadline(); }
 
@@ -98,7 +117,7 @@ class SessionRunContext {
   }
   /// The updates left under the tightest `limit_steps`, or the largest int64.
   std::int64_t steps_remaining() const { return parts_.limits.steps_remaining(step()); }
-  /// False under a bare session.
+  /// False under a bare session, and in a run by steps alone.
   bool has_epochs() const { return position().has_epochs(); }
   /// From 1; before the first epoch, the number of the one before it.
   std::int64_t epoch_num() const { return position().epoch(); }
@@ -109,6 +128,7 @@ class SessionRunContext {
   /// Known from `after_create_session` on, unless the user's own range has no size.
   std::optional<std::int64_t> steps_per_epoch() const { return position().steps_per_epoch(); }
   std::optional<std::int64_t> max_epoch() const { return position().max_epoch(); }
+  std::optional<std::int64_t> max_steps() const { return position().max_steps(); }
   /// True in `after_step` of a step that the epoch's closing events are known to follow.
   bool closes_epoch() const { return position().closes_epoch(); }
   /// True if the state came from a checkpoint.
@@ -169,6 +189,11 @@ class SessionRunContext {
   void limit_run_time(Seconds timeout) const {
     if (!(timeout > Seconds(0))) throw ValueError("a timeout must be positive, not {} s", timeout.count());
     parts_.limits.limit_run_time(timeout);
+  }
+  /// In `begin`: what `weights` gives is scored in place of the model's own, unless it is empty. Its argument is true
+  /// in the body of the user's loop, where the model has had an update that no hook has heard of yet.
+  void score_instead(std::function<StateDict(bool amid_update)> weights) const {
+    parts_.stand_in.offer(std::move(weights), parts_.calls.who());
   }
   /// Preempts the run once `signal_number` is not zero. It must outlive the session.
   void preempt_on(const std::atomic<int>& signal_number) const { requests().watch_signal(signal_number); }

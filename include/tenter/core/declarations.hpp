@@ -14,7 +14,7 @@ class Engine;
 }
 
 /// `add_defaults` leaves out the piece whose role is taken.
-enum class Role { saver, sink, guard, progress_bar, metric_table, signal_handler };
+enum class Role { saver, sink, guard, progress_bar, metric_table, signal_handler, weight_table };
 
 class Declarations {
  public:

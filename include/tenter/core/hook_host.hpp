@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,8 +46,9 @@ class HookHost {
   /// What the pieces that have been added so far declare.
   Declarations declarations() const { return binding_.engine().hooks().declarations(); }
 
-  /// True for a `Trainer`.
+  /// True for a `Trainer`, unless it goes by steps alone.
   bool has_epochs() { return binding_.context().has_epochs(); }
+  std::optional<std::int64_t> max_steps() { return binding_.context().max_steps(); }
 
   /// On the training thread. Other threads use `stop_handle()`.
   void request_stop(std::string why = "") { binding_.context().request_stop(std::move(why)); }
@@ -57,6 +59,11 @@ class HookHost {
   Session<B>& session() {
     engine().open();
     return binding_.session();
+  }
+  /// Hold the result while evaluating by hand, as hooks hold their context's.
+  [[nodiscard]] std::shared_ptr<void> evaluation_scope() {
+    engine().open();
+    return binding_.context().evaluation_scope();
   }
   B& backend() { return binding_.session().backend(); }
   Metrics& metrics() {

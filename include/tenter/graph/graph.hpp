@@ -200,6 +200,7 @@ inline GraphNotes& notes(Graph& graph) { return graph.notes_; }
 template <class G>
 struct GraphFacts {
   static std::vector<ModelSetting> settings(const G& graph);
+  static std::vector<std::string> rates(const G& graph);
   static bool is_trained(const G& graph, std::string_view name);
   static std::vector<std::string> fellow_rates(const G& graph, std::string_view name);
   static std::string remark_on_fresh_start(const G& graph);

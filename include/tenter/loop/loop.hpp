@@ -289,6 +289,13 @@ struct detail::ModelFacts<Loop<V>> : NoModelFacts<Loop<V>> {
     }
     return found;
   }
+  static std::vector<std::string> rates(const Loop<V>& loop) {
+    std::vector<std::string> names;
+    for (const auto& entry : loop.parameters_) {
+      if (is_rate(entry.first)) names.push_back(entry.first);
+    }
+    return names;
+  }
   static std::string warning_at_end(const Loop<V>& loop) {
     for (const auto& entry : loop.entries_) {
       if (entry.missed && !entry.published) return fmt::format("'{}' was asked for, but never published", entry.name);

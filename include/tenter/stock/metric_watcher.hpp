@@ -155,7 +155,10 @@ class MetricWatcher : public TriggeredCallback<B> {
     }
     if ((!mirrored && observer.empty()) || !node_can_stand_in(false)) {
       source_ = Source::tag;
-      return;
+      if (!mirrored || !context.max_steps() || !context.find(metric_) || !context.is_chief()) return;
+      if (context.declarations().is_published(metric_)) return;
+      return context.log().warn("{} reads '{}' whenever a summary of it is recorded; give 'every' a period of its own",
+                                this->name(), metric_);
     }
     readings_ = reading->count;
     if (mirrored || std::exchange(warned_, true)) return;
@@ -203,6 +206,9 @@ class MetricWatcher : public TriggeredCallback<B> {
   }
 
   std::string complaint() const {
+    if (this->context().find(metric_) && !this->context().has_epochs() && !has_period()) {
+      return fmt::format("no metric '{}'; to watch the node of that name without epochs, give 'every'", metric_);
+    }
     std::vector<std::string> tags = this->context().metrics().tags();
     for (std::string& tag : this->context().declarations().tags()) {
       if (tag == metric_) return fmt::format("'{}' was never published; its period is longer than the run", tag);

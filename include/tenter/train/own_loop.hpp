@@ -33,6 +33,7 @@ class OwnLoop {
       : engine_(engine), model_(model), parts_(parts), position_(parts.position), options_(options) {}
 
   std::int64_t epoch() const { return position_.epoch(); }
+  std::int64_t coming_update() const { return model_.step() + 1; }
   void hold_step();
   void note_batch_size(std::int64_t size) { position_.note_batch_size(size); }
 
@@ -41,6 +42,8 @@ class OwnLoop {
   bool next_epoch();
   bool first_step(Reader& reader);
   bool next_step(Reader& reader);
+  /// The same for a loop with neither epochs nor a range.
+  bool next_update();
 
   /// The inner loop was left by `break` or `return`.
   void leave_steps();
@@ -63,6 +66,7 @@ class OwnLoop {
   bool carry_out_requests();
   void close_session();
   bool ran_out();
+  void begin_step();
   void finish_step();
   void leave();
   bool pull(Reader& reader);
@@ -106,7 +110,7 @@ TENTER_COLD_BODY bool OwnLoop::next_epoch() {
 
 TENTER_COLD_BODY bool OwnLoop::first_step(Reader& reader) {
   if (place_ != Place::above_steps && !engine_.closed()) {
-    throw StateError("a loop over steps() belongs inside a loop over epochs(), once an epoch");
+    throw StateError("a loop over steps() belongs inside a loop over epochs(), once an epoch, unless it has no range");
   }
   const auto first = [&] {
     size_ = reader.size();
@@ -123,6 +127,17 @@ TENTER_COLD_BODY bool OwnLoop::first_step(Reader& reader) {
 
 TENTER_BODY bool OwnLoop::next_step(Reader& reader) {
   return guarded([&] { finish_step(), advance(reader); }) && place_ == Place::in_step;
+}
+
+TENTER_BODY bool OwnLoop::next_update() {
+  const auto next = [&] {
+    engine_.open();
+    finish_step();
+    if (position_.pending() != Boundary::none) return close_session();
+    if (std::exchange(place_, Place::outside) != Place::outside) engine_.act_on_requests();
+    engine_.should_stop() ? close_session() : begin_step();
+  };
+  return guarded(next) && place_ == Place::in_step;
 }
 
 TENTER_COLD_BODY void OwnLoop::leave_steps() {
@@ -187,8 +202,10 @@ TENTER_BODY void OwnLoop::advance(Reader& reader) {
   engine_.agree_on_requests();
   const bool has_element = size_ || limit() ? carry_out_requests() && (pull(reader) || ran_out()) : look_ahead(reader);
   if (!has_element) return;
-  if (engine_.stopping()) return close_session();
+  engine_.stopping() ? close_session() : begin_step();
+}
 
+TENTER_BODY void OwnLoop::begin_step() {
   engine_.begin_step();
   model_.begin_empty_run();
   place_ = Place::in_step;

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenter/core/detail/examples_in.hpp"
 #include "tenter/train/own_loop.hpp"
 
 namespace tenter::detail {
@@ -20,24 +21,6 @@ using std::end;
 auto begin_of(auto& range) { return begin(range); }
 auto end_of(auto& range) { return end(range); }
 }  // namespace as_for_does
-
-/// The length of a batch's first axis: of a tensor, a container, libtorch's example, or a pair's first half.
-template <class Batch>
-auto examples_in(const Batch& batch) {
-  if constexpr (requires { batch.data.size(0); }) {
-    return examples_in(batch.data);
-  } else if constexpr (requires { batch.first; }) {
-    return examples_in(batch.first);
-  } else if constexpr (requires { batch.defined() && batch.dim() > 0 ? batch.size(0) : 0; }) {
-    return static_cast<std::int64_t>(batch.defined() && batch.dim() > 0 ? batch.size(0) : 0);
-  } else if constexpr (std::same_as<Batch, Tensor>) {
-    return batch.shape().rank() > 0 ? batch.shape()[0] : 0;
-  } else if constexpr (requires { requires std::integral<decltype(batch.size())>; }) {
-    return static_cast<std::int64_t>(batch.size());
-  } else {
-    return std::nullopt;
-  }
-}
 
 /// One pass over the user's range. `Range` is a reference for a range of the caller's, and a value for a temporary.
 template <class Range>
@@ -133,6 +116,25 @@ class EpochRange : public LoopRange {
   }
   std::int64_t current() const { return loop_.epoch(); }
   void next() { active_ = loop_.next_epoch(); }
+
+ private:
+  OwnLoop& loop_;
+};
+
+/// The steps of a run that has no epochs.
+class UpdateRange : public LoopRange {
+ public:
+  explicit UpdateRange(OwnLoop& loop) : loop_(loop) {}
+  ~UpdateRange() noexcept(false) {
+    if (active_) unwinding() ? loop_.abandon() : loop_.leave_steps();
+  }
+
+  Cursor<UpdateRange> begin() {
+    next();
+    return {this};
+  }
+  std::int64_t current() const { return loop_.coming_update(); }
+  void next() { active_ = loop_.next_update(); }
 
  private:
   OwnLoop& loop_;

@@ -23,6 +23,8 @@ struct TrainerOptions {
   /// A checkpoint overrides it.
   std::int64_t starting_epoch = 1;
   SessionOptions session{};
+  /// The run is finished after this many updates, even amid an epoch. Alone, it needs no epochs.
+  std::optional<std::int64_t> max_steps{};
 };
 
 /// If the model does not count its steps, every hooked run counts as one, as under `MaintainStepCounter`.
@@ -67,7 +69,15 @@ class Trainer : public HookHost<B> {
   /// `for (auto epoch : trainer.epochs())`: the numbers of the epochs that are left.
   auto epochs() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");
+    engine().settle_epochs(true);
     return detail::EpochRange(own_loop_);
+  }
+
+  /// `for (auto step : trainer.steps())`: a run without epochs. `step` is the number of the update being made, from 1.
+  auto steps() {
+    if (step_) throw StateError("this trainer has a train op or a step function: call train()");
+    engine().settle_epochs(false);
+    return detail::UpdateRange(own_loop_);
   }
 
   /// `for (auto& batch : trainer.steps(range))`: each pass of the body is one step, with the hooks around it.
@@ -95,7 +105,7 @@ class Trainer : public HookHost<B> {
   Trainer(B& backend, Options& options, bool own_loop)
       : HookHost<B>(backend, std::move(options.session)),
         own_loop_(engine(), binding_, binding_.parts(), binding_.session().options()) {
-    binding_.parts().position.follow({options.starting_epoch, options.max_epoch, options.steps_per_epoch, own_loop});
+    binding_.parts().position.follow({options.starting_epoch, options.max_epoch, options.steps_per_epoch, options.max_steps, own_loop});
     binding_.context().count_runs();
   }
 

@@ -24,6 +24,8 @@ constexpr bool is_rate(std::string_view name) {
 template <class B>
 struct NoModelFacts {
   static std::vector<ModelSetting> settings(const B& /*backend*/) { return {}; }
+  /// The names of the parameters that are learning rates.
+  static std::vector<std::string> rates(const B& /*backend*/) { return {}; }
   /// Whether an optimizer changes the parameter of that name.
   static bool is_trained(const B& /*backend*/, std::string_view /*name*/) { return false; }
   /// The rates of the other optimizers that minimize the same loss as the one whose rate has that name.

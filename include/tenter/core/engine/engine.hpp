@@ -51,6 +51,8 @@ class Engine {
 
   // The pieces of `train`, which the user's own loop calls one by one
 
+  /// Says whether that loop has epochs. If not, throws if a hook needs them.
+  void settle_epochs(bool present);
   void open_epoch();
   void begin_step();
   /// Sends the events that follow a step. One that `ending` cut short counts only if one of its runs finished.
@@ -96,6 +98,10 @@ class Engine {
   bool recover(const Ending& fault);
   void step(FunctionRef body);
   void send_pending_events();
+  void stop_at_max_steps() {
+    if (parts_.position.max_steps() && parts_.position.is_last(model_.step())) [[unlikely]]
+      parts_.requests.request_stop(Reason::finished, "", "");
+  }
   void write_metrics();
   void set_outcome(const Ending& ending);
   void shut_down();
@@ -198,8 +204,15 @@ TENTER_BODY void Engine::end_step(const Ending& ending) {
   } else {
     parts_.position.end_step();
     send_pending_events();
+    stop_at_max_steps();
   }
   if (ending) act_on_requests();
+}
+
+TENTER_COLD_BODY void Engine::settle_epochs(bool present) {
+  parts_.position.settle_epochs(present);
+  if (!parts_.life.reached(Life::Stage::running) || closed()) return;
+  if (const Ending ending = endings_.attempt([&] { check_needs(); })) fail(ending);
 }
 
 TENTER_COLD_BODY void Engine::open_epoch() {
@@ -346,7 +359,10 @@ TENTER_COLD_BODY void Engine::open_now() {
 }
 
 TENTER_COLD_BODY void Engine::check_needs() {
-  const Position& position = parts_.position;
+  Position& position = parts_.position;
+  if (position.has_plan() && !position.own_loop()) {
+    position.settle_epochs(position.has_epochs() || position.planned_epoch_length());
+  }
   if (model_.counts_steps()) parts_.life.set_counts_runs(false);
   const bool has_steps = position.own_loop() || parts_.life.counts_runs() || model_.counts_steps();
   for (const HookSlot& slot : hooks_.slots()) {
@@ -356,28 +372,35 @@ TENTER_COLD_BODY void Engine::check_needs() {
           "or add MaintainStepCounter",
           slot.name);
     }
-    if (slot.hook->needs_epochs() && !position.has_epochs()) {
-      throw StateError("{} needs epochs, which a bare session does not have; use a Trainer, or a period in steps",
-                       slot.name);
+    if (!slot.hook->needs_epochs() || !position.lacks_epochs()) continue;
+    if (position.has_plan()) {
+      throw StateError("{} needs epochs, which this run by steps does not have; give it a period in steps, as in "
+                       ".every = {{.steps = 1000}}", slot.name);
     }
+    throw StateError("{} needs epochs, which a bare session does not have; use a Trainer, or a period in steps",
+                     slot.name);
   }
   if (position.has_epochs() && !position.own_loop() && !position.planned_epoch_length()) {
-    throw ValueError("the length of an epoch is unknown; give the Trainer steps_per_epoch, or add Batches");
+    throw ValueError(
+        "the length of an epoch is unknown; give the Trainer steps_per_epoch, or add Batches, or give it max_steps alone");
   }
 }
 
 TENTER_COLD_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
   snapshots_.start_from(std::move(snapshot));
   parts_.requests.repeat_verdict();
+  parts_.limits.limit_steps(parts_.position.max_steps().value_or(no_step_limit));
+  parts_.stand_in.start(model_.step());
   hooks_.send(Phase::after_create_session);
   parts_.life.reach(Life::Stage::running);
   send_pending_events();
+  stop_at_max_steps();
   act_on_requests();
 }
 
 TENTER_COLD_BODY void Engine::remark_on_start() {
   if (!options_.is_chief) return;
-  const std::string remark = parts_.life.restored() ? parts_.position.why_done() : model_.remark_on_fresh_start();
+  const std::string remark = parts_.life.restored() ? parts_.position.why_done(model_.step()) : model_.remark_on_fresh_start();
   if (!remark.empty()) options_.log->info("{}", remark);
 }
 
@@ -440,6 +463,7 @@ TENTER_COLD_BODY void Engine::shut_down() {
   parts_.life.close();
   parts_.calls.leave();
   parts_.calls.drop_monitors();
+  parts_.stand_in.withdraw();
   const Ending ending = endings_.attempt([&] {
     FirstError errors;
     const bool has_model = started && (outcome_.ok() || outcome_.reason == Reason::diverged);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/examples_in.hpp"
 #include "tenter/core/detail/lookup.hpp"
 #include "tenter/core/run_args.hpp"
 #include "tenter/core/run_values.hpp"
@@ -80,6 +81,16 @@ class MergedRun {
     Feeds<B> feeds;
     for (std::size_t i = 0; i < feed_nodes_.size(); ++i) feeds.add(feed_nodes_[i], *feed_values_[i]);
     return feeds;
+  }
+
+  /// The first axis of the first feed that has one, or zero.
+  std::int64_t fed_examples() const {
+    if constexpr (std::integral<decltype(examples_in(std::declval<Value>()))>) {
+      for (const Value* value : feed_values_) {
+        if (const std::int64_t examples = examples_in(*value); examples > 0) return examples;
+      }
+    }
+    return 0;
   }
 
   void execute(typename B::Executor& executor, const Clock& clock, const Deadline& deadline, bool hooked) {

@@ -11,6 +11,7 @@
 #include "tenter/core/engine/limits.hpp"
 #include "tenter/core/engine/position.hpp"
 #include "tenter/core/engine/requests.hpp"
+#include "tenter/core/engine/stand_in.hpp"
 #include "tenter/core/metrics.hpp"
 
 namespace tenter::detail {
@@ -50,6 +51,7 @@ struct Parts {
   Position position;
   Requests requests;
   Limits limits;
+  StandIn stand_in;
   Calls calls;
   Metrics metrics;
   Declarations declarations;

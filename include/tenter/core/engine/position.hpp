@@ -15,6 +15,7 @@ struct TrainingPlan {
   std::int64_t starting_epoch = 1;
   std::optional<std::int64_t> max_epoch{};
   std::optional<std::int64_t> steps_per_epoch{};
+  std::optional<std::int64_t> max_steps{};
   /// The user's own range decides where an epoch ends.
   bool own_loop = false;
 };
@@ -32,12 +33,18 @@ class Position {
   void follow(const TrainingPlan& plan);
   /// The first length stands.
   void offer_epoch_length(std::int64_t steps) {
-    if (plan_ && !plan_->steps_per_epoch) plan_->steps_per_epoch = steps;
+    if (plan_ && !plan_->steps_per_epoch && !lacks_epochs()) plan_->steps_per_epoch = steps;
   }
+  /// Where the options leave it open, the input or the user's loop decides. Throws if it goes against what is settled.
+  void settle_epochs(bool present);
   bool has_plan() const { return plan_.has_value(); }
-  bool has_epochs() const { return plan_.has_value(); }
+  /// Until that is settled, a trainer is taken to have epochs unless it has `max_steps`.
+  bool has_epochs() const { return has_epochs_.value_or(plan_ && !plan_->max_steps); }
+  /// For certain.
+  bool lacks_epochs() const { return has_epochs_ == false; }
   bool own_loop() const { return plan_ && plan_->own_loop; }
   std::optional<std::int64_t> max_epoch() const { return plan_ ? plan_->max_epoch : std::nullopt; }
+  std::optional<std::int64_t> max_steps() const { return plan_ ? plan_->max_steps : std::nullopt; }
   /// The length that the trainer or an input has asked for, as opposed to one found by running through a range.
   std::optional<std::int64_t> planned_epoch_length() const { return plan_ ? plan_->steps_per_epoch : std::nullopt; }
 
@@ -47,7 +54,7 @@ class Position {
   std::int64_t finished_epochs() const { return epoch_ - (epoch_open_ ? 1 : 0); }
   std::int64_t local_step() const { return local_step_; }
   std::int64_t steps_done() const { return local_step_ + 1; }
-  std::optional<std::int64_t> steps_per_epoch() const { return steps_per_epoch_; }
+  std::optional<std::int64_t> steps_per_epoch() const { return lacks_epochs() ? std::nullopt : steps_per_epoch_; }
   bool epoch_open() const { return epoch_open_; }
   bool closes_epoch() const { return closes_epoch_; }
   /// How far the last run that moved the global step moved it.
@@ -62,9 +69,11 @@ class Position {
   std::optional<std::int64_t> batch_size() const { return batch_size_; }
 
   bool done() const { return max_epoch() && !epoch_open_ && epoch_ >= *max_epoch(); }
+  bool is_last(std::int64_t step) const { return max_steps() && step >= *max_steps(); }
   /// For a relaunch that has nothing left to do: why, and what to change. Otherwise empty.
-  std::string why_done() const;
+  std::string why_done(std::int64_t step) const;
   Next next() const {
+    if (lacks_epochs()) return Next::step;
     if (!epoch_open_) return Next::open_epoch;
     return steps_done() < *steps_per_epoch_ ? Next::step : Next::close_epoch;
   }
@@ -90,7 +99,7 @@ class Position {
   void note_stride(std::int64_t stride) { stride_ = stride; }
   /// In the user's own loop the epoch's closing events wait for the code below the inner loop.
   void end_step() {
-    closes_epoch_ = plan_ && !plan_->own_loop && steps_per_epoch_ == steps_done();
+    closes_epoch_ = plan_ && !plan_->own_loop && steps_per_epoch() == steps_done();
     pending_ = Boundary::after_step;
   }
   void close_epoch() {
@@ -118,6 +127,7 @@ class Position {
 
  private:
   std::optional<TrainingPlan> plan_;
+  std::optional<bool> has_epochs_ = false;
   std::int64_t epoch_ = 0;
   std::int64_t local_step_ = -1;
   std::optional<std::int64_t> steps_per_epoch_;
@@ -138,7 +148,19 @@ TENTER_COLD_BODY void Position::follow(const TrainingPlan& plan) {
         "Trainer: max_epoch ({}) and steps_per_epoch ({}) cannot be negative, and starting_epoch ({}) counts from 1",
         plan.max_epoch.value_or(0), plan.steps_per_epoch.value_or(0), plan.starting_epoch);
   }
+  if (plan.max_steps.value_or(0) < 0) throw ValueError("Trainer: max_steps ({}) cannot be negative", *plan.max_steps);
   plan_ = plan;
+  has_epochs_ = plan.max_epoch || plan.steps_per_epoch ? std::optional(true) : std::nullopt;
+}
+
+TENTER_COLD_BODY void Position::settle_epochs(bool present) {
+  if (has_epochs_ == !present) {
+    throw StateError(
+        "steps() without a range has no epochs, so it goes with neither epochs(), max_epoch nor steps_per_epoch; "
+        "limit it with max_steps, or give it a range within a loop over epochs()");
+  }
+  has_epochs_ = present;
+  if (!present) plan_->steps_per_epoch.reset();
 }
 
 TENTER_COLD_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
@@ -149,14 +171,20 @@ TENTER_COLD_BODY void Position::check_epoch_length(std::optional<std::int64_t> s
       *saved, *now);
 }
 
-TENTER_COLD_BODY std::string Position::why_done() const {
+TENTER_COLD_BODY std::string Position::why_done(std::int64_t step) const {
+  if (is_last(step)) {
+    return fmt::format("there is nothing to do: the step is {} and max_steps is {}; raise max_steps to train on", step,
+                       *max_steps());
+  }
   if (!done()) return "";
   return fmt::format("there is nothing to do: epoch {} is finished and max_epoch is {}; raise max_epoch to train on",
                      epoch_, *max_epoch());
 }
 
 TENTER_COLD_BODY void Position::note_settings(State& state) const {
-  if (plan_) state.setting("max_epoch", plan_->max_epoch);
+  if (!plan_) return;
+  state.setting("max_epoch", plan_->max_epoch);
+  state.setting("max_steps", plan_->max_steps);
 }
 
 TENTER_COLD_BODY void Position::state(State& state) {

@@ -32,6 +32,17 @@ std::vector<ModelSetting> GraphFacts<G>::settings(const G& graph) {
 }
 
 template <class G>
+std::vector<std::string> GraphFacts<G>::rates(const G& graph) {
+  std::vector<std::string> names;
+  for (const NodeData* variable : graph.contents_->variables) {
+    bool is_used = false;
+    for (const Minimization& each : graph.notes_.minimizations) is_used |= &data(each.rate) == variable;
+    if (is_used) names.push_back(variable->name);
+  }
+  return names;
+}
+
+template <class G>
 bool GraphFacts<G>::is_trained(const G& graph, std::string_view name) {
   const auto node = graph.find(name);
   return node && data(*node).is_trained;

@@ -1,4 +1,4 @@
-// Shows how far the epoch has come, how fast, and some live scalars.
+// Shows how far the epoch or the run has come, how fast, and some live scalars.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +24,8 @@ struct ProgressBarOptions {
   Seconds line_interval{10};
 };
 
-/// One bar an epoch, or one for a whole bare session. Each ends as a line that stays. Only the chief draws.
+/// One bar an epoch, or one for the whole of a bare session or of a run that `max_steps` alone limits. Each ends as a
+/// line that stays. Only the chief draws.
 template <class B = Graph>
 class ProgressBar : public Callback<B> {
  public:
@@ -54,7 +55,7 @@ class ProgressBar : public Callback<B> {
 
   void before_epoch() override {
     if (!this->context().is_chief()) return;
-    open();
+    if (!open_ || !spans_the_run()) open();
     draw();
   }
 
@@ -82,7 +83,9 @@ class ProgressBar : public Callback<B> {
     if (std::exchange(refreshing_, false)) draw();
   }
 
-  void after_epoch() override { close(); }
+  void after_epoch() override {
+    if (!spans_the_run()) close();
+  }
   void end(SessionRunContext<B>&) override { close(); }
 
   void after_train() override {
@@ -96,15 +99,18 @@ class ProgressBar : public Callback<B> {
 
   Seconds now() const { return this->context().clock().now(); }
 
-  /// A bare session with a step limit is measured in global steps; all else in the steps of the loop.
-  bool follows_limit() const { return !this->context().has_epochs() && this->context().steps_remaining() != INT64_MAX; }
+  bool spans_the_run() const {
+    return !this->context().has_epochs() || (this->context().max_steps() && !this->context().max_epoch());
+  }
+  /// A whole run with a step limit is measured in global steps; all else in the steps of the loop.
+  bool follows_limit() const { return spans_the_run() && this->context().steps_remaining() != INT64_MAX; }
   std::int64_t position() const { return follows_limit() ? this->global_step() : this->local_step() + 1; }
   std::optional<std::int64_t> total() const {
     if (follows_limit()) return this->global_step() + this->context().steps_remaining();
     return this->context().steps_per_epoch();
   }
-  static bool ends_bar(const SessionRunContext<B>& context) {
-    return context.steps_per_epoch() == context.local_step() + 1 ||
+  bool ends_bar(const SessionRunContext<B>& context) const {
+    return (context.steps_per_epoch() == context.local_step() + 1 && !spans_the_run()) ||
            context.next_step() - context.step() >= context.steps_remaining();
   }
 

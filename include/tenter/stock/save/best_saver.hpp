@@ -81,7 +81,7 @@ class BestSaver : public MetricWatcher<B> {
     const std::pair before(score_, step_);
     Base::before_run(context);
     if (std::pair(score_, step_) == before) return {};
-    held_ = scored_weights();
+    held_ = context.scored_weights();
     for (auto& [name, tensor] : held_) tensor = tensor.owned();
     return {};
   }
@@ -98,13 +98,11 @@ class BestSaver : public MetricWatcher<B> {
         files_(owner, mode, options.metric, options.logdir, options.filename, options.keep, options.background) {}
 
  private:
-  StateDict scored_weights() const { return weights_of(this->context().backend()); }
-
   bool is_due() { return score_ && (!held_.empty() || step_ == this->global_step()) && files_.wants(*score_, step_); }
 
   void write_if_due() {
     if (is_due())
-      files_.save(*score_, step_, held_.empty() ? scored_weights() : held_, this->context().stop_requested());
+      files_.save(*score_, step_, held_.empty() ? this->context().scored_weights() : held_, this->context().stop_requested());
     held_.clear();
   }
 

@@ -112,7 +112,7 @@ class EarlyStopping : public MetricWatcher<B> {
 
   /// A loss from before an update can be the best of all, though that update has ruined the weights.
   bool weights_are_sound() const {
-    return !options_.restore_best || !finite_.fault_in(detail::weights_of(this->context().backend()));
+    return !options_.restore_best || !finite_.fault_in(this->context().scored_weights());
   }
 
   void keep_weights() {
@@ -124,7 +124,7 @@ class EarlyStopping : public MetricWatcher<B> {
           "empty, or give it the period at which that is published",
           options_.metric, best_step_);
     }
-    best_weights_ = detail::weights_of(this->context().backend());
+    best_weights_ = this->context().scored_weights();
     for (auto& [name, tensor] : best_weights_) tensor = tensor.owned();
   }
 

@@ -1,0 +1,61 @@
+// The base of pieces that move one set of weights toward another as training goes.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "tenter/stock/periodic.hpp"
+
+namespace tenter::detail {
+
+/// Moves `value` by `share` of the way to `goal`. What is not floating-point, such as a count, is copied.
+void move_toward(Tensor& value, const Tensor& goal, double share);
+
+/// It ticks as soon as the update is made, so that whatever evaluates or saves that step sees the result.
+template <class B>
+class WeightFollower : public PeriodicHook<B> {
+ public:
+  Stage stage() const override { return Stage::input; }
+  bool chief_only() const override { return false; }
+
+  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
+    PeriodicHook<B>::after_step(context);
+  }
+  void after_step(SessionRunContext<B>&) override {}
+  void after_epoch(SessionRunContext<B>& context) override { PeriodicHook<B>::trigger_epoch(context); }
+  void trigger_epoch(SessionRunContext<B>&) override {}
+
+ protected:
+  WeightFollower(const Every& every, std::string_view owner) : PeriodicHook<B>(every, owner) {}
+};
+
+#ifdef TENTER_CORE_BODIES
+
+/// In blocks of a fixed size, which compilers vectorize at -O2. Equal elements stay, infinite ones too.
+template <class T>
+void move_elements(std::span<T> values, std::span<const T> goals, T share) {
+  constexpr std::size_t block = 16;
+  const auto moved = [share](T value, T goal) { return value + share * (goal == value ? T(0) : goal - value); };
+  std::size_t i = 0;
+  for (; i + block <= values.size(); i += block) {
+    T results[block];
+    for (std::size_t k = 0; k < block; ++k) results[k] = moved(values[i + k], goals[i + k]);
+    for (std::size_t k = 0; k < block; ++k) values[i + k] = results[k];
+  }
+  for (; i < values.size(); ++i) values[i] = moved(values[i], goals[i]);
+}
+
+TENTER_BODY void move_toward(Tensor& value, const Tensor& goal, double share) {
+  if (share < 1 && goal.dtype() == DType::float32) {
+    move_elements(value.mutable_values<float>(), goal.values<float>(), static_cast<float>(share));
+  } else if (share < 1 && goal.dtype() == DType::float64) {
+    move_elements(value.mutable_values<double>(), goal.values<double>(), share);
+  } else {
+    value = goal.clone();
+  }
+}
+
+#endif
+
+}  // namespace tenter::detail

@@ -1,0 +1,120 @@
+// Has one part of a model follow another, by a copy now and then or by a soft update.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/detail/suggest.hpp"
+#include "tenter/stock/weights/detail/weight_follower.hpp"
+
+namespace tenter {
+
+struct TargetNetworkOptions {
+  /// Each is a name scope of a graph, a variable, or the name or prefix of what a `Loop` tracks.
+  std::string from{};
+  std::string to{};
+  /// The share of the way that the target moves each time: 1 copies, and 0.005 is a usual soft update.
+  double rate = 1;
+  Every every{.steps = 1};
+};
+
+namespace detail {
+
+/// The names of each entry under `to` and of its partner under `from`. Throws if a partner is missing or differs.
+std::vector<std::pair<std::string, std::string>> target_pairs(const StateDict& state, const std::string& from,
+                                                              const std::string& to);
+/// "a/b" and "a.b" are under "a", and so is "a" itself.
+inline bool is_under(std::string_view name, std::string_view part) {
+  return name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '/' || name[part.size()] == '.');
+}
+
+}  // namespace detail
+
+/// At step 0 the target starts as a copy. On a `Loop`, a target that is tracked as weights is the cheapest to update.
+template <class B = Graph>
+class TargetNetwork : public detail::WeightFollower<B> {
+ public:
+  using Options = TargetNetworkOptions;
+  explicit TargetNetwork(Options options)
+      : detail::WeightFollower<B>(options.every, "TargetNetwork"), options_(std::move(options)) {
+    for (std::string* name : {&options_.from, &options_.to}) {
+      if (name->ends_with('/') || name->ends_with('.')) name->pop_back();
+    }
+    if (options_.from.empty() || options_.to.empty() || detail::is_under(options_.from, options_.to) ||
+        detail::is_under(options_.to, options_.from)) {
+      throw ValueError("TargetNetwork: 'from' ('{}') and 'to' ('{}') must name two separate parts of the model",
+                       options_.from, options_.to);
+    }
+    if (!(options_.rate > 0 && options_.rate <= 1)) {
+      throw ValueError("TargetNetwork: rate must be above 0 and at most 1, not {}", options_.rate);
+    }
+  }
+
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
+  std::string state_key() const override { return "TargetNetwork(" + options_.to + ")"; }
+  void state(State& state) override {
+    state.setting("from", options_.from);
+    state.setting("rate", options_.rate);
+  }
+
+  void after_create_session(SessionRunContext<B>& context) override {
+    const StateDict weights = detail::state_of(context.backend(), StateScope::weights);
+    const auto is_weight = [&](std::string_view part) {
+      for (const auto& entry : weights) {
+        if (detail::is_under(entry.first, part)) return true;
+      }
+      return false;
+    };
+    scope_ = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
+    pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope_), options_.from, options_.to);
+    if (context.step() == 0) follow(context, 1);
+  }
+
+ private:
+  void tick(SessionRunContext<B>& context) override { follow(context, options_.rate); }
+
+  void follow(SessionRunContext<B>& context, double share) const {
+    StateDict state = detail::state_of(context.backend(), scope_);
+    for (const auto& [target, source] : pairs_) detail::move_toward(state.at(target), state.at(source), share);
+    // A tracked object may free the memory that its entries borrow before it has read them.
+    for (auto& [name, tensor] : state) tensor = tensor.owned();
+    context.backend().load(state, scope_);
+  }
+
+  Options options_;
+  StateScope scope_ = StateScope::weights;
+  std::vector<std::pair<std::string, std::string>> pairs_;
+};
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_COLD_BODY std::vector<std::pair<std::string, std::string>> detail::target_pairs(const StateDict& state,
+                                                                                       const std::string& from,
+                                                                                       const std::string& to) {
+  std::vector<std::string> names;
+  for (const auto& entry : state) names.push_back(entry.first);
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const auto& [name, target] : state) {
+    if (!is_under(name, to)) continue;
+    const std::string partner = from + name.substr(to.size());
+    const auto source = state.find(partner);
+    if (source == state.end()) {
+      throw NotFoundError("'{}' has no '{}' to follow; {}", name, partner, suggest(partner, names));
+    }
+    if (source->second.dtype() != target.dtype() || source->second.shape() != target.shape()) {
+      throw ValueError("'{}' is {} {}, so it cannot follow '{}', which is {} {}", name, to_string(target.dtype()),
+                       to_string(target.shape()), partner, to_string(source->second.dtype()),
+                       to_string(source->second.shape()));
+    }
+    pairs.emplace_back(name, partner);
+  }
+  if (pairs.empty()) throw NotFoundError("the model has nothing under '{}'; {}", to, suggest(to, names));
+  return pairs;
+}
+
+#endif
+
+}  // namespace tenter

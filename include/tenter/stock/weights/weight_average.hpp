@@ -1,0 +1,96 @@
+// Keeps an average of the weights, which evaluators and best savers see in place of the newest.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "tenter/core/detail/model_state.hpp"
+#include "tenter/stock/weights/detail/weight_follower.hpp"
+
+namespace tenter {
+
+struct WeightAverageOptions {
+  /// The share of the average that stays at each sample.
+  double decay = 0.999;
+  /// All samples count alike, as in stochastic weight averaging, and `decay` is not used.
+  bool equal_weight = false;
+  /// When the weights are sampled.
+  Every every{.steps = 1};
+  /// No sample is taken before this step. Until the first, the model's own weights are scored.
+  std::int64_t from_step = 0;
+  /// Puts the average into the model when training is over, in memory only.
+  bool at_end = true;
+};
+
+/// The first sample is the average, as in PyTorch's `AveragedModel`. Running statistics are averaged too.
+template <class B = Graph>
+class WeightAverage : public detail::WeightFollower<B> {
+ public:
+  using Options = WeightAverageOptions;
+  explicit WeightAverage(const Options& options = {})
+      : detail::WeightFollower<B>(options.every, "WeightAverage"), options_(options) {
+    if (!(options.decay >= 0 && options.decay < 1)) {
+      throw ValueError("WeightAverage: decay must be at least 0 and below 1, not {}", options.decay);
+    }
+  }
+
+  /// Empty before the first sample.
+  const StateDict& weights() const { return average_; }
+
+  void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
+  void state(State& state) override {
+    state.setting("decay", options_.decay);
+    state.setting("equal_weight", options_.equal_weight);
+    state.setting("from_step", options_.from_step);
+    state("samples", samples_);
+    state("average", average_);
+  }
+
+  void begin(SessionRunContext<B>& context) override {
+    average_.clear();
+    samples_ = 0;
+    detail::weights_of(context.backend());
+    context.score_instead([this, &context](bool amid_update) {
+      StateDict average = average_;
+      if (amid_update && samples_coming_update(context)) add_sample(average, context);
+      return average;
+    });
+  }
+
+  void after_last_save(SessionRunContext<B>& context) override {
+    if (!options_.at_end || average_.empty() || context.stop_reason() == Reason::diverged) return;
+    context.backend().load(average_, StateScope::weights);
+  }
+
+ private:
+  bool samples_coming_update(const SessionRunContext<B>& context) const {
+    const std::int64_t period = options_.every.steps;
+    return period > 0 && context.next_step() >= options_.from_step && this->cadence().due_next(context);
+  }
+
+  void tick(SessionRunContext<B>& context) override {
+    if (context.step() < options_.from_step) return;
+    add_sample(average_, context);
+    ++samples_;
+  }
+
+  void add_sample(StateDict& average, const SessionRunContext<B>& context) const {
+    const double share = options_.equal_weight ? 1 / static_cast<double>(samples_ + 1) : 1 - options_.decay;
+    for (const auto& [name, weight] : detail::weights_of(context.backend())) {
+      Tensor& mean = average[name];
+      const bool fits = mean.has_value() && mean.dtype() == weight.dtype() && mean.shape() == weight.shape();
+      if (mean.has_value() && !fits) {
+        throw ValueError("'{}' has changed its shape from {} to {}, so it cannot be averaged", name,
+                         to_string(mean.shape()), to_string(weight.shape()));
+      }
+      detail::move_toward(mean, weight, fits ? share : 1);
+    }
+  }
+
+  Options options_;
+  StateDict average_;
+  std::int64_t samples_ = 0;
+};
+
+}  // namespace tenter
