@@ -192,6 +192,18 @@ BACKEND_TEST("a stop for good holds in a relaunch, until it is lifted", "[promis
   CHECK_THAT(run.log, has("that stop is lifted"));
 }
 
+TEST_CASE("a resume says which kernels it computes with, if they are not the checkpoint's", "[promise10]") {
+  RampLaunches<Graph> run;
+  run.launch(1, 1);
+  run.launch(1, 2);
+  CHECK_THAT(run.log, !has("kernels"));
+  std::string kernels = "of-the-future";
+  REQUIRE(run.snapshots.back().contains("tenter/kernels"));
+  State::saving_to(run.snapshots.back())("tenter/kernels", kernels);
+  CHECK(run.launch(1, 3) == 1);
+  CHECK_THAT(run.log, has("computed with the of-the-future kernels, which this machine lacks"));
+}
+
 /// Batches of 100 examples. Like libtorch's loaders, it does not tell its length.
 struct Loader {
   auto begin() const { return batches.begin(); }

@@ -301,6 +301,28 @@ TEST_CASE("a Loader names what is wrong", "[promise8]") {
   CHECK_ERROR(play<Graph>(rig, Under::trainer, 1, both), StateError, "give each a stream of its own");
 }
 
+TEST_CASE("a relaunch names the settings of its input and evaluation that changed", "[promise10]") {
+  Snapshots snapshots;
+  const auto launch = [&](std::uint64_t seed, std::int64_t held_out) {
+    Rig<Graph> rig;
+    add_echo(rig, "seen", "data");
+    add_echo(rig, "other", "more");
+    play<Graph>(rig, Under::session, 1, [&](auto& host) {
+      host.add(Loader({.example = noisy, .examples = 9, .seed = seed}));
+      host.add(Batches({.data = {{"more", counting(4)}}, .shuffle = seed == 1}));
+      host.add(InferenceRunner({Loader({.example = noisy, .examples = held_out}), {"seen"}, {.steps = 5}}));
+      host.add(SnapshotKeeper<Graph>(snapshots, 0));
+    });
+    return rig.log->text();
+  };
+  launch(1, 5);
+  CHECK(launch(1, 5).empty());
+  const std::string log = launch(2, 6);
+  CHECK_THAT(log, has("Loader: seed is 2 in the program and 1 in the checkpoint"));
+  CHECK_THAT(log, has("Batches(more): shuffle is false in the program and true in the checkpoint"));
+  CHECK_THAT(log, has("examples is 6 in the program and 5 in the checkpoint"));
+}
+
 TEST_CASE("a stream without a cursor says that it cannot resume") {
   struct Live : Numbers {
     using Numbers::Numbers;

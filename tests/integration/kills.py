@@ -3,6 +3,7 @@
     check_exact_resume(lambda logdir: [program, "--logdir", logdir])
 
 The command must write checkpoints, metrics.jsonl and final.safetensors under its log directory, and exit with 0.
+A sweep writes them under one folder of it for each run.
 """
 
 import contextlib
@@ -72,14 +73,21 @@ def kill_if_in_session(proc_entry, session):
     return False
 
 
+def runs_in(logdir):
+    return sorted(path.parent for path in [*logdir.glob("checkpoints"), *logdir.glob("*/checkpoints")])
+
+
 def wait_until_unlocked(logdir):
     """A killed process holds its lock until its last thread is gone."""
-    with contextlib.suppress(FileNotFoundError), (logdir / ".lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    for path in [*logdir.glob(".lock"), *logdir.glob("*/.lock")]:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
 
 
 def newest_checkpoint(logdir):
-    return max((int(path.stem[5:]) for path in logdir.glob("checkpoints/step-*.safetensors")), default=-1)
+    """Its step, summed over the runs of a sweep; or -1."""
+    steps = [[int(path.stem[5:]) for path in run.glob("checkpoints/step-*.safetensors")] for run in runs_in(logdir)]
+    return sum(max(each) for each in steps if each) if any(steps) else -1
 
 
 def records(logdir, clock_tags):
@@ -99,6 +107,12 @@ def curves(logdir, clock_tags):
 
 
 def compare(logdir, unbroken, files=("final.safetensors",), clock_tags=CLOCK_TAGS):
+    assert runs_in(unbroken), "the unbroken run has no checkpoints"
+    for run in runs_in(unbroken):
+        compare_run(logdir / run.relative_to(unbroken), run, files, clock_tags)
+
+
+def compare_run(logdir, unbroken, files, clock_tags):
     for name in files:
         assert (logdir / name).read_bytes() == (unbroken / name).read_bytes(), f"{name} differs"
     got, expected = records(logdir, clock_tags), records(unbroken, clock_tags)

@@ -9,6 +9,11 @@
 
 // The programs have no headers. In a unity build these declarations repeat theirs.
 // NOLINTBEGIN(readability-redundant-declaration)
+namespace api_by_steps {
+tenter::Outcome own_loop(const std::shared_ptr<tenter::Log>&);
+const tenter::StateDict& pieces(tenter::HookHost<>&, const std::filesystem::path&);
+std::vector<tenter::Schedule> schedules();
+}  // namespace api_by_steps
 namespace api_core {
 void tensors();
 void errors(tenter::Error&);
@@ -80,6 +85,15 @@ TEST_CASE_METHOD(Scene, "the core's programs") {
   const Outcome outcome = trainer.train();
   CHECK(outcome.reason == Reason::requested);
   CHECK(outcome.why == "why");
+}
+
+TEST_CASE_METHOD(Scene, "the programs on runs by steps") {
+  CHECK(api_by_steps::own_loop(log).why == "done");
+  backend.variable("target", 0.0);
+  const StateDict& average = api_by_steps::pieces(trainer, "runs");
+  CHECK(trainer.train().step == 4);
+  CHECK(average.at("w").scalar() == Approx(2.5));
+  CHECK(api_by_steps::schedules().at(1)(2) == 0.5);
 }
 
 TEST_CASE("the program on sessions runs until it reads a value that it did not fetch") {

@@ -6,24 +6,26 @@
 namespace stored_runs_test {
 using namespace released;
 
-Differences resume(const std::string& run, tenter::Outcome (*train)(const Launch&), std::int64_t last_step) {
+void check_resume(const std::string& run, tenter::Outcome (*train)(const Launch&), std::int64_t last_step) {
   const support::TempDir folder;
   const Launch launch{.logdir = folder / "run"};
   copy_stopped(run, launch.logdir);
   const tenter::Outcome outcome = train(launch);
   CHECK(outcome.ok());
   CHECK(outcome.step == last_step);
-  return differences_from_release(run, launch);
+  const Differences differences = differences_from_release(run, launch);
+  CAPTURE(differences);
+  CHECK(differences.empty());
 }
 
 TEST_CASE("a graph trainer that the release began goes on as it did there", "[promise7]") {
   const std::string run = GENERATE("graph_preempted", "graph_crashed", "graph_in_evaluation");
   CAPTURE(run);
-  CHECK(resume(run, train_graph, 28) == Differences{});
+  check_resume(run, train_graph, 28);
 }
 
 TEST_CASE("a range-for loop that the release began goes on as it did there", "[promise7]") {
-  CHECK(resume("own_loop", train_own_loop, 25) == Differences{});
+  check_resume("own_loop", train_own_loop, 25);
 }
 
 TEST_CASE("the comparison with the release notices a run that did not go on") {

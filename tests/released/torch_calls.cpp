@@ -15,7 +15,9 @@ TEST_CASE("a libtorch loop that the release began goes on as it did there", "[pr
   const Launch launch{.logdir = folder / "run"};
   copy_stopped("libtorch", launch.logdir);
   CHECK(train_libtorch(launch).step == 25);
-  CHECK(differences_from_release("libtorch", launch) == Differences{});
+  const Differences differences = differences_from_release("libtorch", launch);
+  CAPTURE(differences);
+  CHECK(differences.empty());
 }
 
 /// Two workers, of which the other's numbers are all zero.

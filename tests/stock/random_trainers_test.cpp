@@ -80,6 +80,9 @@ Pieces<B> essentials(Dice& dice) {
       "EarlyStopping", {.metric = metric, .patience = dice.from(2, 6), .min_delta = 0.02, .restore_best = dice.coin()});
   all.template add<StopOnConvergence>("StopOnConvergence", {.metric = metric, .absolute = 0.01, .patience = 3});
   all.template add<StopAtStepHook>("StopAtStepHook", {.num_steps = dice.from(15, 25)});
+  all.template add<WeightAverage>("WeightAverage", {.decay = 0.6, .equal_weight = dice.coin(), .every = dice.period(),
+                                                    .from_step = dice.from(0, 9)});
+  all.template add<StopAtTarget>("StopAtTarget", {.metric = metric, .at_most = 0.05});
   all.keep_some(dice, always);
   return all;
 }
@@ -105,6 +108,7 @@ Pieces<B> observers(Dice& dice) {
   all.template add<WeightHistogramHook>("WeightHistogramHook", {.every = dice.period()});
   all.template add<TimingReportHook>("TimingReportHook", {.every = dice.period()});
   all.template add<MetricTable>("MetricTable", {.every = dice.period()});
+  all.template add<WeightTable>("WeightTable", {});
   all.template add<ProgressBar>("ProgressBar", {.names = {"loss"}});
   all.template add<NanTensorHook>("NanTensorHook", {});
   all.template add<CheckNumerics>("CheckNumerics", {});
@@ -224,7 +228,8 @@ void check_same(const Result& got, const Result& expected) {
   std::erase_if(differing, [&](const std::string& line) {
     return !expected.tags.contains(nlohmann::json::parse(line).at("tag").get<std::string>());
   });
-  CHECK(differing == Strings{});
+  CAPTURE(differing);
+  CHECK(differing.empty());
 }
 
 BACKEND_TEST("whatever watches a run, in whatever order, and however it is interrupted, it trains the same",

@@ -49,7 +49,10 @@ class InputQueue : public SessionRunHook<B> {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   Stage stage() const override { return Stage::input; }
-  void state(State& state) override { state("taken", taken_); }
+  void state(State& state) override {
+    state("taken", taken_);
+    state.setting("capacity", capacity_);
+  }
 
   void after_create_session(SessionRunContext<B>& context) override {
     if (context.restored()) {

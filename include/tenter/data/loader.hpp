@@ -35,6 +35,8 @@ class Loader : public SessionRunHook<B> {
 
   void state(State& state) override {
     if (state.restoring()) pipeline_.reset();
+    state.setting("threads", options().threads);
+    state.setting("read_ahead", options().read_ahead);
     if (!is_stream()) {
       reader_->plan().state(state);
       return cursor_.state(state);

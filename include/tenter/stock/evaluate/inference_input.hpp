@@ -46,6 +46,8 @@ struct InputSource {
   std::function<void(const InputPass<B>&)> read{};
   /// The nodes that it feeds, where that is known without reading.
   std::vector<NodeName> fed_names{};
+  /// How many examples it has, where that is known.
+  std::optional<std::int64_t> example_count{};
 };
 
 }  // namespace detail
@@ -60,7 +62,9 @@ class InferenceInput : public detail::InputSource<B> {
   InferenceInput() = default;
 
   InferenceInput(BatchesOptions options) {
-    this->fed_names = detail::BatchReader(options).names();
+    const detail::BatchReader checked(options);
+    this->fed_names = checked.names();
+    this->example_count = checked.plan().settings().examples;
     this->read = [options = std::move(options)](const Pass& pass) {
       detail::BatchReader reader(pass.adjusted(options));
       for (std::int64_t batch = 0; batch < reader.plan().per_pass(); ++batch) {
@@ -75,6 +79,7 @@ class InferenceInput : public detail::InputSource<B> {
   /// Each pass is the loader's first, so that evaluations can be compared. Its threads last as long as the pass.
   template <std::same_as<LoaderOptions> Options>
   InferenceInput(Options options) {
+    if (!options.stream) this->example_count = options.examples;
     this->read = [options = detail::ExampleReader(std::move(options)).options()](const Pass& pass) {
       detail::ExampleReader reader(pass.adjusted(options));
       detail::BatchPipeline pipeline(reader, 0, reader.plan().per_pass(),

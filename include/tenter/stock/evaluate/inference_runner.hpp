@@ -75,6 +75,12 @@ class InferenceRunner : public TriggeredCallback<B> {
     return detail::key_with_names("InferenceRunner", mean_tags_.empty() ? score_tags_ : mean_tags_);
   }
 
+  void state(State& state) override {
+    TriggeredCallback<B>::state(state);
+    state.setting("examples", options_.input.example_count);
+    state.setting("at_end", options_.at_end);
+  }
+
   void setup_graph() override {
     TriggeredCallback<B>::setup_graph();
     nodes_ = this->get_tensors_maybe_in_tower(options_.names);

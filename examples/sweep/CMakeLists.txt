@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.22)
+project(sweep CXX)
+
+if(NOT TARGET tenter::tenter)
+  find_package(tenter REQUIRED)
+endif()
+
+add_executable(sweep main.cpp)
+target_link_libraries(sweep PRIVATE tenter::compiled)
