@@ -41,9 +41,9 @@ struct DefaultsOptions {
   bool quiet = false;
 };
 
-/// Adds a table of the weights, a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal hook and the non-finite
-/// guard to a `Trainer` or a `MonitoredSession`. It leaves out each one whose role a piece has declared already, so to
-/// configure one further, add your own first. Summaries are the exception: yours come on top.
+/// Adds a table of the weights, a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal
+/// hook and the non-finite guard to a `Trainer` or a `MonitoredSession`. It leaves out each one whose role a piece has
+/// declared already, so to configure one further, add your own first. Summaries are the exception: yours come on top.
 template <class B>
 void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   if (options.logdir.empty()) throw ValueError("add_defaults: 'logdir' is empty; give it a folder");

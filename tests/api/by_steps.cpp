@@ -25,10 +25,19 @@ Outcome own_loop(const std::shared_ptr<Log>& log) {
   double w = 0;
   Loop loop;
   track(loop, "w", w, StateScope::weights);
-  const SessionOptions session{.threads = 1, .optimize = true, .initialize = true, .max_recoveries = 3, .is_chief = true,
-                               .clock = nullptr, .log = log, .workers = nullptr, .apply_settings = true, .lift_stop = true};
-  Trainer trainer(loop, TrainerOptions{.max_epoch = {}, .steps_per_epoch = {}, .starting_epoch = 1, .session = session,
-                                       .max_steps = 4});
+  const SessionOptions session{.threads = 1,
+                               .optimize = true,
+                               .initialize = true,
+                               .max_recoveries = 3,
+                               .is_chief = true,
+                               .clock = nullptr,
+                               .log = log,
+                               .workers = nullptr,
+                               .apply_settings = true,
+                               .lift_stop = true};
+  Trainer trainer(
+      loop,
+      TrainerOptions{.max_epoch = {}, .steps_per_epoch = {}, .starting_epoch = 1, .session = session, .max_steps = 4});
   trainer.add(FirstWeights());
   for (const std::int64_t step : trainer.steps()) {
     w += 1;
@@ -44,11 +53,19 @@ const StateDict& pieces(HookHost<>& host, const std::filesystem::path& logdir) {
   host.add(TimeLimit(TimeLimitOptions{.launch = std::chrono::hours(1), .total = std::chrono::hours(9)}));
   host.add(StopAtTarget(StopAtTargetOptions{.metric = "loss", .at_least = 5, .at_most = {}, .every = {.steps = 1}}));
   host.add(WeightTable(WeightTableOptions{.max_rows = 10}));
-  add_defaults(host, DefaultsOptions{.logdir = logdir, .names = {}, .summary_every = {.steps = 1}, .checkpoint_every = {},
-                                     .keep = 1, .signals = {}, .rollbacks = 0, .background = false,
+  add_defaults(host, DefaultsOptions{.logdir = logdir,
+                                     .names = {},
+                                     .summary_every = {.steps = 1},
+                                     .checkpoint_every = {},
+                                     .keep = 1,
+                                     .signals = {},
+                                     .rollbacks = 0,
+                                     .background = false,
                                      .quiet = host.declarations().has_role(Role::weight_table)});
-  return host.add(WeightAverage(WeightAverageOptions{.decay = 0.9, .equal_weight = true, .every = {.steps = 1},
-                                                     .from_step = 0, .at_end = true})).weights();
+  return host
+      .add(WeightAverage(WeightAverageOptions{
+          .decay = 0.9, .equal_weight = true, .every = {.steps = 1}, .from_step = 0, .at_end = true}))
+      .weights();
 }
 
 std::vector<Schedule> schedules() {

@@ -91,8 +91,8 @@ TEST_CASE_METHOD(Scene, "the programs on runs by steps") {
   CHECK(api_by_steps::own_loop(log).why == "done");
   backend.variable("target", 0.0);
   const StateDict& average = api_by_steps::pieces(trainer, "runs");
-  CHECK(trainer.train().step == 4);
-  CHECK(average.at("w").scalar() == Approx(2.5));
+  CHECK(trainer.train().step == 7);
+  CHECK(average.at("w").scalar() == Approx(4));
   CHECK(api_by_steps::schedules().at(1)(2) == 0.5);
 }
 

@@ -14,11 +14,13 @@ BACKEND_TEST("the rate that a step used is among the default curves", "") {
   trainer.template add<HyperParamSetterWithFunc>({.factor = warm_up(4)});
   const auto& recorder = trainer.add(Recorder<TestType>());
   const bool is_taken = GENERATE(false, true);
-  if (is_taken) trainer.template add<CallbackFactory>({.trigger_step = [&] { trainer.metrics().scalar("learning_rate", 7); }});
+  if (is_taken)
+    trainer.template add<CallbackFactory>({.trigger_step = [&] { trainer.metrics().scalar("learning_rate", 7); }});
   add_defaults(trainer, {.logdir = dir.path(), .summary_every = {.steps = 2}});
   trainer.train();
   Strings rates = recorder.records;
-  std::erase_if(rates, [](const std::string& record) { return !record.starts_with("learning_rate") || record.ends_with("7"); });
+  std::erase_if(
+      rates, [](const std::string& record) { return !record.starts_with("learning_rate") || record.ends_with("7"); });
   CHECK(rates == (is_taken ? Strings{} : Strings{"learning_rate@2=0.5", "learning_rate@4=1"}));
 }
 
@@ -33,8 +35,8 @@ BACKEND_TEST("so is the speed, in examples where they can be counted", "") {
   const auto& recorder = trainer.add(Recorder<TestType>());
   add_defaults(trainer, {.logdir = dir.path(), .summary_every = {.steps = 2}});
   trainer.train();
-  CHECK(recorder.records == (has_input ? Strings{"examples/sec@2=16", "examples/sec@4=10"}
-                                       : Strings{"steps/sec@2=2", "steps/sec@4=2"}));
+  CHECK(recorder.records ==
+        (has_input ? Strings{"examples/sec@2=16", "examples/sec@4=10"} : Strings{"steps/sec@2=2", "steps/sec@4=2"}));
 }
 
 TEST_CASE("the table of weights gives shapes and the total, in a bounded number of lines") {
@@ -77,8 +79,9 @@ TEST_CASE("the schedules give the numbers of PyTorch 2.13's LinearLR, StepLR, Ex
   check_schedule(linear_decay(4, 0.2), {1, 0.8, 0.6, 0.4, 0.2, 0.2});
   check_schedule(step_decay(2, 0.5), {1, 1, 0.5, 0.5, 0.25, 0.25});
   check_schedule(exponential_decay(1, 0.9), {1, 0.9, 0.81, 0.729});
-  check_schedule(one_cycle(12), {0.04, 0.34978965422, 0.879285159122, 0.994415435451, 0.933012969841, 0.81174565395,
-                                 0.647378997695, 0.462637102667, 0.283060998209, 0.133477530189, 0.0345669874254, 4e-6});
+  check_schedule(one_cycle(12),
+                 {0.04, 0.34978965422, 0.879285159122, 0.994415435451, 0.933012969841, 0.81174565395, 0.647378997695,
+                  0.462637102667, 0.283060998209, 0.133477530189, 0.0345669874254, 4e-6});
 }
 
 TEST_CASE("schedules keep to their ends, and refuse what makes no sense") {

@@ -69,7 +69,8 @@ TEST_CASE("a scheduled variable that the optimizer trains too is refused") {
   Graph graph;
   const bool trainable = GENERATE(true, false);
   const Node beta = graph.variable("beta", 0.5, {.trainable = trainable});
-  Trainer trainer(graph, Sgd({.learning_rate = 1}).minimize(graph.variable("w", 1.0) * beta), Surroundings().epochs(2, 1));
+  Trainer trainer(graph, Sgd({.learning_rate = 1}).minimize(graph.variable("w", 1.0) * beta),
+                  Surroundings().epochs(2, 1));
   trainer.add<ScheduledHyperParamSetter>({.param = "beta", .schedule = {{0, 0.25}}});
   CHECK_THAT(message_of<ValueError>([&] { trainer.train(); }), has(trainable ? "trainable" : "nothing was thrown"));
   CHECK(graph.value(beta).scalar() == (trainable ? 0.5 : 0.25));
@@ -80,18 +81,18 @@ TEST_CASE("of two optimizers of one loss, the one that no schedule drives is nam
   const Node a = graph.variable("a", 1.0);
   const Node b = graph.variable("b", 1.0);
   const Node loss = a * b;
-  const Node other_rate = graph.variable("other_rate", 0.1, {.trainable = false});
   const Node first = Sgd({.learning_rate = 0.1}).minimize(loss, {.variables = {a}});
-  const Node second = Sgd({.learning_rate = other_rate}).minimize(loss, {.variables = {b}, .advance_step = false});
+  const Node second =
+      Sgd({.learning_rate = 0.2, .name = "other"}).minimize(loss, {.variables = {b}, .advance_step = false});
   const Surroundings around;
   Trainer trainer(graph, {first, second}, around.epochs(2, 2));
   trainer.add<HyperParamSetterWithFunc>({.factor = warm_up(3)});
   trainer.add<HyperParamSetterWithFunc>({.factor = cosine_decay(9)});
   const bool both = GENERATE(false, true);
-  if (both) trainer.add<HyperParamSetterWithFunc>({.param = other_rate, .factor = cosine_decay(9)});
+  if (both) trainer.add<HyperParamSetterWithFunc>({.param = "other/learning_rate", .factor = cosine_decay(9)});
   trainer.train();
-  CHECK(occurrences("warning: a schedule drives 'learning_rate', but none drives 'other_rate'", around.log->text()) ==
-        (both ? 0 : 1));
+  CHECK(occurrences("warning: a schedule drives 'learning_rate', but none drives 'other/learning_rate'",
+                    around.log->text()) == (both ? 0 : 1));
 }
 
 struct TypedRates {

@@ -119,7 +119,8 @@ BACKEND_TEST("a NaN ends the run as diverged, with no last save", "[scenario20]"
   launch.trainer.template add<NonFiniteGuard>({.names = {"twice_x"}});
   launch.x = [&] { return launch.weight() == 6 ? std::nan("") : 1; };
   const Outcome outcome = launch.trainer.train();
-  CHECK(to_string(outcome) == "stopped at step 7 (diverged) by NonFiniteGuard: 'twice_x' is not finite");
+  CHECK(to_string(outcome) ==
+        "stopped at step 7 (diverged) by NonFiniteGuard: 'twice_x' is not finite (nor is the feed 'x')");
   CHECK(saved_steps(dir) == Steps{0, 5});
 }
 

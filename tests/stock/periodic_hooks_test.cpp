@@ -174,7 +174,10 @@ BACKEND_TEST("StepCounterHook publishes the steps a second of each window", "") 
   CHECK(play<TestType>(rig, under, 5, add, "counted").records.empty());
   CHECK(rig.log->text() ==
         "warning: StepCounterHook: the global step stayed at 0 through a run; unless gradients are being accumulated, "
-        "fetch the train op\n");
+        "fetch the train op\n" +
+            std::string(under == Under::trainer ? "warning: 5 steps have made no update: the global step is still 0; "
+                                                  "run the optimizer's op, or do not hold every step\n"
+                                                : ""));
 }
 
 TEST_CASE("the periodic hooks name what is wrong with their options") {

@@ -80,8 +80,9 @@ Pieces<B> essentials(Dice& dice) {
       "EarlyStopping", {.metric = metric, .patience = dice.from(2, 6), .min_delta = 0.02, .restore_best = dice.coin()});
   all.template add<StopOnConvergence>("StopOnConvergence", {.metric = metric, .absolute = 0.01, .patience = 3});
   all.template add<StopAtStepHook>("StopAtStepHook", {.num_steps = dice.from(15, 25)});
-  all.template add<WeightAverage>("WeightAverage", {.decay = 0.6, .equal_weight = dice.coin(), .every = dice.period(),
-                                                    .from_step = dice.from(0, 9)});
+  all.template add<WeightAverage>(
+      "WeightAverage",
+      {.decay = 0.6, .equal_weight = dice.coin(), .every = dice.period(), .from_step = dice.from(0, 9)});
   all.template add<StopAtTarget>("StopAtTarget", {.metric = metric, .at_most = 0.05});
   all.keep_some(dice, always);
   return all;

@@ -114,8 +114,9 @@ TEST_CASE("a checkpoint of format version 1 resumes to the weights of an unbroke
   launch.trainer.train();
   CHECK_THAT(launch.log->text(), !has("holds state for"));
   const StateDict resumed = results_in(dir);
+  const StateDict known = read_checkpoint(kept);  // a curve that is newer starts at the resume
   for (const auto& [name, expected] : results_in(whole)) {
-    if (expected.dtype() == DType::uint8 || name.find("Sink") != std::string::npos) continue;
+    if (!known.contains(name) || expected.dtype() == DType::uint8 || name.find("Sink") != std::string::npos) continue;
     INFO(name);
     for (std::int64_t i = 0; i < expected.size(); ++i) CHECK(resumed.at(name).at(i) == Approx(expected.at(i)));
   }

@@ -151,6 +151,11 @@ BACKEND_TEST("stock pieces that are not due compute and allocate nothing", "[pro
     host.add(NanTensorHook<B>({.names = {"w"}}));
     host.add(StopOnConvergence<B>({.metric = "w", .absolute = 0}));
     host.add(StopAtStepHook<B>({.last_step = 45}));
+    host.add(StopAtTarget<B>({.metric = "w", .at_least = 99, .every = rarely}));
+    host.add(TimeLimit<B>({.launch = Seconds(99), .total = Seconds(99)}));
+    host.add(WeightAverage<B>({.every = rarely}));
+    host.add(WeightTable<B>());
+    host.add(detail::DefaultCurves<B>(rarely));
     host.add(std::move(meter));
   };
   if (under == Under::trainer) {

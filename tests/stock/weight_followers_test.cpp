@@ -157,7 +157,7 @@ TEST_CASE("a target is paired with its source by name, and a mismatch is refused
     session.close();
   };
   follow("target/");
-  CHECK(graph.value(graph.node("target/fc/weights")) == graph.value(graph.node("online/fc/weights")));
+  CHECK(graph.value(*graph.find("target/fc/weights")) == graph.value(*graph.find("online/fc/weights")));
   CHECK_ERROR(follow("target2"), ValueError, "so it cannot follow 'online/fc/");
   CHECK_ERROR(follow("target3"), NotFoundError, "has no 'online/out/");
   CHECK_ERROR(follow("tagret"), NotFoundError, "nothing under 'tagret'");

@@ -122,7 +122,8 @@ TEST_CASE("a loop over plain buffers resumes and rolls back", "[promise7]") {
     Loop loop;
     track(loop, "params", std::span(params.data(), params.size()), StateScope::weights);
     Trainer trainer(loop, up_to(around, 6));
-    add_defaults(trainer, {.logdir = dir.path(), .names = {{"loss"}}, .checkpoint_every = {.steps = 3}, .rollbacks = 1});
+    add_defaults(trainer,
+                 {.logdir = dir.path(), .names = {{"loss"}}, .checkpoint_every = {.steps = 3}, .rollbacks = 1});
     for (const auto step : trainer.steps()) {
       seen.push_back(step);
       params[1] += static_cast<float>(step);
@@ -195,7 +196,8 @@ BACKEND_TEST("one bar shows the whole run, with the time left", "") {
   trainer.train();
   CHECK(rig.log->text() == fmt::format("{} 40% 2/5  5.0 s/step  15.0s left\n{} 80% 4/5  5.0 s/step  5.0s left\n"
                                        "{}100% 5/5  5.0 s/step  in 25.0s\n",
-                                       has_input ? "epoch 1  " : "", has_input ? "epoch 2  " : "", has_input ? "epoch 2  " : ""));
+                                       has_input ? "epoch 1  " : "", has_input ? "epoch 2  " : "",
+                                       has_input ? "epoch 2  " : ""));
 }
 
 BACKEND_TEST("a watcher of a node is told that it needs a period", "[promise5]") {

@@ -85,7 +85,8 @@ class Cadence {
     if (has_time()) waited_ = context.now() - base_time_;
     if (every_.from_first && !last_step_) return true;
     const std::int64_t base = base_step_.value_or(0);
-    const std::int64_t steps = steps_without_epochs_ > 0 && !context.has_epochs() ? steps_without_epochs_ : every_.steps;
+    const std::int64_t steps =
+        steps_without_epochs_ > 0 && !context.has_epochs() ? steps_without_epochs_ : every_.steps;
     if (steps > 0 && (every_.from_first ? step - base >= steps : detail::crossed(steps, base, step))) return true;
     return has_time() && waited_ >= every_.time;
   }

@@ -105,7 +105,8 @@ class Trainer : public HookHost<B> {
   Trainer(B& backend, Options& options, bool own_loop)
       : HookHost<B>(backend, std::move(options.session)),
         own_loop_(engine(), binding_, binding_.parts(), binding_.session().options()) {
-    binding_.parts().position.follow({options.starting_epoch, options.max_epoch, options.steps_per_epoch, options.max_steps, own_loop});
+    binding_.parts().position.follow(
+        {options.starting_epoch, options.max_epoch, options.steps_per_epoch, options.max_steps, own_loop});
     binding_.context().count_runs();
   }
 

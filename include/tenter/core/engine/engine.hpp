@@ -374,15 +374,18 @@ TENTER_COLD_BODY void Engine::check_needs() {
     }
     if (!slot.hook->needs_epochs() || !position.lacks_epochs()) continue;
     if (position.has_plan()) {
-      throw StateError("{} needs epochs, which this run by steps does not have; give it a period in steps, as in "
-                       ".every = {{.steps = 1000}}", slot.name);
+      throw StateError(
+          "{} needs epochs, which this run by steps does not have; give it a period in steps, as in "
+          ".every = {{.steps = 1000}}",
+          slot.name);
     }
     throw StateError("{} needs epochs, which a bare session does not have; use a Trainer, or a period in steps",
                      slot.name);
   }
   if (position.has_epochs() && !position.own_loop() && !position.planned_epoch_length()) {
     throw ValueError(
-        "the length of an epoch is unknown; give the Trainer steps_per_epoch, or add Batches, or give it max_steps alone");
+        "the length of an epoch is unknown; give the Trainer steps_per_epoch, or add Batches, or give it max_steps "
+        "alone");
   }
 }
 
@@ -400,7 +403,8 @@ TENTER_COLD_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
 
 TENTER_COLD_BODY void Engine::remark_on_start() {
   if (!options_.is_chief) return;
-  const std::string remark = parts_.life.restored() ? parts_.position.why_done(model_.step()) : model_.remark_on_fresh_start();
+  const std::string remark =
+      parts_.life.restored() ? parts_.position.why_done(model_.step()) : model_.remark_on_fresh_start();
   if (!remark.empty()) options_.log->info("{}", remark);
 }
 

@@ -66,8 +66,10 @@ TENTER_COLD_BODY std::shared_ptr<void> StandIn::put_in(StateDict&& own, std::fun
 TENTER_COLD_BODY StateDict StandIn::weights(std::int64_t step, std::string_view who, Log& log) {
   StateDict others = is_waiting() ? source_(false) : StateDict();
   if (!others.empty() && evaluated_at_ != step && !std::exchange(warned_, true)) {
-    log.warn("{} keeps the weights of {} for step {}, but they were not evaluated there; compute its metric while "
-             "holding evaluation_scope(), or with an evaluator", who, owner_, step);
+    log.warn(
+        "{} keeps the weights of {} for step {}, but they were not evaluated there; compute its metric while "
+        "holding evaluation_scope(), or with an evaluator",
+        who, owner_, step);
   }
   return others;
 }

@@ -67,8 +67,8 @@ TENTER_COLD_BODY std::string detail::weight_table(const StateDict& weights, std:
     name_width = std::max(name_width, text_width(printable(name)));
     shape_width = std::max(shape_width, to_string(tensor.shape()).size());
   }
-  std::string table = fmt::format("{} weight{} in {} tensor{}", grouped(total), total == 1 ? "" : "s", rows,
-                                  rows == 1 ? "" : "s");
+  std::string table =
+      fmt::format("{} weight{} in {} tensor{}", grouped(total), total == 1 ? "" : "s", rows, rows == 1 ? "" : "s");
   const std::size_t size_width = grouped(total).size();
   std::size_t shown = 0;
   for (const auto& [name, tensor] : weights) {

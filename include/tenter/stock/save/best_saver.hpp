@@ -102,7 +102,8 @@ class BestSaver : public MetricWatcher<B> {
 
   void write_if_due() {
     if (is_due())
-      files_.save(*score_, step_, held_.empty() ? this->context().scored_weights() : held_, this->context().stop_requested());
+      files_.save(*score_, step_, held_.empty() ? this->context().scored_weights() : held_,
+                  this->context().stop_requested());
     held_.clear();
   }
 

@@ -84,8 +84,10 @@ class TunedValue {
     for (const std::string& name : ModelFacts<B>::fellow_rates(context.backend(), name_)) {
       const auto fellow = context.template shared<TunedValue>(name, name, nullptr);
       if (fellow->expects_base_ || !fellow->factors_.empty()) continue;
-      log_->warn("a schedule drives '{}', but none drives '{}', the rate of another optimizer of the same loss; add one "
-                 "with that 'param', or use one optimizer with a weight-decay mask", name_, name);
+      log_->warn(
+          "a schedule drives '{}', but none drives '{}', the rate of another optimizer of the same loss; add one "
+          "with that 'param', or use one optimizer with a weight-decay mask",
+          name_, name);
     }
   }
 

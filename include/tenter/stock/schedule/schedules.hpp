@@ -53,7 +53,8 @@ inline Schedule linear_decay(std::int64_t steps, double floor = 0) {
 /// Falls smoothly from 1, by `factor` over each `steps`.
 inline Schedule exponential_decay(std::int64_t steps, double factor) {
   if (steps < 1 || !(factor > 0 && factor <= 1)) {
-    throw ValueError("a decay takes a period of at least 1 and a factor above 0 and up to 1, not {} and {}", steps, factor);
+    throw ValueError("a decay takes a period of at least 1 and a factor above 0 and up to 1, not {} and {}", steps,
+                     factor);
   }
   return [steps, factor](std::int64_t done) {
     return std::pow(factor, static_cast<double>(done) / static_cast<double>(steps));

@@ -65,7 +65,8 @@ class TimeLimit : public SessionRunHook<B> {
 
   void stop_if_used_up(SessionRunContext<B>& context) const {
     if (!options_.total || used_ < *options_.total) return;
-    context.request_stop(fmt::format("the run has had its {:g} s; a larger 'total' trains on", options_.total->count()));
+    context.request_stop(
+        fmt::format("the run has had its {:g} s; a larger 'total' trains on", options_.total->count()));
   }
 
   Options options_;

@@ -16,7 +16,6 @@ void move_toward(Tensor& value, const Tensor& goal, double share);
 template <class B>
 class WeightFollower : public PeriodicHook<B> {
  public:
-  Stage stage() const override { return Stage::input; }
   bool chief_only() const override { return false; }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
