@@ -4,6 +4,7 @@
 #include "graph/helpers.hpp"
 #include "tenter/graph/kernels/arguments.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
+#include "tenter/graph/ops/detail/winograd.hpp"
 
 namespace kernels_test {
 using namespace graph_helpers;
@@ -123,6 +124,40 @@ TEST_CASE("a convolution over many channels and images equals a sum of shifted p
   const auto got = results(direct);
   const auto expected = results(shifted);
   for (int i = 0; i < 3; ++i) CHECK(largest_difference(got[i], expected[i]) < 1e-4);
+}
+
+TEST_CASE("Winograd's convolution and its gradients equal the plain sums, on every kernel set", "[threads]") {
+  struct Case {
+    Shape images;
+    std::int64_t filters;
+    Padding padding;
+    int threads;
+  };
+  // Odd sizes, channels that end within a register, more filters than a panel has, and several groups of squares.
+  for (const Case& c : {Case{{9, 7, 9, 16}, 19, Padding::same, 1}, Case{{3, 16, 15, 21}, 70, Padding::valid, 3}}) {
+    Graph graph;
+    const auto results = [&](DType dtype, bool optimize) {
+      const auto input = [&](const Shape& shape, std::uint32_t seed) {
+        return cast(graph.constant(noise(DType::float32, shape, seed)), dtype);
+      };
+      const Node x = input(c.images, 1);
+      const Node filter = input({3, 3, c.images[3], c.filters}, 2);
+      const Node y = relu(conv2d(relu(x), filter, {.padding = c.padding}) + input({c.filters}, 3));
+      const std::vector<Node> slopes = gradients(sum(square(y)) / 100, {x, filter});
+      return Session(graph, {.threads = c.threads, .optimize = optimize}).run({y, slopes[0], slopes[1]});
+    };
+    REQUIRE(detail::Winograd<float>::pays({c.images, {3, 3}, {1, 1}, c.padding}, c.filters));
+    const auto exact = results(DType::float64, true);
+    for (const auto set : usable_kernel_sets()) {
+      INFO(c.filters << " filters on " << name_of(set));
+      detail::notes(graph).kernels = set;
+      const auto got = results(DType::float32, true);
+      for (int i = 0; i < 3; ++i) CHECK(largest_difference(got[i], exact[i]) < 2e-5);
+    }
+    const auto fused = results(DType::float32, true);
+    const auto unfused = results(DType::float32, false);
+    for (int i = 0; i < 3; ++i) CHECK(fused[i] == unfused[i]);
+  }
 }
 
 StateDict train(int threads) {

@@ -107,6 +107,21 @@ struct RandomModel {
   Node train;
 };
 
+TEST_CASE("a pooling's gradient overwrites its images only where nothing else reads them") {
+  Graph graph;
+  const Node x = graph.constant(noise(DType::float32, {2, 4, 6, 3}, 1));
+  const Node images = relu(x * 2);
+  const Node doubled = images * 2;  // made before the gradient
+  for (const PoolOptions& options : {PoolOptions{}, PoolOptions{.window = {3, 3}}, PoolOptions{.strides = {1, 1}}}) {
+    const Node slope = gradients(sum(square(max_pool(images, options))), {x})[0];
+    for (const Fetches<>& fetches : {Fetches<>{slope}, {slope, doubled}, {slope, images}, {slope + images}}) {
+      const auto got = Session(graph).run(fetches);
+      const auto expected = Session(graph, {.optimize = false}).run(fetches);
+      for (std::size_t i = 0; i < got.size(); ++i) CHECK(got[i] == expected[i]);
+    }
+  }
+}
+
 TEST_CASE("random models give the same bits with the passes on and off", "[promise5]") {
   for (std::uint32_t seed = 0; seed < 30; ++seed) {
     INFO("seed " << seed);

@@ -26,6 +26,9 @@ class Kernel : public Op {
   /// True if the result is the first input's memory under another shape.
   virtual bool is_view() const { return false; }
 
+  /// True if `out` may be the very tensor that is the first input. `shape` is declared for both.
+  virtual bool works_in_place(const Shape& /*shape*/) const { return false; }
+
   /// One kernel for this one and `next`, which reads it as input `position`; or null. Its inputs are this
   /// kernel's and then the others of `next`. It must give the same bits as the two would: a fetch can undo a fusion.
   virtual std::shared_ptr<const Op> absorb(const Kernel& /*next*/, std::size_t /*position*/) const { return nullptr; }

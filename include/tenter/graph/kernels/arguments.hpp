@@ -128,6 +128,9 @@ struct ProductKernels {
   bool reads_part_of_a_pack;
   void (*panel)(const Product<T>& p, Prefetch next);
   void (*pack)(const Product<T>& p, T* packed, std::int64_t width);
+
+  /// The width of the copy of a panel with `n` columns.
+  std::int64_t width_for(std::int64_t n) const { return n < least_width ? least_width : (n + lanes - 1) & -lanes; }
 };
 
 /// The size of the fewest equal pieces of at most `limit` that cover `total`.
@@ -139,6 +142,57 @@ inline std::int64_t even_share(std::int64_t total, std::int64_t limit) {
 
 /// About how long a product takes, for `parts_for`.
 inline std::int64_t product_cycles(std::int64_t m, std::int64_t n, std::int64_t k) { return m * k * (n / 16 + 1); }
+
+/// Rounds up, so that rows or threads' shares of working memory lie in cache lines of their own.
+inline std::int64_t whole_lines(std::int64_t elements) { return (elements + 15) / 16 * 16; }
+
+/// A walk over squares of cells that start at every second row and column of NHWC images.
+struct Squares {
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t channels;
+  /// How far the first square starts above and to the left of its image.
+  std::int64_t margin;
+  /// The squares of one image.
+  std::int64_t down = 1;
+  std::int64_t across = 1;
+  /// Where the walk stands.
+  std::int64_t image = 0;
+  std::int64_t row = 0;
+  std::int64_t column = 0;
+
+  Squares from_square(std::int64_t number) const {
+    return {height,         width, channels, margin, down, across, number / across / down, number / across % down,
+            number % across};
+  }
+  [[gnu::always_inline]] void advance() {
+    if (++column == across) column = 0, ++row;
+    if (row == down) row = 0, ++image;
+  }
+  /// Whether a cell of the current square lies within the image, and where.
+  [[gnu::always_inline]] bool has(int i, int j) const {
+    const auto within = [](std::uint64_t place, std::uint64_t size) { return place < size; };
+    return within(2 * row - margin + i, height) && within(2 * column - margin + j, width);
+  }
+  [[gnu::always_inline]] std::int64_t offset(int i, int j) const {
+    return ((image * height + 2 * row - margin + i) * width + 2 * column - margin + j) * channels;
+  }
+};
+
+/// The 16 matrices that Winograd's transforms turn squares into, with one row for each square.
+template <class T>
+struct Planes {
+  /// The spare line keeps the planes from falling into the same sets of the cache.
+  Planes(std::int64_t rows, std::int64_t channels)
+      : rows(rows), pitch(whole_lines(channels)), size(rows * pitch + 16) {}
+  std::int64_t room() const { return 16 * size; }
+  T* plane(std::int64_t i) const { return start + i * size; }
+
+  std::int64_t rows;
+  std::int64_t pitch;
+  std::int64_t size;
+  T* start = nullptr;
+};
 
 /// Rows of logits, and what to compute from them. A result that is null is not computed.
 template <class T>

@@ -169,7 +169,4 @@ T* scratch(Runtime& runtime, std::size_t index, std::int64_t count) {
   return reinterpret_cast<T*>(scratch_bytes(runtime, index, count * static_cast<std::int64_t>(sizeof(T))));
 }
 
-/// Rounds up, so that threads' shares of working memory lie in cache lines of their own.
-inline std::int64_t whole_lines(std::int64_t elements) { return (elements + 15) / 16 * 16; }
-
 }  // namespace tenter::detail

@@ -29,17 +29,22 @@ template <class T, bool IsMax>
 TENTER_KERNEL void unpool_image(const Window w, const T* x, const T* pooled, const T* upstream, T* result, bool once,
                                 const T* mask) {
   const std::int64_t line = w.columns.in * w.channels;
+  const std::int64_t ahead = w.rows.stride * line * sizeof(T);
   for (std::int64_t row = 0; row < w.rows.out; ++row) {
     for (std::int64_t column = 0; column < w.columns.out; ++column, pooled += w.channels, upstream += w.channels) {
       const Cells cells = w.cells(row, column);
       for (std::int64_t c = 0; c < w.channels; c += lanes<T>) {
         const std::int64_t left = w.channels - c;
+        prefetch_after(pooled + c, 2048);
+        prefetch_after(upstream + c, 2048);
         const Pack<T> top = load(pooled + c, left);
         Pack<T> unspent = load(upstream + c, left);
         if constexpr (!IsMax) unspent = divide(unspent, splat(static_cast<T>(cells.height * cells.width)));
         for (std::int64_t i = 0; i < cells.height; ++i) {
           for (std::int64_t j = 0; j < cells.width; ++j) {
             const std::int64_t cell = cells.first + i * line + j * w.channels + c;
+            prefetch_after(x + cell, ahead);
+            prefetch_after(result + cell, ahead);
             Pack<T> share = unspent;
             if constexpr (IsMax) {
               const auto wins = load(x + cell, left) == top;

@@ -18,6 +18,7 @@ TENTER_KERNEL void sum_columns(T* sums, const T* matrix, std::int64_t height, st
     for (std::int64_t j = 0; j < width; j += lanes<T>) {
       Pack<T> part{};
       for (std::int64_t i = top; i < bottom; ++i) {
+        prefetch_after(matrix + i * width + j, 2 * band * width * sizeof(T));
         part += load(matrix + i * width + j, width - j);
       }
       store(sums + j, top == 0 ? part : load(sums + j, width - j) + part, width - j);

@@ -3,6 +3,7 @@
 #include "tenter/graph/kernels/pack.inc"
 #include "tenter/graph/kernels/functions.inc"
 #include "tenter/graph/kernels/product.inc"
+#include "tenter/graph/kernels/winograd.inc"
 #include "tenter/graph/kernels/rows.inc"
 #include "tenter/graph/kernels/pooling.inc"
 #include "tenter/graph/kernels/descent.inc"

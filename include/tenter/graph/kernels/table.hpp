@@ -78,6 +78,8 @@ struct PerSet {
 
 TENTER_TABLE_ROW(product, true)
 TENTER_TABLE_ROW(finish_rows, true)
+TENTER_TABLE_ROW(widen_squares, false)
+TENTER_TABLE_ROW(narrow_squares, false)
 TENTER_TABLE_ROW(map_row, false)
 TENTER_TABLE_ROW(sum_row, false)
 TENTER_TABLE_ROW(sum_columns, false)
@@ -125,7 +127,7 @@ template <class T>
           next = {reinterpret_cast<const char*>(start), p.b_stride * static_cast<std::int64_t>(sizeof(T))};
         }
         // A panel of b is read in place when it is compact already, or when few tiles would share the copy.
-        const std::int64_t width = std::max(round_up(p.n, own.lanes), own.least_width);
+        const std::int64_t width = own.width_for(p.n);
         const bool fits = p.n == width || (own.reads_part_of_a_pack && width == own.lanes);
         if (p.b_transposed || !fits || (p.b_stride > own.panel_width && whole.m > 16)) {
           if (!is_copied) own.pack(p, copy, width);

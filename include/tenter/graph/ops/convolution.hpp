@@ -1,4 +1,5 @@
-// Two-dimensional convolution, as products that read the patches straight from the padded images.
+// Two-dimensional convolution, as products that read the patches straight from the padded images. Most 3x3 filters of
+// floats take the shorter way of detail/winograd.hpp.
 #pragma once
 
 #include <array>
@@ -22,10 +23,12 @@ Node conv2d(Node images, Node filter, const ConvolutionOptions& options = {});
 #ifdef TENTER_GRAPH_BODIES
 
 #include <algorithm>
+#include <type_traits>
 #include <vector>
 
 #include "tenter/graph/kernels/window.hpp"
 #include "tenter/graph/ops/detail/finishing.hpp"
+#include "tenter/graph/ops/detail/winograd.hpp"
 
 namespace tenter {
 namespace detail {
@@ -132,6 +135,12 @@ class FilterGradient final : public Kernel {
   template <class T>
   void run(const Inputs& in, Tensor& out) const {
     const Patches p(in[0].shape(), in[1].shape(), options_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (Winograd<T>::pays(p, p.filters)) {
+        return Winograd<T>(runtime(in), p, p.filters)
+            .differentiate_filter(in[0].values<T>().data(), in[2].values<T>().data(), out.mutable_values<T>().data());
+      }
+    }
     const std::int64_t* offsets = p.offsets(runtime(in));
     const int parts = p.parts(runtime(in));
     const std::int64_t room = whole_lines(out.size());
@@ -177,6 +186,12 @@ class ImageGradient final : public Finishing<ImageGradient, 3> {
   void run(const Inputs& in, Tensor& out, const Finish<T>& finish) const {
     Runtime& context = runtime(in);
     const Patches p(in[0].shape(), in[1].shape(), options_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (Winograd<T>::pays(p, p.filters)) {
+        return Winograd<T>(context, p, p.filters, true)
+            .convolve(in[2].values<T>().data(), in[1].values<T>().data(), out.mutable_values<T>().data(), finish);
+      }
+    }
     const std::int64_t* starts = p.offsets(context) + p.size();
     const std::int64_t height = p.group() * p.places();
     auto* dense = scratch<std::int64_t>(context, 2, height + p.filters);
@@ -245,6 +260,12 @@ class Convolution final : public Finishing<Convolution, 2> {
   template <class T>
   void run(const Inputs& in, Tensor& out, const Finish<T>& finish) const {
     const Patches p(in[0].shape(), in[1].shape(), options_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (Winograd<T>::pays(p, p.filters)) {
+        return Winograd<T>(runtime(in), p, p.filters)
+            .convolve(in[0].values<T>().data(), in[1].values<T>().data(), out.mutable_values<T>().data(), finish);
+      }
+    }
     const std::int64_t* offsets = p.offsets(runtime(in));
     T* result = out.mutable_values<T>().data();
     p.for_each_group(runtime(in), in[0].values<T>().data(), [&](auto first, auto count, auto* padded, T* work, int) {

@@ -96,13 +96,16 @@ class PoolGradient final : public Finishing<PoolGradient<IsMax>, 3> {
     return in[0];
   }
 
+  bool works_in_place(const Shape& images) const override {
+    return images[1] > 0 && images[2] > 0 && writes_once(pool_window(images, options_));
+  }
+
   template <class T>
   void run(const Inputs& in, Tensor& out, const Finish<T>& finish) const {
     const KernelSet set = runtime(in).kernels;
     const Window w = pool_window(in[0].shape(), options_);
     T* result = out.mutable_values<T>().data();
-    // Where each cell is under the window exactly once, its gradient is complete when it is first written.
-    const bool once = w.rows.partitions() && w.columns.partitions() && !finish.bias && !finish.relu;
+    const bool once = writes_once(w);
     parallel_rows(runtime(in), w.batch, w.image_size(), [&](std::int64_t image) {
       const std::int64_t at = image * w.image_size();
       const std::int64_t pooled_at = image * w.places() * w.channels;
@@ -124,6 +127,11 @@ class PoolGradient final : public Finishing<PoolGradient<IsMax>, 3> {
   }
 
  private:
+  /// Where each cell is under the window exactly once, its gradient is complete when it is first written.
+  bool writes_once(const Window& w) const {
+    return w.rows.partitions() && w.columns.partitions() && !this->adds_bias_or_relu();
+  }
+
   PoolOptions options_;
 };
 

@@ -43,21 +43,17 @@ class OptimizerBase {
  protected:
   template <class Rule>
   OptimizerBase(OptimizerOptions options, Rule rule)
-      : options_(std::move(options)),
-        rule_{std::make_shared<Rule>(std::move(rule)), detail::call_rule<Rule, float>, detail::call_rule<Rule, double>,
-              requires {typename Rule::IgnoresZeros;
-}
-}  // namespace tenter
-{ check(); }
+      : options_(std::move(options)), rule_(detail::erase_rule(std::move(rule))) {
+    check();
+  }
 
-private:
-void check() const;
+ private:
+  void check() const;
 
-OptimizerOptions options_;
-detail::UpdateRule rule_;
-Node rate_;
-}
-;
+  OptimizerOptions options_;
+  detail::UpdateRule rule_;
+  Node rate_;
+};
 
 }  // namespace tenter
 

@@ -63,5 +63,11 @@ void call_rule(const void* closure, const WeightUpdate<T>& update, KernelSet set
   }
 }
 
+template <class Rule>
+UpdateRule erase_rule(Rule rule) {
+  constexpr bool ignores_zeros = requires { typename Rule::IgnoresZeros; };
+  return {std::make_shared<Rule>(std::move(rule)), call_rule<Rule, float>, call_rule<Rule, double>, ignores_zeros};
+}
+
 }  // namespace detail
 }  // namespace tenter

@@ -169,7 +169,8 @@ class Buffers {
 
 using BufferPool = Buffers<>;
 
-/// Moves kernels' results into the pool, where a buffer serves again once its last reader is done.
+/// Moves kernels' results into the pool, where a buffer serves again once its last reader is done, or for the result
+/// of that reader.
 template <class Pool>
 [[gnu::cold]] void reuse_buffers(Plan& plan, Pool& pool) {
   // A view keeps the memory of its owner in use, and an update reads after the last step.
@@ -187,11 +188,19 @@ template <class Pool>
   Counts fetched(plan.values.size());
   for (const std::size_t slot : plan.fetches) ++fetched[slot];
 
+  const Counts escapes = escaping_slots(plan);
+  const auto can_overwrite = [&](const Step& step, std::size_t slot) {
+    return last_readers[slot] == &step && !escapes[slot] &&
+           call(*static_cast<const Kernel*>(step.op), &Kernel::works_in_place, step.node->shape);
+  };
+
   pool.start_plan();
   std::vector<Tensor*> held(plan.values.size());
   for (Step& step : plan.steps) {
     if (step.kind == Step::Kind::kernel && !fetched[step.output]) {
-      plan.values[step.output] = step.out = held[step.output] = pool.take(*step.node);
+      const bool overwrites = !step.inputs.empty() && held[step.inputs[0]] && can_overwrite(step, step.inputs[0]);
+      held[step.output] = overwrites ? std::exchange(held[step.inputs[0]], nullptr) : pool.take(*step.node);
+      plan.values[step.output] = step.out = held[step.output];
     }
     for (const std::size_t input : step.inputs) {
       const std::size_t slot = owners[input];

@@ -53,6 +53,9 @@ class Finishing : public Kernel {
     return owner;
   }
 
+ protected:
+  bool adds_bias_or_relu() const { return bias_ || relu_; }
+
  private:
   std::size_t rank_;
   bool bias_ = false;
