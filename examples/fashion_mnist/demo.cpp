@@ -1,6 +1,7 @@
 // The training: a model, its data, and the hooks that watch, schedule and save it.
 #include "demo.hpp"
 
+#include <csignal>
 #include <tenter/tenter.hpp>
 
 #include "augment.hpp"
@@ -94,7 +95,8 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
   add_defaults(trainer, {.logdir = flags.logdir,
                          .names = {{"loss", "accuracy"}},
                          .checkpoint_every = {.steps = flags.checkpoint_every.value_or(0)},
-                         .keep = flags.keep});
+                         .keep = flags.keep,
+                         .signals = {SIGTERM, SIGINT, SIGUSR1}});  // the one that mpirun passes on
 
   const std::int64_t first_step = trainer.step();
   if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir {}", quoted_for_shell(flags.logdir));

@@ -1,112 +1,44 @@
 // Several workers, played by threads.
-#include <condition_variable>
+#include <atomic>
 #include <forward_list>
 #include <random>
-#include <thread>
 
 #include "support/rig.hpp"
 #include "support/snapshot_keeper.hpp"
+#include "support/thread_workers.hpp"
 #include "tenter/data/batches.hpp"
+#include "tenter/data/loader.hpp"
 
 namespace workers_test {
 using namespace tenter;
 using support::Recorder;
 using support::Rig;
+using support::ThreadWorkers;
 
 constexpr int size = 3;
-
-/// Where the threads meet: each lays down its contribution, and all read all of them.
-class Table {
- public:
-  std::vector<std::string> exchange(int rank, std::string mine) {
-    std::unique_lock lock(mutex_);
-    laid_[rank] = std::move(mine);
-    const int round = round_;
-    if (++arrived_ == size) {
-      shown_ = laid_;
-      arrived_ = 0;
-      ++round_;
-      changed_.notify_all();
-    }
-    changed_.wait(lock, [&] { return round_ != round; });
-    return shown_;
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<std::string> laid_ = std::vector<std::string>(size);
-  std::vector<std::string> shown_;
-  int arrived_ = 0;
-  int round_ = 0;
-};
-
-struct ThreadWorkers : Workers {
-  ThreadWorkers(int rank, Table& data, Table& votes) : rank_(rank), data_(data), votes_(votes) {}
-  int rank() const override { return rank_; }
-  int size() const override { return workers_test::size; }
-  void average(std::span<float> values) override { mean(values); }
-  void average(std::span<double> values) override { mean(values); }
-  void broadcast(std::string& bytes, int from) override { bytes = data_.exchange(rank_, bytes)[from]; }
-  void vote(std::span<std::int64_t> values, std::optional<Seconds>) override {
-    reduce(votes_, values, INT64_MIN, [](auto a, auto b) { return std::max(a, b); });
-  }
-
-  template <class T>
-  void mean(std::span<T> values) {
-    reduce(data_, values, T(0), std::plus());
-    for (T& value : values) value /= workers_test::size;
-  }
-  template <class T, class Combine>
-  void reduce(Table& table, std::span<T> values, T neutral, Combine combine) {
-    const auto all = table.exchange(rank_, {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      values[i] = neutral;
-      for (const auto& bytes : all) {
-        T theirs{};
-        std::memcpy(&theirs, bytes.data() + i * sizeof(T), sizeof(T));
-        values[i] = combine(values[i], theirs);
-      }
-    }
-  }
-
-  int rank_;
-  Table& data_;
-  Table& votes_;
-};
 
 struct Result {
   Outcome outcome;
   std::string error;
   double weight = 0;
   std::vector<std::string> records;
+  std::vector<std::pair<double, int>> waits;
 };
 
 /// Trains two epochs of four steps on each worker, after `prepare(rank, rig, trainer)`.
 template <class B, class Prepare>
 std::vector<Result> job(Prepare prepare) {
-  Table data;
-  Table votes;
-  std::vector<Result> results(size);
-  std::vector<std::thread> threads;
-  threads.reserve(size);
-  for (int rank = 0; rank < size; ++rank) {
-    threads.emplace_back([&, rank] {
-      Rig<B> rig;
-      TrainerOptions options = rig.epochs(2, 4);
-      options.session.workers = std::make_shared<ThreadWorkers>(rank, data, votes);
-      Trainer trainer(rig.backend, "train", options);
-      auto& recorder = trainer.add(Recorder<B>());
-      prepare(rank, rig, trainer);
-      Result& result = results[rank];
-      result.error = support::message_of<std::exception>([&] { trainer.train(); });
-      result.outcome = trainer.outcome();
-      result.weight = rig.weight();
-      result.records = recorder.records;
-    });
-  }
-  for (auto& thread : threads) thread.join();
-  return results;
+  return support::on_workers(size, [&](const std::shared_ptr<ThreadWorkers>& workers) {
+    Rig<B> rig;
+    TrainerOptions options = rig.epochs(2, 4);
+    options.session.workers = workers;
+    options.session.worker_patience = Seconds(70);
+    Trainer trainer(rig.backend, "train", options);
+    auto& recorder = trainer.add(Recorder<B>());
+    prepare(workers->rank(), rig, trainer);
+    const std::string error = support::message_of<std::exception>([&] { trainer.train(); });
+    return Result{trainer.outcome(), error, rig.weight(), recorder.records, workers->waits};
+  });
 }
 
 BACKEND_TEST("all workers leave at the same step when one stops, is preempted, runs out or fails",
@@ -181,7 +113,7 @@ BACKEND_TEST("only the chief saves, and its snapshot gives each worker its own s
   CHECK_ERROR(trainer.train(), ValueError, "written by 3 workers, but this run has 1");
 }
 
-BACKEND_TEST("workers start from the chief's weights and get equal shares of each batch", "[threads]") {
+BACKEND_TEST("workers start from the chief's weights and get their shares of each batch", "[threads]") {
   std::vector<std::string> shares(size);
   const auto results = job<TestType>([&](int rank, auto& rig, auto& trainer) {
     rig.backend.load({{"w", 100.0 + rank}}, StateScope::weights);
@@ -208,15 +140,13 @@ BACKEND_TEST("workers start from the chief's weights and get equal shares of eac
 TEST_CASE("workers in loops of their own leave together, and each resumes with its own state",
           "[scenario19][threads]") {
   const auto launch = [](std::vector<StateDict>& snapshots, std::int64_t preempt_at) {
-    Table data;
-    Table votes;
-    std::vector<Result> results(size);
-    const auto work = [&](int rank) {
+    return support::on_workers(size, [&](const std::shared_ptr<ThreadWorkers>& workers) {
+      const int rank = workers->rank();
       Rig<Loop<>> rig;
       std::minstd_rand generator(rank + 1);
       track(rig.backend, "generator", generator);
       TrainerOptions options = rig.epochs(2, {});
-      options.session.workers = std::make_shared<ThreadWorkers>(rank, data, votes);
+      options.session.workers = workers;
       Trainer trainer(rig.backend, options);
       trainer.add(support::SnapshotKeeper<Loop<>>(snapshots, 2));
       for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
@@ -227,14 +157,8 @@ TEST_CASE("workers in loops of their own leave together, and each resumes with i
           if (rank == 2 && trainer.step() + 1 == preempt_at) trainer.stop_handle().preempt();
         }
       }
-      results[rank] = {.outcome = trainer.close(), .error = {}, .weight = rig.w, .records = {}};
-    };
-    std::thread second(work, 1);
-    std::thread third(work, 2);
-    work(0);
-    second.join();
-    third.join();
-    return results;
+      return Result{trainer.close(), {}, rig.w, {}, {}};
+    });
   };
   const int step = GENERATE(1, 2, 3, 4);
   std::vector<StateDict> unbroken;
@@ -245,6 +169,88 @@ TEST_CASE("workers in loops of their own leave together, and each resumes with i
     CHECK(result.outcome.step == step);
   }
   for (const Result& result : launch(snapshots, 0)) CHECK(result.weight == expected);
+}
+
+BACKEND_TEST("a worker that leaves waits as long as the option says, to end the job with its outcome's code",
+             "[threads]") {
+  const int code = GENERATE(1, 3);
+  const auto results = job<TestType>([&](int rank, auto& rig, auto&) {
+    if (rank == 1) rig.during_train = [=] { code == 3 ? throw NanLossError("mine") : throw Error("mine"); };
+  });
+  for (const Result& result : results) {
+    CHECK(result.outcome.exit_code() == code);
+    REQUIRE_FALSE(result.waits.empty());
+    for (const auto& wait : result.waits) CHECK(wait == std::pair(70.0, code));
+  }
+}
+
+BACKEND_TEST("no worker goes on, or leaves after a failure, while the chief is still writing", "[threads]") {
+  struct SlowSaver : SessionRunHook<TestType> {
+    explicit SlowSaver(std::atomic<int>& done) : done(done) {}
+    bool chief_only() const override { return true; }
+    void after_step(SessionRunContext<TestType>& context) override { context.request_save(); }
+    void save(SessionRunContext<TestType>&, const StateDict&) override { write(); }
+    void cleanup(const Outcome&) override { write(); }
+    using SessionRunHook<TestType>::write;
+    void write() { std::this_thread::sleep_for(std::chrono::milliseconds(20)), ++done; }
+    std::atomic<int>& done;
+  };
+  std::atomic<int> done = 0;
+  const auto seen = support::on_workers(2, [&](const std::shared_ptr<ThreadWorkers>& workers) {
+    Rig<TestType> rig;
+    TrainerOptions options = rig.epochs(1, 4);
+    options.session.workers = workers;
+    Trainer trainer(rig.backend, "train", options);
+    trainer.add(SlowSaver(done));
+    trainer.add(Recorder<TestType>([&](const std::string& event, auto& context) {
+      if (event == "before_run" && context.step() == 1 && context.rank() == 1) throw Error("after {}", done.load());
+    }));
+    const std::string error = support::message_of<Error>([&] { trainer.train(); });
+    return fmt::format("{}, then {}", error, done.load());
+  });
+  CHECK_THAT(seen[1], support::has("after 1, then 2"));
+}
+
+TEST_CASE("with 1,000 tags published once, a step's traffic stays under 1 kB", "[threads]") {
+  const int publisher = GENERATE(-1, 0, 1);  // all, or one
+  const auto largest = support::on_workers(2, [&](const std::shared_ptr<ThreadWorkers>& workers) {
+    Rig<Graph> rig;
+    TrainerOptions options = rig.epochs(2, 4);
+    options.session.workers = workers;
+    Trainer trainer(rig.backend, "train", options);
+    std::int64_t sent = 0;
+    std::int64_t most = 0;
+    trainer.add(Recorder<Graph>([&](const std::string& event, SessionRunContext<>& context) {
+      if (event != "after_step") return;
+      for (int i = 0; i < 1000 && context.step() == 1 && publisher != 1 - context.rank(); ++i) {
+        context.metrics().scalar(fmt::format("layer_{}/size", i), i);
+      }
+      context.metrics().scalar("loss", 1);
+      if (context.step() > 2) most = std::max(most, workers->bytes_sent - sent);
+      sent = workers->bytes_sent;
+    }));
+    trainer.train();
+    return most;
+  });
+  for (const std::int64_t bytes : largest) CHECK((bytes > 0 && bytes < 1000));
+}
+
+TEST_CASE("a transport that allows no threads gets one warning, and only if there are any", "[threads]") {
+  const int threads = GENERATE(0, 1);
+  const auto logs = support::on_workers(2, [&](const std::shared_ptr<ThreadWorkers>& workers) {
+    Rig<Graph> rig;
+    rig.backend.placeholder<double>("rows", {-1});
+    workers->forbids_threads = true;
+    TrainerOptions options = rig.epochs(1, {});
+    options.session.workers = workers;
+    Trainer trainer(rig.backend, "train", options);
+    const auto example = [](ExampleRequest) { return Example{{"rows", 1.0}}; };
+    trainer.add(Loader({.example = example, .examples = 4, .size = 2, .threads = threads}));
+    trainer.train();
+    return rig.log->text();
+  });
+  CHECK(logs[0].starts_with("warning: Loader starts threads") == (threads == 1));
+  CHECK(logs[1].empty());
 }
 
 }  // namespace workers_test

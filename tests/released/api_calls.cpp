@@ -30,6 +30,9 @@ std::vector<tenter::Node> ops(tenter::Node);
 std::vector<tenter::Node> layers(tenter::Node);
 std::vector<tenter::Node> optimizers(tenter::Node, tenter::Node, const std::shared_ptr<tenter::Workers>&);
 }  // namespace api_graph
+namespace api_workers {
+double train(tenter::Graph&, tenter::Node, const tenter::InferenceInput<>&);
+}
 namespace api_io {
 void files(tenter::Graph&, const std::filesystem::path&);
 }
@@ -194,6 +197,13 @@ TEST_CASE_METHOD(Scene, "the stock programs with options that exclude each other
   CHECK_ERROR(api_stock::evaluating(trainer, batches), ValueError, "PeriodicEvalHook");
   CHECK_ERROR(api_stock::stopping(trainer), ValueError, "StopAtStepHook");
   CHECK_ERROR(api_stock::hyperparameters(trainer), ValueError, "HyperParamSetterWithFunc");
+}
+
+TEST_CASE("the program on workers trains") {
+  Graph graph;
+  named(mean(graph.placeholder<double>("x", {-1})), "a");
+  const BatchesOptions rows{.data = {{"x", Tensor::of<double>({2}, {1, 2})}}};
+  CHECK(api_workers::train(graph, assign_add(graph.global_step(), graph.constant(1)), rows) == 3);
 }
 
 }  // namespace api_calls

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <typeinfo>
 #include <utility>
+#include <vector>
 
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/engine/ending.hpp"
@@ -52,6 +53,14 @@ class SessionRunContext {
   /// This process among the job's workers; 0 of 1 where there are none.
   int rank() const { return session_.options().workers ? session_.options().workers->rank() : 0; }
   int worker_count() const { return session_.options().workers ? session_.options().workers->size() : 1; }
+  /// Whether every worker has the piece that is being called, so that it may `gather`.
+  bool on_all_workers() const { return parts_.calls.hook() && parts_.calls.hook()->on_all_workers; }
+  /// What each worker gives, by rank. All must call it in the same event. A worker's failure is thrown on the others.
+  std::vector<StateDict> gather(const StateDict& own) const { return parts_.coordinator->gather(own); }
+  /// For an input, in `before_run`: this worker's share of the batch over the mean share, for `weighted_average`.
+  void weigh_share(double weight) const { parts_.coordinator->weigh_share(weight); }
+  /// For a piece that starts a thread. It warns once if the workers' transport does not allow that.
+  void will_use_threads() const { parts_.coordinator->check_threads(parts_.calls.who()); }
   /// The time to decide by: the clock's, or among several workers the chief's as they last heard it.
   Seconds now() const { return parts_.coordinator->now(); }
 

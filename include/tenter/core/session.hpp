@@ -56,6 +56,9 @@ class Session {
   static SessionOptions completed(SessionOptions options) {
     if (options.threads < 1) throw ValueError("threads must be at least 1, not {}", options.threads);
     if (options.max_recoveries < 0) throw ValueError("max_recoveries must not be negative: {}", options.max_recoveries);
+    if (!(options.worker_patience > Seconds(0))) {
+      throw ValueError("worker_patience must be positive, not {} s", options.worker_patience.count());
+    }
     if (!options.clock) options.clock = std::make_shared<Clock>();
     if (!options.log) options.log = std::make_shared<ConsoleLog>();
     if (options.workers && options.workers->rank() != 0) options.is_chief = false;

@@ -30,6 +30,8 @@ struct SessionOptions {
   bool apply_settings = false;
   /// Trains on after an earlier launch's `request_stop_for_good`.
   bool lift_stop = false;
+  /// How long a worker that has failed, or left its step, waits for the others to hear of it before it ends the job.
+  Seconds worker_patience{30};
 };
 
 }  // namespace tenter

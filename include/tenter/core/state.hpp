@@ -26,6 +26,14 @@ enum class StateScope {
   random,   ///< the generators that decide the order of an epoch
 };
 
+/// What becomes of a field that each worker has for itself, when a run resumes on another number of workers.
+enum class ShareOut {
+  refuse,   ///< the resume fails, and names the field
+  chief,    ///< every worker gets the chief's value
+  mean,     ///< every worker gets the mean of the floating-point values that the workers had
+  restart,  ///< it is not restored, and so keeps what the program has given it
+};
+
 /// Saves or restores fields, so that one function serves both ways: `state("best", best_);`.
 /// A field that the saved state lacks keeps its value.
 class State {
@@ -71,6 +79,13 @@ class State {
   template <class T>
   void setting(std::string_view name, const T& value) {
     if (!restoring()) put_setting(name, text_of(value));
+  }
+
+  /// Visits a field that is each worker's own, such as a place in its own shard of the data.
+  template <class T>
+  void per_worker(std::string_view name, T&& field, ShareOut share_out = ShareOut::refuse) {
+    if (!restoring()) put(std::string(name).append(detail::per_worker_suffix), detail::encode_field(share_out));
+    (*this)(name, field);
   }
 
  private:

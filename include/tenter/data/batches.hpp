@@ -44,12 +44,15 @@ class BatchReader {
 
   /// A tensor for each of `names()`. The memory of the last batch is reused unless someone still holds it.
   const std::vector<Tensor>& read(std::int64_t batch);
+  /// Of the share that was read last.
+  double weight() const { return weight_; }
 
  private:
   BatchesOptions options_;
   std::vector<NodeName> names_;
   BatchPlan plan_;
   std::vector<Tensor> buffers_;
+  double weight_ = 1;
 };
 
 template <class B>
@@ -92,9 +95,11 @@ class Batches : public SessionRunHook<B> {
     cursor_.stop_if_used_up(context, reader_.plan());
   }
 
-  SessionRunArgs<B> before_run(SessionRunContext<B>&) override {
+  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     cursor_.throw_if_used_up(reader_.plan());
-    return {.feeds = detail::feeds_of<B>(nodes_, reader_.read(cursor_.next()))};
+    const std::vector<Tensor>& values = reader_.read(cursor_.next());
+    context.weigh_share(reader_.weight());
+    return {.feeds = detail::feeds_of<B>(nodes_, values)};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
@@ -130,6 +135,7 @@ TENTER_BODY detail::BatchReader::BatchReader(BatchesOptions options)
 
 TENTER_BODY const std::vector<Tensor>& detail::BatchReader::read(std::int64_t batch) {
   const BatchPlan::Share share = plan_.select(batch);
+  weight_ = share.weight;
   for (std::size_t column = 0; column < buffers_.size(); ++column) {
     const Tensor& all = options_.data[column].second;
     Tensor& buffer = buffers_[column];

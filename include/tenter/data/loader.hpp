@@ -49,6 +49,7 @@ class Loader : public SessionRunHook<B> {
   }
 
   void begin(SessionRunContext<B>& context) override {
+    if (options().threads > 0) context.will_use_threads();
     cursor_.reset();
     reader_->plan().shard(context.rank(), context.worker_count());
     if (is_stream()) {
@@ -75,6 +76,7 @@ class Loader : public SessionRunHook<B> {
     detail::wait_for_input(context, [this](Seconds patience) { return pipeline_->wait(patience); });
     const detail::LoadedBatch* batch = pipeline_->front();
     if (batch == nullptr) throw OutOfRangeError("the stream has ended");
+    context.weigh_share(batch->weight);
     SessionRunArgs<B> args;
     for (std::size_t i = 0; i < batch->names.size(); ++i)
       args.feeds.add(batch->names[i], B::from_host(batch->values[i]));

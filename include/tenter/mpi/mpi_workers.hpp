@@ -19,19 +19,24 @@
 
 namespace tenter {
 
-/// Give it to a session as `SessionOptions::workers`, and use it on the thread that made it. It starts MPI unless the
-/// program has, and then also finalizes it. Its traffic never mixes with the program's own.
+/// Give it to a session as `SessionOptions::workers`, and use it on one thread at a time. It starts MPI unless the
+/// program has, and then also finalizes it. Its traffic never mixes with the program's own. MPI's errors are
+/// `IoError`s.
 class MpiWorkers final : public Workers {
  public:
   explicit MpiWorkers(MPI_Comm communicator = MPI_COMM_WORLD) {
     if (finalized()) throw StateError("MPI cannot start twice in one process; keep one MpiWorkers for all sessions");
+    if (communicator == MPI_COMM_NULL) throw ValueError("MpiWorkers: the communicator is MPI_COMM_NULL");
     int started = 0;
-    int provided = 0;
     MPI_Initialized(&started);
     owns_mpi_ = started == 0;
-    if (owns_mpi_) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
-    check(MPI_Comm_dup(communicator, &data_), "MPI_Comm_dup");
-    check(MPI_Comm_dup(communicator, &votes_), "MPI_Comm_dup");
+    if (owns_mpi_) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_level_), "MPI_Init_thread");
+    MPI_Query_thread(&thread_level_);
+    check_thread();
+    for (MPI_Comm* own : {&data_, &votes_}) {
+      check(MPI_Comm_dup(communicator, own), "MPI_Comm_dup");
+      MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN);  // the program's communicators keep theirs
+    }
     MPI_Comm_rank(data_, &rank_);
     MPI_Comm_size(data_, &size_);
   }
@@ -49,6 +54,7 @@ class MpiWorkers final : public Workers {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  bool allows_threads() const override { return thread_level_ >= MPI_THREAD_FUNNELED; }
 
   /// What this worker has put into collective calls so far. MPI's own algorithms decide what goes over the wire.
   std::int64_t bytes_sent() const { return bytes_sent_; }
@@ -57,6 +63,7 @@ class MpiWorkers final : public Workers {
   void average(std::span<double> values) override { average(values, MPI_DOUBLE); }
 
   void broadcast(std::string& bytes, int from) override {
+    check_thread();
     auto length = static_cast<std::int64_t>(bytes.size());
     check(MPI_Bcast(&length, 1, MPI_INT64_T, from, data_), "MPI_Bcast");
     bytes.resize(static_cast<std::size_t>(length));
@@ -66,6 +73,7 @@ class MpiWorkers final : public Workers {
   }
 
   void vote(std::span<std::int64_t> values, std::optional<Seconds> patience) override {
+    check_thread();
     bytes_sent_ += static_cast<std::int64_t>(values.size_bytes());
     MPI_Request request = MPI_REQUEST_NULL;
     check(MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_MAX, votes_,
@@ -77,8 +85,12 @@ class MpiWorkers final : public Workers {
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
       if (done != 0) return;
       if (MPI_Wtime() < end) continue;
-      std::fprintf(stderr, "worker %d has left its step, and the others cannot hear of it: ending the job\n", rank_);
-      MPI_Abort(votes_, 1);
+      std::fflush(stdout);
+      std::fprintf(stderr,
+                   "worker %d has left its step, and the others have not heard of it in %g s (worker_patience): ending "
+                   "the job\n",
+                   rank_, patience->count());
+      MPI_Abort(MPI_COMM_WORLD, exit_code());
     }
   }
 
@@ -89,7 +101,15 @@ class MpiWorkers final : public Workers {
     return finished != 0;
   }
 
-  /// MPI ends the job on an error, unless the communicator's handler says to return it.
+  void check_thread() const {
+    int is_main = 1;
+    if (thread_level_ < MPI_THREAD_SERIALIZED) MPI_Is_thread_main(&is_main);
+    if (is_main != 0) return;
+    throw StateError(
+        "MPI may be called only by the thread that started it; train on that one, or start MPI with "
+        "MPI_THREAD_SERIALIZED");
+  }
+
   static void check(int code, const char* call) {
     if (code == MPI_SUCCESS) return;
     char text[MPI_MAX_ERROR_STRING] = {};
@@ -109,6 +129,7 @@ class MpiWorkers final : public Workers {
 
   template <class T>
   void average(std::span<T> values, MPI_Datatype type) {
+    check_thread();
     bytes_sent_ += static_cast<std::int64_t>(values.size_bytes());
     in_chunks(values, [&](T* chunk, int count) {
       check(MPI_Allreduce(MPI_IN_PLACE, chunk, count, type, MPI_SUM, data_), "MPI_Allreduce");
@@ -121,6 +142,7 @@ class MpiWorkers final : public Workers {
   MPI_Comm votes_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
+  int thread_level_ = MPI_THREAD_SINGLE;
   bool owns_mpi_ = false;
   int exceptions_ = std::uncaught_exceptions();
   std::int64_t bytes_sent_ = 0;

@@ -192,7 +192,8 @@ class MetricWatcher : public TriggeredCallback<B> {
     const auto scope = context.evaluation_scope();
     double value = context.session().run(metric_, std::exchange(feeds_, std::nullopt).value_or(Feeds<B>())).scalar();
     evaluations_ = context.evaluations();
-    if (context.worker_count() > 1 && !this->chief_only()) context.session().options().workers->average({&value, 1});
+    if (context.worker_count() > 1 && !this->chief_only())
+      context.session().options().workers->weighted_average({&value, 1});
     return value;
   }
 

@@ -56,7 +56,7 @@ void average_gradients(torch::nn::Module& module, Average average) {
 }
 
 inline void average_gradients(torch::nn::Module& module, Workers& workers) {
-  if (workers.size() > 1) average_gradients(module, [&](std::span<float> values) { workers.average(values); });
+  if (workers.size() > 1) average_gradients(module, [&](std::span<float> values) { workers.weighted_average(values); });
 }
 
 }  // namespace tenter

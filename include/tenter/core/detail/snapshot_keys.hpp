@@ -18,8 +18,18 @@ inline constexpr std::string_view run_prefix = "tenter/run/";
 inline constexpr std::string_view verdict_prefix = "tenter/verdict/";
 /// Ends the name of a field that is a setting. Its value is text.
 inline constexpr std::string_view setting_suffix = "@setting";
+/// Ends the name of a field's mark as each worker's own. Its value is a `ShareOut`.
+inline constexpr std::string_view per_worker_suffix = "@per_worker";
+/// The generators as they were when the epoch opened.
+inline constexpr std::string_view epoch_random_prefix = "tenter/position/epoch_random/";
 /// For each worker but the chief, what differs from the chief's state.
 inline constexpr std::string_view workers_prefix = "tenter/workers/";
 inline constexpr std::string_view worker_count_key = "tenter/workers/count";
+
+/// The key of the hook that an entry of a snapshot belongs to, or nothing.
+constexpr std::string_view owner_of(std::string_view entry) {
+  if (!entry.starts_with(hooks_prefix)) return {};
+  return entry.substr(hooks_prefix.size(), entry.rfind(field_separator) - hooks_prefix.size());
+}
 
 }  // namespace tenter::detail

@@ -35,6 +35,7 @@ struct HookSlot {
   std::string key{};
   Activity::Kind kind = Activity::Kind::hook;
   bool wants_save = false;
+  bool on_all_workers = true;
 };
 
 class Calls {

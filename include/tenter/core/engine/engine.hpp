@@ -325,7 +325,7 @@ TENTER_COLD_BODY Engine::Engine(Model& model, Parts& parts, const SessionOptions
       learning_(model, options) {
   parts.metrics.calls_ = &parts.calls;
   parts.metrics.log_ = options.log.get();
-  parts.coordinator = make_coordinator(options, parts.requests, parts.metrics);
+  parts.coordinator = make_coordinator(options, parts);
 }
 
 TENTER_COLD_BODY void Engine::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
@@ -341,6 +341,7 @@ TENTER_COLD_BODY void Engine::open_now() {
   const Ending ending = endings_.attempt([&] {
     model_.claim();
     hooks_.arrange(options_.is_chief);
+    parts_.coordinator->compare_pieces(hooks_.slots());
     Model::Payload none;
     for (HookSlot& slot : hooks_.slots()) ++hooks_begun_, hooks_.send(slot, Phase::begin, none);
     parts_.declarations = hooks_.declarations();

@@ -12,7 +12,7 @@
 #include <optional>
 #include <set>
 
-#include "tenter/core/engine/wire.hpp"
+#include "tenter/core/detail/digest.hpp"
 #endif
 
 namespace tenter::detail {
@@ -37,9 +37,9 @@ class Relaunch {
   void compare_hooks(const StateDict& program, const StateDict& saved);
   /// A recovery or a roll-back meets the same differences again.
   void stop_speaking() { speaks_ = false; }
+  void say(Log::Level level, const std::string& line) const;
 
  private:
-  void say(Log::Level level, const std::string& line) const;
   void compare_parameter(const std::string& name, double wanted, const StateDict& program, StateDict& saved);
   void move_bases_to_the_run(StateDict& saved) const;
 
@@ -54,12 +54,6 @@ class Relaunch {
 
 inline std::string run_key(std::string_view name, std::string_view field) {
   return fmt::format("{}{}/{}", run_prefix, name, field);
-}
-
-/// The key of the hook that an entry of a snapshot belongs to, or nothing.
-inline std::string_view owner_of(std::string_view entry) {
-  if (!entry.starts_with(hooks_prefix)) return {};
-  return entry.substr(hooks_prefix.size(), entry.rfind(field_separator) - hooks_prefix.size());
 }
 
 inline std::optional<double> number_in(const StateDict& state, const std::string& key) {

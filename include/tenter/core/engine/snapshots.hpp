@@ -9,6 +9,8 @@
 #ifdef TENTER_CORE_BODIES
 #include <string>
 #include <utility>
+
+#include "tenter/core/engine/handover.hpp"
 #endif
 
 namespace tenter::detail {
@@ -23,9 +25,9 @@ class Snapshots {
   /// Puts the model and the loop back to that.
   void return_to_start();
 
-  /// Asks the hooks for one. Every worker gets its own part of it.
+  /// Asks the hooks for one. Every worker gets all of it.
   std::optional<StateDict> find();
-  /// Restores it. Without one, every worker takes over the chief's weights.
+  /// Restores this worker's part of it. Without one, every worker takes over the chief's weights.
   void start_from(std::optional<StateDict>&& snapshot);
 
   /// Asks every hook whether it may, has the sinks sync, and hands a snapshot to the hooks that wanted one.
@@ -34,6 +36,7 @@ class Snapshots {
  private:
   /// Saves to `target` or restores from `source` all that is not the model's.
   void visit_loop(StateDict* target, const StateDict* source);
+  StateDict own_part(StateDict&& job);
   bool state_may_be_saved();
   StateDict take();
   bool is_first_worker() const { return !options_.workers || options_.workers->rank() == 0; }
@@ -108,10 +111,10 @@ TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot)
     relaunch_.stop_speaking();
     StateDict weights;
     const auto read = [&](StateDict& own) { model_.save(own, StateScope::weights); };
-    if (parts_.coordinator->share_weights(weights, read)) model_.load(weights, StateScope::weights);
+    if (parts_.coordinator->read_chiefs(weights, read)) model_.load(weights, StateScope::weights);
     return;
   }
-  StateDict saved = *std::move(snapshot);
+  StateDict saved = own_part(*std::move(snapshot));
   const auto step = saved.find(step_key);
   if (step == saved.end()) throw ValueError("cannot resume from weights alone: there is no '{}'", step_key);
   // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
@@ -127,6 +130,24 @@ TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot)
   keep_run_fields(saved);
   relaunch_.compare_hooks(at_start_, saved);
   relaunch_.stop_speaking();
+}
+
+TENTER_COLD_BODY StateDict Snapshots::own_part(StateDict&& job) {
+  const int rank = options_.workers ? options_.workers->rank() : 0;
+  const int workers = options_.workers ? options_.workers->size() : 1;
+  Handover handover(std::move(job));
+  if (handover.saved_workers() == workers) return handover.own_part(rank);
+
+  Handover::Program program{.state = at_start_};
+  model_.save(program.state, StateScope::all);
+  model_.save(program.weights, StateScope::weights);
+  model_.save(program.generators, StateScope::random);
+  program.chiefs_generators = program.generators;
+  parts_.coordinator->read_chiefs(program.chiefs_generators, [](StateDict&) {});
+  for (const HookSlot& slot : hooks_.slots()) program.hooks.insert(slot.key);
+  StateDict own = handover.shared_out(rank, workers, program);
+  relaunch_.say(Log::Level::info, handover.remark(workers));
+  return own;
 }
 
 TENTER_COLD_BODY bool Snapshots::state_may_be_saved() {
@@ -163,6 +184,7 @@ TENTER_COLD_BODY void Snapshots::save() {
   Model::Payload payload{.snapshot = take()};
   if (!is_first_worker()) forget_who_asked();
   hooks_.send_regardless(Phase::save, std::move(payload));
+  parts_.coordinator->wait_for_save();
 }
 
 #endif

@@ -9,12 +9,13 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "tenter/core/engine/coordinator.hpp"
+#include "tenter/core/engine/parts.hpp"
 #include "tenter/core/engine/wire.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/core/session_options.hpp"
@@ -25,8 +26,12 @@ namespace tenter::detail {
 /// others, wherever they are, and no user code runs between a vote and the broadcasts that it calls for.
 class Team final : public Coordinator {
  public:
-  Team(Workers& workers, Requests& requests, Metrics& metrics, const Clock& clock, Log& log)
-      : Coordinator(requests, clock), workers_(workers), metrics_(metrics), log_(log) {}
+  Team(const SessionOptions& options, Parts& parts)
+      : Coordinator(parts.requests, *options.clock),
+        options_(options),
+        workers_(*options.workers),
+        metrics_(parts.metrics),
+        declarations_(parts.declarations) {}
 
   Seconds now() const override { return chief_time_ ? *chief_time_ : clock().now(); }
   bool acts_alone() const override { return false; }
@@ -34,46 +39,96 @@ class Team final : public Coordinator {
   void poll() override {}
   void start_over() override { agreed_stop_.reset(); }
 
-  void agree(Point point) override { vote_on_requests(point, true); }
+  void compare_pieces(std::span<HookSlot> slots) override {
+    workers_.weight_ = 1;
+    if (options_.threads > 1) check_threads("the session");
+    StateDict own;
+    for (const HookSlot& slot : slots) own[slot.key] = true;
+    for (const StateDict& theirs : gather(own)) {
+      for (HookSlot& slot : slots) slot.on_all_workers = slot.on_all_workers && theirs.contains(slot.key);
+    }
+  }
+
+  void check_threads(std::string_view who) override {
+    if (workers_.allows_threads() || !is_chief() || std::exchange(warned_of_threads_, true)) return;
+    options_.log->warn(
+        "{} starts threads, but MPI was started for a process that has none; call MPI_Init_thread with "
+        "MPI_THREAD_FUNNELED, or let MpiWorkers start it",
+        who);
+  }
+
+  std::vector<StateDict> gather(const StateDict& own) override {
+    vote(Point::gather, {});
+    std::vector<StateDict> all(static_cast<std::size_t>(workers_.size()));
+    all[static_cast<std::size_t>(workers_.rank())] = own;
+    for (int from = 0; from < workers_.size(); ++from) broadcast(workers_, all[static_cast<std::size_t>(from)], from);
+    return all;
+  }
+
+  void agree(Point point) override {
+    vote_on_requests(point, true);
+    if (point == Point::close) start_weighing(1);
+  }
   bool agree_to_save(bool allow) override { return vote_on_requests(Point::act, allow); }
 
-  bool all_have_input() override { return vote(Point::run, {})[veto] == 0; }
+  void weigh_share(double weight) override {
+    if (next_weight_.value_or(weight) == weight) {
+      next_weight_ = weight;
+    } else {
+      warn_of_weights(
+          "two inputs split their batches differently, so gradients are weighted as the first has it; give both "
+          "'drop_last', and sizes that the number of workers divides");
+    }
+  }
+
+  bool all_have_input() override {
+    const double weight = std::exchange(next_weight_, std::nullopt).value_or(1);
+    if (vote(Point::run, {})[veto] != 0) return false;
+    start_weighing(weight);
+    step_metrics_are_due_ = true;
+    return true;
+  }
   void leave_step(bool before_run) override {
-    vote(Point::run, {{veto, 1}}, before_run ? std::nullopt : std::optional(grace));
+    next_weight_.reset();
+    if (!before_run) set_exit_code(requests().stop().value_or(Outcome()));
+    vote(Point::run, {{veto, 1}}, before_run ? std::nullopt : std::optional(options_.worker_patience));
   }
   void share_metrics() override { share_metrics(vote(Point::decide, {})); }
 
   /// If the others are stuck waiting for this worker elsewhere, the job is ended.
   void report_failure(const Outcome& failure) override {
-    if (std::exchange(failed_, true)) return;
-    // Said here too, since the job may be ended before the chief can hear of it.
-    log_.warn("worker {} {}", workers_.rank(), to_string(failure));
+    set_exit_code(failure);
     Ballot ballot{};
-    ballot[fail] = claim(1);
-    workers_.vote(ballot, grace);
-    hear(claimant(ballot[fail]), failure);
+    try {
+      if (!std::exchange(failed_, true)) {
+        // Said here too, since the job may be ended before the chief can hear of it.
+        options_.log->warn("worker {} {}", workers_.rank(), to_string(failure));
+        ballot[fail] = claim(1);
+        workers_.vote(ballot, options_.worker_patience);
+        hear(claimant(ballot[fail]), failure);
+      }
+      // A launcher kills all workers once one has exited with an error, and the chief may still be writing.
+      workers_.vote(ballot, options_.worker_patience);
+    } catch (const Error& error) {  // the transport itself has failed, and a destructor may be the caller
+      options_.log->warn("worker {} cannot reach the others: {}", workers_.rank(), error.what());
+    }
   }
 
   void distribute(std::optional<StateDict>& snapshot) override {
-    check_worker_count(snapshot, workers_.size());
     if (vote(Point::open, {{save, snapshot.has_value()}})[save] == 0) return;
-    StateDict all = std::move(snapshot).value_or(StateDict());
-    broadcast(workers_, all, 0);
-    State::restoring_from(all, std::string(workers_prefix))(std::to_string(workers_.rank()), snapshot.emplace());
-    snapshot->merge(all);
+    broadcast(workers_, snapshot ? *snapshot : snapshot.emplace(), 0);
   }
 
-  bool share_weights(StateDict& weights, const std::function<void(StateDict&)>& read) override {
-    read(weights);
+  bool read_chiefs(StateDict& state, const std::function<void(StateDict&)>& read) override {
+    read(state);
     vote(Point::open, {});
-    broadcast(workers_, weights, 0);
+    broadcast(workers_, state, 0);
     return !is_chief();
   }
 
   void collect(StateDict& snapshot) override {
     vote(Point::save, {});
-    StateDict digests;
-    for (const auto& [name, tensor] : snapshot) digests[name] = digest(tensor);
+    const StateDict digests = digests_of(snapshot);
     StateDict chiefs = digests;
     broadcast(workers_, chiefs, 0);
     for (int from = 1; from < workers_.size(); ++from) {
@@ -87,8 +142,9 @@ class Team final : public Coordinator {
     snapshot[std::string(worker_count_key)] = workers_.size();
   }
 
+  void wait_for_save() override { vote(Point::save, {}); }
+
  private:
-  static constexpr Seconds grace{5};
   enum Field : std::size_t { fail, point_max, point_min, time, metrics, veto, stop, rollback, save, field_count };
   using Ballot = std::array<std::int64_t, field_count>;
 
@@ -102,9 +158,24 @@ class Team final : public Coordinator {
   std::int64_t claim(std::int64_t urgency) const { return (urgency + 1) * workers_.size() - 1 - workers_.rank(); }
   int claimant(std::int64_t claim) const { return workers_.size() - 1 - static_cast<int>(claim % workers_.size()); }
 
-  static Tensor digest(const Tensor& tensor) {
-    const std::hash<std::string_view> hash;
-    return hash(as_text(tensor)) ^ (hash(to_string(tensor.shape())) + static_cast<std::size_t>(tensor.dtype()));
+  /// A job that is cut off has made no last save, so it never passes for one that ended well.
+  void set_exit_code(const Outcome& outcome) { workers_.exit_code_ = outcome.ok() ? 1 : outcome.exit_code(); }
+
+  /// Also judges the run before: its weight must have gone into its own gradients, and into no earlier run's.
+  void start_weighing(double weight) {
+    using Weighing = Workers::Weighing;
+    const Weighing last = std::exchange(workers_.weighing_, Weighing::none);
+    if (workers_.weight_ != 1 && (last == Weighing::none || (last == Weighing::averaged && run_went_unweighed_))) {
+      warn_of_weights(
+          "the workers' shares of a batch differed in size, and were averaged as equals; average gradients with "
+          "weighted_average, and where they accumulate over runs, multiply each loss by take_weight()");
+    }
+    run_went_unweighed_ = std::exchange(has_run_, true) && last == Weighing::none;
+    workers_.weight_ = weight;
+  }
+
+  void warn_of_weights(const char* warning) {
+    if (is_chief() && !std::exchange(warned_of_weights_, true)) options_.log->warn("{}", warning);
   }
 
   Ballot vote(Point point, std::initializer_list<std::pair<Field, std::int64_t>> wishes,
@@ -177,8 +248,10 @@ class Team final : public Coordinator {
     return scalars;
   }
 
-  /// Everyone takes over the chief's new scalars, each averaged over the workers that have published it too.
+  /// Everyone takes over the chief's new scalars, each averaged over the workers that have published it too. Those
+  /// of a step, and a node's value whenever it is published, count by the workers' shares of the batch.
   void share_metrics(const Ballot& result) {
+    const bool of_step = std::exchange(step_metrics_are_due_, false);
     if (result[metrics] == 0) return;
     const StateDict own = unshared_scalars();
     StateDict chiefs = own;
@@ -186,9 +259,11 @@ class Team final : public Coordinator {
     std::vector<double> sums;
     for (const auto& [tag, list] : chiefs) {
       const auto mine = own.find(tag);
+      const double weight = of_step || declarations_.is_mirrored(tag) ? workers_.weight_ : 1;
       for (std::int64_t at = 1; at < list.size(); at += 2) {
         const bool published = mine != own.end() && at < mine->second.size();
-        sums.push_back(published ? mine->second.at(at) : 0);
+        sums.push_back(published && weight > 0 ? weight * mine->second.at(at) : 0);
+        sums.push_back(published ? weight : 0);
         sums.push_back(published ? 1 : 0);
       }
     }
@@ -200,8 +275,8 @@ class Team final : public Coordinator {
     for (const auto& [tag, list] : chiefs) {
       auto& [name, reading] = metrics_.entry(tag);
       std::size_t record = metrics_.shared_;
-      for (std::int64_t at = 1; at < list.size(); at += 2, sum += 2, ++record) {
-        const bool published_elsewhere = sum[1] * workers_.size() > 1.5;
+      for (std::int64_t at = 1; at < list.size(); at += 2, sum += 3, ++record) {
+        const bool published_elsewhere = sum[2] * workers_.size() > 1.5;
         reading = {published_elsewhere ? sum[0] / sum[1] : list.at(at), static_cast<std::int64_t>(list.at(at + 1)),
                    static_cast<std::int64_t>(list.at(0))};
         if (!is_chief()) metrics_.append(MetricKind::scalar, name).step = reading.step;
@@ -212,19 +287,26 @@ class Team final : public Coordinator {
     metrics_.shared_ = pending.size();
   }
 
+  const SessionOptions& options_;
   Workers& workers_;
   Metrics& metrics_;
-  Log& log_;
+  const Declarations& declarations_;
   std::optional<Seconds> chief_time_;
   /// A worker's own wish to stop counts only once all have heard of it.
   std::optional<Reason> agreed_stop_;
   bool failed_ = false;
+  /// What the inputs have said of the coming run.
+  std::optional<double> next_weight_;
+  bool step_metrics_are_due_ = false;
+  bool has_run_ = false;
+  bool run_went_unweighed_ = false;
+  bool warned_of_weights_ = false;
+  bool warned_of_threads_ = false;
 };
 
-inline std::unique_ptr<Coordinator> make_coordinator(const SessionOptions& options, Requests& requests,
-                                                     Metrics& metrics) {
-  if (!options.workers || options.workers->size() == 1) return std::make_unique<Coordinator>(requests, *options.clock);
-  return std::make_unique<Team>(*options.workers, requests, metrics, *options.clock, *options.log);
+inline std::unique_ptr<Coordinator> make_coordinator(const SessionOptions& options, Parts& parts) {
+  if (options.workers && options.workers->size() > 1) return std::make_unique<Team>(options, parts);
+  return std::make_unique<Coordinator>(parts.requests, *options.clock);
 }
 
 }  // namespace tenter::detail

@@ -8,14 +8,11 @@
 #include <string_view>
 #include <utility>
 
+#include "tenter/core/detail/digest.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/workers.hpp"
 
 namespace tenter::detail {
-
-inline std::string_view as_text(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
-}
 
 /// Workers run one program on one kind of machine, so this is no stored format and needs no checks.
 inline std::string pack(const StateDict& state) {
@@ -34,7 +31,7 @@ inline std::string pack(const StateDict& state) {
 
 inline StateDict unpack(std::string_view bytes) {
   const auto take = [&](void* target, std::size_t size) {
-    std::memcpy(target, bytes.data(), size);
+    if (size > 0) std::memcpy(target, bytes.data(), size);
     bytes.remove_prefix(size);
   };
   const auto number = [&] {

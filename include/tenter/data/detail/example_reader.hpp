@@ -19,6 +19,7 @@ namespace tenter::detail {
 struct LoadedBatch {
   /// This worker's share. Empty at the end of the input.
   std::vector<std::int64_t> indices{};
+  double weight = 1;
   std::int64_t pass = 0;
   /// Streams only: the whole batch as it was read, where the share starts in it, and the place after it.
   std::vector<Example> read{};
@@ -47,6 +48,11 @@ class ExampleReader {
   void start(std::int64_t batch, std::optional<std::int64_t> end, const StreamPosition& position);
   void finish();
 
+  /// Before `start`: only every `workers`-th batch is made, whole, from the one numbered `rank` on.
+  void take_turns(int rank, int workers) { turn_ = rank, turns_ = workers; }
+  /// The batches that have been chosen or passed over since `start`.
+  std::int64_t batches_met() const { return batches_met_; }
+
   /// In order, and by one thread at a time.
   void choose(LoadedBatch& batch);
   /// By any number of threads, each with other places.
@@ -57,6 +63,7 @@ class ExampleReader {
   enum Purpose { reading = -1, transforming = -2 };
 
   ExampleRequest request(std::int64_t pass, std::int64_t index, Purpose purpose) const;
+  void choose_next(LoadedBatch& batch);
   void choose_from_stream(LoadedBatch& batch);
   std::int64_t read_from_stream(std::vector<Example>& read);
   StateDict stream_cursor() const;
@@ -71,6 +78,9 @@ class ExampleReader {
   StreamPosition at_;
   bool must_seek_ = false;
   bool holds_stream_ = false;
+  int turn_ = 0;
+  int turns_ = 1;
+  std::int64_t batches_met_ = 0;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -102,6 +112,7 @@ TENTER_BODY const StreamPosition& ExampleReader::beginning() const {
 
 TENTER_BODY void ExampleReader::start(std::int64_t batch, std::optional<std::int64_t> end,
                                       const StreamPosition& position) {
+  batches_met_ = 0;
   next_batch_ = batch;
   end_ = end;
   if (!options_.stream) return;
@@ -117,12 +128,19 @@ TENTER_BODY void ExampleReader::finish() {
 }
 
 TENTER_BODY void ExampleReader::choose(LoadedBatch& batch) {
+  do {
+    choose_next(batch);
+  } while (!batch.indices.empty() && batches_met_++ % turns_ != turn_);
+}
+
+TENTER_BODY void ExampleReader::choose_next(LoadedBatch& batch) {
   batch.indices.clear();
   if (options_.stream) {
     choose_from_stream(batch);
   } else if (next_batch_ < end_.value_or(INT64_MAX)) {
     batch.pass = next_batch_ / plan_.per_pass();
     const BatchPlan::Share share = plan_.select(next_batch_++);
+    batch.weight = share.weight;
     for (std::int64_t i = 0; i < share.count; ++i) batch.indices.push_back(plan_.example(share.first + i));
   }
   if (batch.examples.size() < batch.indices.size()) batch.examples.resize(batch.indices.size());
@@ -143,6 +161,7 @@ TENTER_BODY void ExampleReader::choose_from_stream(LoadedBatch& batch) {
       batch.after = at_;
       batch.pass = at_.pass;
       const BatchPlan::Share share = plan_.share_of(0, count);
+      batch.weight = share.weight;
       batch.first_read = static_cast<std::size_t>(share.first);
       for (std::int64_t i = 0; i < share.count; ++i) batch.indices.push_back(first + share.first + i);
       return;

@@ -31,6 +31,8 @@ class BatchPlan {
   struct Share {
     std::int64_t first = 0;
     std::int64_t count = 0;
+    /// Its examples over the mean of all workers'.
+    double weight = 1;
   };
 
   BatchPlan() = default;
@@ -38,6 +40,7 @@ class BatchPlan {
 
   const Settings& settings() const { return settings_; }
   std::int64_t per_pass() const { return per_pass_; }
+  /// Each batch is split over the workers.
   void shard(int rank, int workers);
 
   Share share_of(std::int64_t first, std::int64_t count) const;
@@ -126,9 +129,6 @@ TENTER_BODY BatchPlan::BatchPlan(std::string_view owner, const Settings& setting
 }
 
 TENTER_BODY void BatchPlan::shard(int rank, int workers) {
-  if (settings_.size % workers != 0) {
-    throw ValueError("a batch of {} does not divide among {} workers; choose a multiple", settings_.size, workers);
-  }
   rank_ = rank;
   workers_ = workers;
 }
@@ -144,9 +144,11 @@ TENTER_BODY BatchPlan::Share BatchPlan::select(std::int64_t batch) {
 }
 
 TENTER_BODY BatchPlan::Share BatchPlan::share_of(std::int64_t first, std::int64_t count) const {
-  // Shares are equal, so that their mean is the batch's; where the rows do not divide, the last ones overlap.
-  const std::int64_t share = (count + workers_ - 1) / workers_;
-  return {first + std::min(rank_ * share, count - share), share};
+  const std::int64_t own = count / workers_ + (rank_ < count % workers_ ? 1 : 0);
+  // A worker that is left without an example must make the run all the same. It repeats one, which counts for nothing.
+  if (own == 0) return {first + count - 1, 1, 0};
+  return {first + rank_ * (count / workers_) + std::min(rank_, count % workers_), own,
+          static_cast<double>(own * workers_) / static_cast<double>(count)};
 }
 
 TENTER_BODY void BatchPlan::state(State& state) const {

@@ -19,7 +19,8 @@ class FetchingHook : public PeriodicHook<B> {
     this->kept_state(state);
     if (!this->cadence().needs_epochs()) return;
     state("holding", holding_);
-    for (std::size_t i = 0; i < values_.size(); ++i) state(fmt::format("held/{}", i), values_[i]);
+    for (std::size_t i = 0; i < values_.size(); ++i)
+      state.per_worker(fmt::format("held/{}", i), values_[i], ShareOut::chief);
   }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {

@@ -9,12 +9,19 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/digest.hpp"
 #include "tenter/data/batches.hpp"
 #include "tenter/data/loader.hpp"
 
 namespace tenter {
 
 namespace detail {
+
+/// What a worker has met in a pass, also in the batches of the others. Workers with the same input meet the same.
+struct InputSeen {
+  std::int64_t batches = 0;
+  std::uint64_t digest = 0;
+};
 
 /// One pass over an input.
 template <class B>
@@ -25,6 +32,9 @@ struct InputPass {
   std::function<void()> poll = [] {};
   /// Every example in the order of the data, whatever `shuffle` and `drop_last` say.
   bool whole_and_in_order = false;
+  /// Workers take turns: this one visits the batches numbered `rank`, `rank + workers` and so on.
+  int rank = 0;
+  int workers = 1;
 
   void visit_values(const std::vector<NodeName>& names, const std::vector<Tensor>& values) const {
     Feeds<B> feeds;
@@ -43,7 +53,7 @@ struct InputPass {
 template <class B>
 struct InputSource {
   /// Empty for an input that was not given.
-  std::function<void(const InputPass<B>&)> read{};
+  std::function<InputSeen(const InputPass<B>&)> read{};
   /// The nodes that it feeds, where that is known without reading.
   std::vector<NodeName> fed_names{};
   /// How many examples it has, where that is known.
@@ -67,10 +77,15 @@ class InferenceInput : public detail::InputSource<B> {
     this->example_count = checked.plan().settings().examples;
     this->read = [options = std::move(options)](const Pass& pass) {
       detail::BatchReader reader(pass.adjusted(options));
-      for (std::int64_t batch = 0; batch < reader.plan().per_pass(); ++batch) {
+      for (std::int64_t batch = pass.rank; batch < reader.plan().per_pass(); batch += pass.workers) {
         pass.poll();
         pass.visit_values(reader.names(), reader.read(batch));
       }
+      detail::InputSeen seen{reader.plan().per_pass(), options.shuffle ? options.seed : 0};
+      for (std::size_t i = 0; pass.workers > 1 && i < options.data.size(); ++i) {
+        seen.digest = detail::digest(options.data[i].second, seen.digest);
+      }
+      return seen;
     };
   }
   template <class Any>
@@ -82,6 +97,7 @@ class InferenceInput : public detail::InputSource<B> {
     if (!options.stream) this->example_count = options.examples;
     this->read = [options = detail::ExampleReader(std::move(options)).options()](const Pass& pass) {
       detail::ExampleReader reader(pass.adjusted(options));
+      reader.take_turns(pass.rank, pass.workers);
       detail::BatchPipeline pipeline(reader, 0, reader.plan().per_pass(),
                                      options.stream ? reader.beginning() : detail::StreamPosition());
       for (;; pipeline.pop()) {
@@ -89,7 +105,7 @@ class InferenceInput : public detail::InputSource<B> {
           pass.poll();
         } while (!pipeline.wait(detail::input_wait_slice));
         const detail::LoadedBatch* batch = pipeline.front();
-        if (batch == nullptr) return;
+        if (batch == nullptr) return detail::InputSeen{reader.batches_met(), options.shuffle ? options.seed : 0};
         pass.visit_values(batch->names, batch->values);
       }
     };
@@ -102,11 +118,19 @@ class InferenceInput : public detail::InputSource<B> {
     std::function<std::optional<Feeds<B>>(std::int64_t)> function = std::move(given);
     if (!function) return;
     this->read = [function = std::move(function)](const Pass& pass) {
-      for (std::int64_t batch = 0;; ++batch) {
+      // It may keep a place of its own, or shuffle, so every worker asks it for every batch and notes what it gave.
+      for (detail::InputSeen seen;; ++seen.batches) {
         pass.poll();
-        std::optional<Feeds<B>> feeds = function(batch);
-        if (!feeds) return;
-        pass.visit(std::move(*feeds));
+        std::optional<Feeds<B>> feeds;
+        try {
+          feeds = function(seen.batches);
+        } catch (const OutOfRangeError&) {  // one way to end
+        }
+        if (!feeds) return seen;
+        for (std::size_t i = 0; pass.workers > 1 && i < feeds->size(); ++i) {
+          seen.digest = detail::digest(B::to_host((*feeds)[i].value), seen.digest);
+        }
+        if (seen.batches % pass.workers == pass.rank) pass.visit(std::move(*feeds));
       }
     };
   }

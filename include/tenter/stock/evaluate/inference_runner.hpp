@@ -7,11 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/evaluate/detail/batch_mean.hpp"
+#include "tenter/stock/evaluate/detail/chiefs_weights.hpp"
+#include "tenter/stock/evaluate/detail/evaluation.hpp"
 #include "tenter/stock/evaluate/inference_input.hpp"
 #include "tenter/stock/evaluate/score.hpp"
 #include "tenter/stock/periodic.hpp"
@@ -30,6 +32,8 @@ struct InferenceRunnerOptions {
   bool at_end = false;
   /// Of the whole set, such as `RocAuc({.scores = logits, .labels = y})`. They share each batch's run with `names`.
   std::vector<Score> scores{};
+  /// Several workers take turns with the batches, which gives the same results. False leaves it all to the chief.
+  bool split = true;
 };
 
 /// Batches are weighted by their size, which is the first axis of the first feed that has one.
@@ -70,6 +74,9 @@ class InferenceRunner : public TriggeredCallback<B> {
     if (knows_all) declarations.nothing_else(*this);
   }
 
+  /// A subclass may count on running only on the chief. To be split, it overrides this with false.
+  bool chief_only() const override { return !options_.split || typeid(*this) != typeid(InferenceRunner); }
+
   /// Adding a score to a run does not make this another piece.
   std::string state_key() const override {
     return detail::key_with_names("InferenceRunner", mean_tags_.empty() ? score_tags_ : mean_tags_);
@@ -86,6 +93,7 @@ class InferenceRunner : public TriggeredCallback<B> {
     nodes_ = this->get_tensors_maybe_in_tower(options_.names);
     const std::vector<NodeInfo> model = this->context().backend().describe();
     fresh_means_.clear();
+    can_split_ = true;
     for (const auto& node : nodes_) fresh_means_.emplace_back(node.name(), model);
     for (const Score& score : options_.scores) {
       for (const NodeName& input : score.options().inputs) nodes_.push_back(this->context().node(input));
@@ -98,24 +106,19 @@ class InferenceRunner : public TriggeredCallback<B> {
   }
 
  private:
-  struct Tallies {
-    std::vector<detail::BatchMean> means;
-    std::vector<detail::ScoreTally> scores{};
-    std::int64_t examples = 0;
-  };
-
   std::string tag_of(std::string_view name) const {
     return std::string(options_.prefix).append(options_.prefix.empty() ? "" : "/").append(name);
   }
 
   void tick(SessionRunContext<B>& context) override {
-    Tallies tallies{fresh_means_};
+    detail::Evaluation tallies{fresh_means_};
     for (const Score& score : options_.scores) tallies.scores.emplace_back(score.options());
-    try {
+    {
       const auto scope = context.evaluation_scope();
-      options_.input.read({.visit = [&](Feeds<B> feeds) { add_batch(context, std::move(feeds), tallies); },
-                           .poll = [&] { context.check_preemption(); }});
-    } catch (const OutOfRangeError&) {  // ends the evaluation, not the training
+      const bool splits = can_split_ && context.worker_count() > 1 && context.on_all_workers();
+      if (splits) evaluate_in_turns(context, tallies);
+      if (context.rank() > 0) return;
+      if (!splits || !can_split_) evaluate_alone(context, tallies);
     }
     if (tallies.examples == 0) return warn_once(context, "the input gave no example, so nothing is published");
 
@@ -130,18 +133,56 @@ class InferenceRunner : public TriggeredCallback<B> {
     }
   }
 
-  void add_batch(SessionRunContext<B>& context, Feeds<B> feeds, Tallies& tallies) const {
+  void evaluate_alone(SessionRunContext<B>& context, detail::Evaluation& tallies) const {
+    const auto visit = [&](Feeds<B> feeds) {
+      run_batch(context, std::move(feeds), tallies, [&](const detail::BatchResult& batch) { tallies.add(batch); });
+    };
+    try {
+      options_.input.read({.visit = visit, .poll = [&] { context.check_preemption(); }});
+    } catch (const OutOfRangeError&) {  // ends the evaluation, not the training
+    }
+  }
+
+  /// Fills the chief's `tallies`, unless the workers' inputs turn out to differ.
+  void evaluate_in_turns(SessionRunContext<B>& context, detail::Evaluation& tallies) {
+    StateDict own;
+    State fields = State::saving_to(own);
+    std::int64_t number = context.rank();
+    const auto keep = [&](detail::BatchResult batch) {
+      for (std::vector<Tensor>& score : batch.scores) {
+        for (Tensor& values : score) values = values.clone();
+      }
+      fields(fmt::format("{}", number), batch);
+    };
+    const auto visit = [&](Feeds<B> feeds) {
+      run_batch(context, std::move(feeds), tallies, keep);
+      number += context.worker_count();
+    };
+    detail::InputSeen seen;
+    detail::with_chiefs_weights(context, [&] {
+      try {
+        seen = options_.input.read({.visit = visit, .rank = context.rank(), .workers = context.worker_count()});
+        fields("seen", seen);
+      } catch (const OutOfRangeError&) {  // from a run: the model reads for itself, and so knows of no turns
+      }
+    });
+
+    std::vector<StateDict> all = context.gather(own);
+    for (StateDict& theirs : all)
+      can_split_ = can_split_ && theirs["seen"].has_value() && theirs["seen"] == all[0]["seen"];
+    if (context.rank() > 0) return;
+    if (can_split_) return tallies.add_all(all, seen.batches);
+    context.log().info("{}: the workers do not read the same batches, so the chief evaluates alone", state_key());
+  }
+
+  template <class Take>
+  void run_batch(SessionRunContext<B>& context, Feeds<B> feeds, const detail::Evaluation& tallies, Take take) const {
     const std::int64_t examples = size_of(feeds);
     if (examples == 0) return;
     const auto results = context.session().run(nodes_, std::move(feeds));
-    std::size_t next = 0;
-    for (detail::BatchMean& mean : tallies.means) mean.add(results.tensor(next++), examples);
-    for (std::size_t i = 0; i < tallies.scores.size(); ++i) {
-      std::vector<Tensor> inputs(options_.scores[i].options().inputs.size());
-      for (Tensor& input : inputs) input = results.tensor(next++);
-      tallies.scores[i].add(inputs);
-    }
-    tallies.examples += examples;
+    std::vector<Tensor> values(nodes_.size());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = results.tensor(i);
+    take(tallies.condense(values, examples));
   }
 
   static std::int64_t size_of(const Feeds<B>& feeds) {
@@ -164,6 +205,7 @@ class InferenceRunner : public TriggeredCallback<B> {
   std::vector<detail::NodeOf<B>> nodes_;
   std::vector<detail::BatchMean> fresh_means_;
   std::vector<std::string> warnings_;
+  bool can_split_ = true;
 };
 
 }  // namespace tenter

@@ -34,10 +34,16 @@ namespace detail {
 class ScoreTally {
  public:
   explicit ScoreTally(const ScoreOptions& options) : options_(&options) {}
-  void add(std::span<const Tensor> batch);
+  std::size_t input_count() const { return options_->inputs.size(); }
+  void add(std::span<const Tensor> batch) { keep(condense(batch)); }
+  /// The halves of `add`. The first may give views of `batch`.
+  std::vector<Tensor> condense(std::span<const Tensor> batch) const;
+  void keep(std::span<const Tensor> condensed);
   Tensor result();
 
  private:
+  [[noreturn]] void rethrow_with_name() const;
+
   const ScoreOptions* options_;
   std::vector<GatheredRows> columns_;
 };
@@ -72,15 +78,29 @@ TENTER_BODY Score::Score(ScoreOptions options) : options_(std::move(options)) {
   }
 }
 
-TENTER_BODY void detail::ScoreTally::add(std::span<const Tensor> batch) {
+TENTER_BODY std::vector<Tensor> detail::ScoreTally::condense(std::span<const Tensor> batch) const {
   try {
-    std::vector<Tensor> condensed;
-    if (options_->condense) batch = condensed = options_->condense(batch);
-    if (columns_.empty()) columns_.resize(batch.size());
-    if (columns_.size() != batch.size()) throw ValueError("'condense' must give as many tensors for every batch");
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      columns_[i].add(batch[i], options_->condense ? options_->name : options_->inputs[i].str());
+    return options_->condense ? options_->condense(batch) : std::vector(batch.begin(), batch.end());
+  } catch (...) {
+    rethrow_with_name();
+  }
+}
+
+TENTER_BODY void detail::ScoreTally::keep(std::span<const Tensor> condensed) {
+  try {
+    if (columns_.empty()) columns_.resize(condensed.size());
+    if (columns_.size() != condensed.size()) throw ValueError("'condense' must give as many tensors for every batch");
+    for (std::size_t i = 0; i < condensed.size(); ++i) {
+      columns_[i].add(condensed[i], options_->condense ? options_->name : options_->inputs[i].str());
     }
+  } catch (...) {
+    rethrow_with_name();
+  }
+}
+
+TENTER_BODY void detail::ScoreTally::rethrow_with_name() const {
+  try {
+    throw;
   } catch (const OutOfRangeError& error) {  // which would pass for the end of the input
     throw InvalidArgumentError("the score '{}': {}", options_->name, error.what());
   } catch (Error& error) {

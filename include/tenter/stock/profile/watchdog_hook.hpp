@@ -36,6 +36,7 @@ class WatchdogHook : public SessionRunHook<B> {
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   void state(State& state) override { state.setting("timeout", options_.timeout); }
   void begin(SessionRunContext<B>& context) override {
+    context.will_use_threads();
     watch_ = std::make_unique<Watch>(options_, context.clock(), context.log());
     context.add_monitor(*watch_);
   }

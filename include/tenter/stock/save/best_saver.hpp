@@ -48,7 +48,7 @@ class BestSaver : public MetricWatcher<B> {
     Base::state(state);
     state("best", score_);
     state("best_step", step_);
-    state("held", held_);
+    state.per_worker("held", held_, ShareOut::chief);
     state("leaders", leaders_);
     if (state.restoring() && score_ && leaders_.empty()) leaders_.push_back(*score_);  // the first format has none
     state.setting("metric", this->metric());
@@ -64,6 +64,7 @@ class BestSaver : public MetricWatcher<B> {
     leaders_.clear();
     warned_ = false;
     weights_of(context.backend());
+    if (files_.background()) context.will_use_threads();
     files_.open(lock_directory(context, folder_of(path().native())), context.template shared<SessionFiles>(""),
                 context.log());
   }

@@ -63,7 +63,7 @@ class EarlyStopping : public MetricWatcher<B> {
     state("best_step", best_step_);
     state("waited", waited_);
     state("stopped", stopped_);
-    state("best_weights", best_weights_);
+    state.per_worker("best_weights", best_weights_, ShareOut::chief);
   }
 
   void setup_graph() override {

@@ -44,7 +44,7 @@ class WeightAverage : public detail::WeightFollower<B> {
     state.setting("equal_weight", options_.equal_weight);
     state.setting("from_step", options_.from_step);
     state("samples", samples_);
-    state("average", average_);
+    state.per_worker("average", average_, ShareOut::chief);
   }
 
   void begin(SessionRunContext<B>& context) override {

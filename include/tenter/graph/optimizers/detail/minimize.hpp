@@ -12,6 +12,7 @@
 
 #include "tenter/graph/detail/backpropagate.hpp"
 #include "tenter/graph/optimizers/detail/apply_gradients.hpp"
+#include "tenter/graph/optimizers/detail/share_weight.hpp"
 
 namespace tenter {
 namespace detail {
@@ -53,7 +54,7 @@ class Minimizer {
 
   /// Turns the gradients into means over the runs since the last update, which comes with every `period`-th.
   /// Returns the variable that counts those runs, if there is one.
-  [[gnu::cold]] Node accumulate(std::int64_t period) {
+  [[gnu::cold]] Node accumulate(std::int64_t period, bool may_average) {
     if (period == 1) {
       gate_ = graph_.constant(1);
       return {};
@@ -63,6 +64,8 @@ class Minimizer {
     gate_ = scalar_map("gate", with_this, DType::int64, period,
                        [](double n, double most) { return n >= most ? 1.0 : 0.0; });
     updates_.push_back(graph_.add(Carry(), {runs, with_this, gate_}));
+    if (may_average)
+      scale("weight", graph_.add(ShareWeight(), {gate_}), 0, [](double weight, double) { return weight; });
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       const Node x = variables_[i];
       const Node kept = bookkeeping(graph_, x.name() + "/accumulated", Tensor(x.dtype(), x.shape()));
@@ -173,7 +176,8 @@ TENTER_ENTRY_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions&
     const bool is_first = options_.name.empty() && !graph.find("learning_rate");
     rate_ = detail::bookkeeping(graph, is_first ? "/learning_rate" : "learning_rate", options_.learning_rate);
   }
-  detail::Minimization record{loss, rate_, minimizer.accumulate(options.accumulate), options.accumulate};
+  detail::Minimization record{loss, rate_, minimizer.accumulate(options.accumulate, options.transform != nullptr),
+                              options.accumulate};
   if (options.transform) minimizer.transform(options.transform);
   if (options_.elementwise) minimizer.keep_touched_rows(rule_.ignores_zeros);
   minimizer.measure_and_clip(options.gradient_norm, options.clip_norm);

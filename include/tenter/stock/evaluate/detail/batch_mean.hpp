@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/state.hpp"
 
 namespace tenter::detail {
 
@@ -18,13 +19,26 @@ class BatchMean {
   /// Throws `ValueError` if the model's shapes show that the node is of the wrong kind.
   BatchMean(std::string name, const std::vector<NodeInfo>& model);
 
+  /// All that is needed of one batch's value.
+  struct Term {
+    void state(State& state) {
+      state("sum", sum);
+      state("size", size);
+      state("shape", shape);
+    }
+    double sum = 0;
+    std::int64_t size = 0;
+    std::string shape{};
+  };
+  static Term term_of(const Tensor& value);
+
   /// Throws `ValueError` if the values' sizes show it.
-  void add(const Tensor& value, std::int64_t examples);
+  void add(const Term& value, std::int64_t examples);
   /// The sum over examples.
   double sum() const { return sum_; }
 
  private:
-  [[noreturn]] void refuse(const Shape& shape) const;
+  [[noreturn]] void refuse(const std::string& shape) const;
 
   std::string name_;
   /// Its size follows the batch's, if not in proportion: one value for each token that is not padding, say.
@@ -61,27 +75,31 @@ TENTER_BODY BatchMean::BatchMean(std::string name, const std::vector<NodeInfo>& 
       unvisited.erase(source);
     }
   }
-  if (lost_the_batch) refuse(*node.shape);
+  if (lost_the_batch) refuse(to_string(*node.shape));
 }
 
-TENTER_BODY void BatchMean::add(const Tensor& value, std::int64_t examples) {
-  if (value.size() == 0) throw ValueError("'{}' has no value to average", name_);
+TENTER_BODY BatchMean::Term BatchMean::term_of(const Tensor& value) {
+  Term term{0, value.size(), to_string(value.shape())};
+  for (std::int64_t i = 0; i < value.size(); ++i) term.sum += value.at(i);
+  return term;
+}
+
+TENTER_BODY void BatchMean::add(const Term& value, std::int64_t examples) {
+  if (value.size == 0) throw ValueError("'{}' has no value to average", name_);
   if (first_size_ == 0) {
-    first_size_ = value.size();
+    first_size_ = value.size;
     first_examples_ = examples;
   }
-  const bool ignores_the_batch = value.size() == first_size_ && examples != first_examples_;
-  if (value.size() > 1 && !varies_ && (value.size() % examples != 0 || ignores_the_batch)) refuse(value.shape());
-  double sum = 0;
-  for (std::int64_t i = 0; i < value.size(); ++i) sum += value.at(i);
-  sum_ += static_cast<double>(examples) * (sum / static_cast<double>(value.size()));
+  const bool ignores_the_batch = value.size == first_size_ && examples != first_examples_;
+  if (value.size > 1 && !varies_ && (value.size % examples != 0 || ignores_the_batch)) refuse(value.shape);
+  sum_ += static_cast<double>(examples) * (value.sum / static_cast<double>(value.size));
 }
 
-TENTER_BODY void BatchMean::refuse(const Shape& shape) const {
+TENTER_BODY void BatchMean::refuse(const std::string& shape) const {
   throw ValueError(
       "'{}' has the shape {}, which is neither one number for a batch nor values for each example; name its mean or "
       "its elements, or give 'scores' a Score with 'several_values'",
-      name_, to_string(shape));
+      name_, shape);
 }
 
 #endif

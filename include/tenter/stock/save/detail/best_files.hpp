@@ -22,6 +22,7 @@ class BestFiles {
   /// An empty `filename` is made from the mode and the metric. A `keep` of 0 keeps all.
   BestFiles(std::string_view owner, Mode mode, std::string metric, const std::filesystem::path& logdir,
             const std::string& filename, std::int64_t keep, bool background);
+  bool background() const { return slot_.background(); }
 
   const std::filesystem::path& path() const { return path_; }
   FiniteCheck& finite_check() { return finite_; }

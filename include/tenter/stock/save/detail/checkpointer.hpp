@@ -25,6 +25,7 @@ class Checkpointer {
 
   template <class B>
   void open(const SessionRunContext<B>& context) {
+    if (slot_.background()) context.will_use_threads();
     open(lock_directory(context, logdir_), context.template shared<SessionFiles>(""), context.log());
   }
 
