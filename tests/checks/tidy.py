@@ -48,6 +48,8 @@ def units_of(build):
         file, flags = Path(entry["file"]), flags_of(entry)
         if file.stem in ("doc_samples", "catch_main"):  # generated from the manual; nothing but Catch2
             continue
+        if "mpich_driver.dir" in entry["command"]:  # mpi_driver again
+            continue
         if "-idirafter" in entry["command"]:
             groups.setdefault("torch", []).append((file, flags))
         elif re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT))):

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <tenter/mpi.hpp>
 #include <tenter/tenter.hpp>
+#include <thread>
 
 #include "released/compare.hpp"
 
@@ -25,8 +26,9 @@ struct Tripwire final : Op {
   std::function<void()> trip;
 };
 
+/// The last batch has five rows, which no number of workers here divides.
 BatchesOptions examples() {
-  constexpr std::int64_t rows = 320;
+  constexpr std::int64_t rows = 309;
   Tensor x(DType::float32, {rows, 4});
   Tensor y(DType::int64, {rows});
   for (std::int64_t i = 0; i < x.size(); ++i) x.mutable_values<float>()[i] = std::sin(static_cast<float>(i * i % 997));
@@ -36,12 +38,23 @@ BatchesOptions examples() {
 
 int train(const std::filesystem::path& logdir, const std::string& scene) {
   const auto workers = std::make_shared<MpiWorkers>();
+  const std::vector<int> preempting{SIGTERM, SIGUSR1};
+  const SignalScope signals({.signals = preempting});
   Graph graph({.seed = static_cast<std::uint64_t>(workers->rank())});
   const auto befalls = [&](const char* what) {
     return scene == what && workers->rank() == workers->size() - 1 && graph.step() == 37;
   };
 
-  const Node x = graph.add(Tripwire([&] { befalls("fail-in-run") ? throw Error("planted") : void(); }),
+  const Node x = graph.add(Tripwire([&] {
+                             if (befalls("fail-in-run")) throw Error("planted");
+                             if (befalls("diverge-in-run")) throw NanLossError("planted");
+                             if (befalls("slow") || befalls("await-signal")) {
+                               fmt::print("awaiting a signal\n");
+                               std::fflush(stdout);
+                               while (signals.caught() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+                             }
+                             if (befalls("slow")) std::this_thread::sleep_for(std::chrono::seconds(3));
+                           }),
                            {graph.placeholder<float>("x", {-1, 4})});
   Node hidden = tanh(dense(x, 8, "fc1"));
   if (scene == "dropout") hidden = batch_norm(dropout(hidden, 0.2), "norm");
@@ -49,9 +62,11 @@ int train(const std::filesystem::path& logdir, const std::string& scene) {
   const Node loss = named(mean(softmax_cross_entropy(logits, graph.placeholder<std::int64_t>("y", {-1}))), "loss");
   const Node train_op = Momentum({.learning_rate = 0.05}).minimize(loss, {.transform = average_gradients(workers)});
 
-  Trainer trainer(graph, train_op, {.max_epoch = 5, .session = {.workers = workers}});
+  const Seconds patience(scene.ends_with("-in-run") ? 0.5 : 60);
+  Trainer trainer(graph, train_op, {.max_epoch = 5, .session = {.workers = workers, .worker_patience = patience}});
   trainer.add(Batches(examples()));
-  trainer.add<InferenceRunner>({.input = examples(), .names = {"loss"}});
+  trainer.add<InferenceRunner>(
+      {.input = examples(), .names = {"loss"}, .scores = {RocAuc({.scores = logits, .labels = "y"})}});
   trainer.add<CallbackFactory>({.trigger_step =
                                     [&](SessionRunContext<>& context) {
                                       if (befalls("stop")) context.request_stop("planted");
@@ -62,10 +77,13 @@ int train(const std::filesystem::path& logdir, const std::string& scene) {
                                 .chief_only = false});
   std::int64_t sent = 0;
   trainer.add<CallbackFactory>({.trigger_step = [&] {
+    for (int i = 0; i < 1000 && graph.step() == 1; ++i) trainer.metrics().scalar(fmt::format("once/{}", i), i);
     const std::int64_t before = std::exchange(sent, workers->bytes_sent());
     if (graph.step() == 3) fmt::print("a plain step sent {} bytes\n", sent - before);
   }});
-  add_defaults(trainer, {.logdir = logdir, .summary_every = {.steps = 5}, .checkpoint_every = {.steps = 7}});
+  add_defaults(
+      trainer,
+      {.logdir = logdir, .summary_every = {.steps = 5}, .checkpoint_every = {.steps = 7}, .signals = preempting});
 
   const auto report = [&] {
     fmt::print("worker {} ended: {} at step {}\n", workers->rank(), to_string(trainer.outcome().reason),
@@ -98,9 +116,35 @@ int resume_released(const std::filesystem::path& logdir) {
   return 0;
 }
 
+/// MPI is started as a program without threads would, and is then misused.
+int misuse() {
+  MPI_Init(nullptr, nullptr);
+  {
+    MpiWorkers workers;
+    const auto say = [&](const char* what, const std::function<void()>& call) {
+      try {
+        call();
+      } catch (const Error& error) {
+        if (workers.rank() == 0) fmt::print("{}: {}\n", what, error.what());
+      }
+    };
+    std::string bytes;
+    say("no such worker", [&] { workers.broadcast(bytes, 99); });
+    say("no communicator", [] { MpiWorkers(MPI_Comm{MPI_COMM_NULL}).size(); });
+    std::thread([&] { say("second thread", [&] { workers.broadcast(bytes, 0); }); }).join();
+    Graph graph;
+    MonitoredSession(graph, {.threads = 2, .workers = {&workers, [](Workers*) {}}}).close();
+  }
+  return MPI_Finalize();
+}
+
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 3) return 2;
+  if (std::string(argv[2]) == "misuse") return misuse();
   return std::string(argv[2]) == "released" ? resume_released(argv[1]) : train(argv[1], argv[2]);
+} catch (const tenter::Error& error) {
+  fmt::print("error: {}\n", error.what());
+  return 1;
 }
