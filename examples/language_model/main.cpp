@@ -131,8 +131,7 @@ int train(const Flags& flags) {
     return std::vector<std::pair<NodeName, Tensor>>{{tokens, windows(part, context, 0)},
                                                     {targets, windows(part, context, 1)}};
   };
-  Trainer trainer(graph, train_op, {.session = {.threads = flags.threads}});
-  trainer.add(StopAtStepHook({.last_step = flags.steps}));
+  Trainer trainer(graph, train_op, {.session = {.threads = flags.threads}, .max_steps = flags.steps});
   trainer.add(
       Batches({.data = examples(text.first_nine_tenths()), .size = batch_size, .shuffle = true, .drop_last = true}));
   trainer.add(HyperParamSetterWithFunc({.factor = warm_up_cosine(std::min(100, flags.steps / 2), flags.steps, 0.1)}));

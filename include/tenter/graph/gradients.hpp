@@ -7,7 +7,8 @@
 
 namespace tenter {
 
-/// The gradient of the single number `y` for each of `xs`; an empty node where `y` does not depend on it.
+/// The gradient of the single number `y` for each of `xs`, as nodes that can be differentiated again. Where `y` does
+/// not depend on one, its gradient is an empty node, and using that is an error that names it.
 std::vector<Node> gradients(Node y, const std::vector<Node>& xs);
 
 }  // namespace tenter

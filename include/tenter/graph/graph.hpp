@@ -81,7 +81,9 @@ class [[nodiscard]] NameScope {
   std::string outer_;
 };
 
-/// A name that you give must be new, and goes under the current scope unless it starts with '/'.
+/// Variables live here, so all sessions share them and they outlast training. Runs that update a graph must not overlap
+/// other runs of it. A name that you give must be new, and goes under the current scope unless it starts with '/'.
+/// Other nodes are named after their op ("add", "add_1"), and yield that name if you ask for it.
 class Graph {
  public:
   using Node = tenter::Node;
@@ -95,18 +97,20 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
   ~Graph();
 
-  /// A value that each run must feed. A size of -1 may differ from run to run.
+  /// A value that each run must feed: `float`, `double`, `std::int64_t`, `std::uint8_t` or `bool`. A size of -1 may
+  /// differ from run to run.
   template <Element T>
   Node placeholder(std::string_view name, const Shape& shape = {}) {
     return placeholder(name, dtype_of<T>, shape);
   }
   Node placeholder(std::string_view name, DType dtype, const Shape& shape = {});
+  /// A fixed value.
   Node constant(const Tensor& value, std::string_view name = "");
 
-  /// A variable named "global_step" is the step counter.
+  /// State that runs can update. A variable named "global_step" is the step counter.
   Node variable(std::string_view name, const Tensor& initial, const VariableOptions& options = {});
 
-  /// The step counter as a node, made on first use.
+  /// The step counter as an int64 variable, made on first use.
   Node global_step();
 
   /// A bool that dropout and batch norm follow. Unless fed, it is true exactly in runs that hold an optimizer's op.
@@ -126,15 +130,19 @@ class Graph {
   NameScope tower(std::string_view name, const TowerOptions& options = {});
   std::string first_training_tower() const { return first_training_tower_; }
 
+  /// The node of that full name.
   std::optional<Node> find(std::string_view name) const;
 
+  /// All nodes, in the order in which they were made.
   std::vector<NodeInfo> describe() const;
 
+  /// What `minimize` may change.
   std::vector<Node> trainable_variables() const;
 
   /// The current value of a variable, without a run.
   Tensor value(Node variable) const;
-  /// Sessions that open later start from a value that was set while none was open.
+  /// Sessions that open later start from a value that was set while none was open, until `initialize` or `reset`. The
+  /// same holds for `set_parameter` and `set_step`.
   void set_value(Node variable, const Tensor& value);
 
   /// A scalar variable by name, such as "learning_rate".
@@ -142,25 +150,29 @@ class Graph {
   void set_parameter(std::string_view name, double value);
 
   std::uint64_t seed() const { return seed_; }
+  /// The number of finished updates.
   std::int64_t step() const { return step_->value.values<std::int64_t>()[0]; }
   void set_step(std::int64_t step);
+  /// Whether any node advances the step.
   bool counts_steps() const { return step_->is_written; }
 
-  /// A finalized graph refuses new nodes.
+  /// A finalized graph refuses new nodes with a `StateError`. It is finalized while a monitored session is open.
   void set_finalized(bool finalized) { finalized_ = finalized; }
   bool finalized() const { return finalized_; }
 
-  /// Puts the initial values back. When an opening session does so, it keeps those that the program has set.
+  /// Puts the initial values back, and forgets those that were set. When an opening session does so, it keeps those.
   void initialize();
 
-  /// Returns to the values that the graph was built with, and forgets those that were loaded or set since.
+  /// Returns to the values that the graph was built with, and forgets those that were loaded or set since. Call it
+  /// before each fold of a cross-validation.
   void reset();
 
-  /// While the result is held, each run that does not train gets random numbers of its own, and training's stay as
-  /// they are. The same runs get the same numbers until training goes on.
+  /// While the result is held, each run that does not train gets random numbers of its own, and training's stay as they
+  /// are. The same runs get the same numbers until training goes on. The evaluators hold it; hold it yourself to sample
+  /// from a model.
   std::shared_ptr<void> evaluation_scope();
 
-  /// Shares memory with the variables until they are next updated.
+  /// All variables but the step, or only the weights. It shares memory with them until they are next updated.
   void save(StateDict& state, StateScope scope = StateScope::all) const;
 
   /// All or nothing. While no session is open, loaded weights become the initial values, and a whole state is kept

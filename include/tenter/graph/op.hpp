@@ -74,6 +74,7 @@ class Op {
   /// Throws a `ValueError` that states the broken rule; the graph adds names and shapes.
   virtual Shape shape(std::span<const Shape> in) const = 0;
 
+  /// The result's dtype; by default, the first input's.
   virtual DType dtype(std::span<const DType> in) const { return in.empty() ? DType::float32 : in[0]; }
 
   /// `out` arrives with its dtype and shape, and unspecified contents. Where `shape` left a size open even in a

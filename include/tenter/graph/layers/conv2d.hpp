@@ -40,6 +40,7 @@ class Conv2d {
   Node bias_;
 };
 
+/// Makes a new `Conv2d`, and calls it.
 Node conv2d(Node images, std::int64_t filters, std::string name, const Conv2dOptions& options = {});
 
 }  // namespace tenter

@@ -37,6 +37,7 @@ class Dense {
   Node bias_;
 };
 
+/// Makes a new `Dense`, and calls it.
 Node dense(Node x, std::int64_t units, std::string name, const DenseOptions& options = {});
 
 }  // namespace tenter

@@ -12,8 +12,9 @@ namespace tenter {
 struct EmbeddingOptions {
   Initializer initializer = Initializer::small_normal;
   DType dtype = DType::float32;
-  /// A step changes only the rows that it looked up, so it costs the same for a table of any size. The other rows
-  /// then neither coast on their momentum nor decay. False updates all rows, as a use outside a lookup also does.
+  /// A step changes only the rows that it looked up, so it costs the same for a table of any size. The other rows then
+  /// neither coast on their momentum nor decay. False updates all rows, as a use outside a lookup, `accumulate` and a
+  /// `transform` also do.
   bool sparse = true;
 };
 
@@ -37,6 +38,7 @@ class Embedding {
   Node weights_;
 };
 
+/// Makes a new `Embedding`, and calls it.
 Node embedding(Node x, std::int64_t tokens, std::int64_t width, std::string name, const EmbeddingOptions& options = {});
 
 }  // namespace tenter

@@ -5,6 +5,7 @@
 
 namespace tenter {
 
+/// Initial weights depend only on the graph's seed and their own name.
 enum class Initializer {
   glorot_uniform,  ///< variance 2 / (fan in + fan out)
   he_normal,       ///< variance 2 / fan in

@@ -19,6 +19,7 @@ struct BatchNormOptions {
   bool trainable = true;
 };
 
+/// Normalizes along the last axis. The first call makes "<name>/gamma" and "<name>/beta"; later calls share them.
 class LayerNorm {
  public:
   using Options = NormOptions;
@@ -54,7 +55,9 @@ class BatchNorm {
   Moments running_;
 };
 
+/// Makes a new `LayerNorm`, and calls it.
 Node layer_norm(Node x, std::string name, const NormOptions& options = {});
+/// Makes a new `BatchNorm`, and calls it.
 Node batch_norm(Node x, std::string name, const BatchNormOptions& options = {});
 
 }  // namespace tenter

@@ -6,12 +6,15 @@
 
 namespace tenter {
 
+/// Like `-` and `*`, it takes floats, and int64, which wraps around.
 Node operator+(const detail::Operand& a, const detail::Operand& b);
 Node operator-(const detail::Operand& a, const detail::Operand& b);
 Node operator-(Node x);
 Node operator*(const detail::Operand& a, const detail::Operand& b);
 /// Takes floats only.
 Node operator/(const detail::Operand& a, const detail::Operand& b);
+
+/// From and to any dtype. A cast from a float to an integer truncates and saturates, and turns NaN into zero.
 Node cast(Node x, DType dtype);
 
 template <Element T>
@@ -19,6 +22,7 @@ Node cast(Node x) {
   return cast(x, dtype_of<T>);
 }
 
+/// The comparisons take any dtype, and give bool.
 Node equal(const detail::Operand& a, const detail::Operand& b);
 Node not_equal(const detail::Operand& a, const detail::Operand& b);
 Node less(const detail::Operand& a, const detail::Operand& b);

@@ -15,7 +15,8 @@ struct AttentionOptions {
   bool causal = false;
 };
 
-/// `softmax(q k^T / sqrt(width / heads)) v` for each head. All are [batch, positions, width], as is the result.
+/// `softmax(q k^T / sqrt(width / heads)) v` for each head. All are [batch, positions, width], as is the result. It
+/// stores no weights, and has no mask but the causal one, and no dropout.
 Node attention(Node queries, Node keys, Node values, const AttentionOptions& options = {});
 
 /// Self-attention on [batch, positions, 3 * width]: queries, keys and values side by side, as one `dense` makes them.

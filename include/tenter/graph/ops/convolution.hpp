@@ -11,11 +11,14 @@
 namespace tenter {
 
 struct ConvolutionOptions {
+  /// Height, then width.
   std::array<std::int64_t, 2> strides{1, 1};
   Padding padding = Padding::same;
 };
 
-/// `images` is [batch, height, width, in] and `filter` is [height, width, in, out]; it is not flipped.
+/// `images` is [batch, height, width, in] and `filter` is [height, width, in, out]; it is not flipped. In float32, a
+/// 3x3 filter with strides of 1 and 16 or more channels on both sides takes Winograd's F(2x2, 3x3), unless the images
+/// are tiny or few. That can turn an infinity into a NaN.
 Node conv2d(Node images, Node filter, const ConvolutionOptions& options = {});
 
 }  // namespace tenter

@@ -22,6 +22,7 @@ Node sqrt(Node x);
 /// The gradient at zero is zero.
 Node abs(Node x);
 Node square(Node x);
+/// `x` times the normal distribution function of `x`.
 Node gelu(Node x, const GeluOptions& options = {});
 Node sin(Node x);
 Node cos(Node x);

@@ -7,6 +7,7 @@
 namespace tenter {
 
 struct NormOptions {
+  /// Is added to the variance.
   double epsilon = 1e-5;
 };
 

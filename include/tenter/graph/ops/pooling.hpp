@@ -16,8 +16,9 @@ struct PoolOptions {
   Padding padding = Padding::valid;
 };
 
-/// The first maximum in row-major order takes the whole gradient.
+/// `images` is [batch, height, width, channels]. The first maximum in row-major order takes the whole gradient.
 Node max_pool(Node images, const PoolOptions& options = {});
+/// Padding does not count in an average.
 Node avg_pool(Node images, const PoolOptions& options = {});
 
 }  // namespace tenter

@@ -29,6 +29,9 @@ struct RandomCategoricalOptions {
   std::string name = "random_categorical";
 };
 
+/// A random op's numbers depend on the graph's seed, the op's name and a counter. The counter is a variable, which
+/// advances only in a run where the op feeds an optimizer or an assignment. Any other run sees the numbers that the
+/// next such run will get, but within `Graph::evaluation_scope`.
 Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options = {});
 
 /// A size of -1 is that of the same axis of `like`: `random_uniform(images, {-1, 16})` follows the batch.
@@ -39,7 +42,8 @@ Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& opt
 /// One int64 class for each row of `logits`, drawn with the probabilities of their softmax.
 Node random_categorical(Node logits, const RandomCategoricalOptions& options = {});
 
-/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`.
+/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`. Its
+/// counter advances only then.
 Node dropout(Node x, double rate, std::string_view name = "dropout");
 
 }  // namespace tenter

@@ -12,13 +12,15 @@ struct ReduceOptions {
   bool keep_dims = false;
 };
 
+/// Takes floats or int64. No `axes` means all of them, and a negative axis counts from the end, also in the other
+/// reductions.
 Node sum(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 Node mean(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 
-/// Equal maxima share the gradient equally.
+/// Takes any dtype. Equal maxima share the gradient equally.
 Node max(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 
-/// The position of the first maximum along `axis`, as int64.
+/// The position of the first maximum along `axis`, as int64. Takes any dtype.
 Node argmax(Node x, int axis = -1);
 
 }  // namespace tenter

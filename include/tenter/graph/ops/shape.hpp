@@ -20,6 +20,7 @@ Node transpose(Node x, const std::vector<int>& order = {});
 
 /// A size of -1 means "to the end".
 Node slice(Node x, const Shape& begin, const Shape& size);
+/// Joins `parts` along `axis`; their other sizes must agree.
 Node concat(const std::vector<Node>& parts, int axis = 0);
 
 /// Adds cells that hold `value`. `widths` has a pair {before, after} for each axis.

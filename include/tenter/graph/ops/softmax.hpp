@@ -6,11 +6,12 @@
 
 namespace tenter {
 
+/// Along the last axis, as is `log_softmax`.
 Node softmax(Node logits);
 Node log_softmax(Node logits);
 
-/// One loss for each row of `logits`. `labels` holds the rows' classes as integers, or rows of probabilities.
-/// A logit of minus infinity rules its class out.
+/// One loss for each row of `logits`. `labels` holds the rows' classes as int64 or uint8, or rows of probabilities. A
+/// logit of minus infinity rules its class out. One logit a row is a `ValueError`.
 Node softmax_cross_entropy(Node logits, Node labels);
 
 /// One loss for each logit. `labels` holds probabilities of the same shape and dtype.

@@ -9,7 +9,7 @@
 
 namespace tenter {
 
-/// An update. Several on one variable in one run take effect in the order in which they were made.
+/// An update, which has no value. Several on one variable in one run take effect in the order in which they were made.
 Node assign(Node variable, const detail::Operand& value);
 Node assign_add(Node variable, const detail::Operand& value);
 

@@ -19,14 +19,17 @@ struct MinimizeOptions {
   std::vector<Node> variables{};
   /// Scales the gradients down so that their joint L2 norm is at most this; 0 does not clip.
   double clip_norm = 0;
-  /// Applies the mean gradient of this many runs, in the last of them. The others only accumulate.
+  /// Applies the mean gradient of this many runs, in the last of them. An epoch still counts batches, and the step
+  /// updates. Batches that are left over at the end change no weight, and get a warning. After a relaunch with another
+  /// number, an update is still the mean over the batches that it has gathered.
   std::int64_t accumulate = 1;
-  /// Whether a run that applies the gradients advances the global step.
+  /// Whether a run that applies the gradients advances the global step. False for a GAN's critic, say.
   bool advance_step = true;
   /// Maps the gradients to others of the same shapes, after accumulation and before clipping.
   /// Its nodes are computed in every run, also in those that only accumulate.
   std::function<std::vector<Node>(const std::vector<Node>&)> transform{};
-  /// If not empty, the name and tag of a scalar summary: the joint L2 norm of the gradients, before clipping.
+  /// If not empty, the name and tag of a scalar summary, which `add_defaults` records: the joint L2 norm of the
+  /// gradients, before clipping.
   std::string gradient_norm{};
 };
 
@@ -37,7 +40,8 @@ class OptimizerBase {
   /// The op that takes one step down the gradient of `loss`, a single number.
   Node minimize(Node loss, const MinimizeOptions& options = {});
 
-  /// The float64 variable that holds the rate; empty before `minimize`.
+  /// The float64 variable that holds the rate; empty before `minimize`. It is "learning_rate" for a graph's first
+  /// unnamed optimizer, and otherwise "<name>/learning_rate", where the name defaults to "adam", "adam_1" and so on.
   Node learning_rate() const { return rate_; }
 
  protected:

@@ -1,5 +1,4 @@
-// The optimizers. The rate of a graph's first unnamed one is the variable "learning_rate"; any other's is
-// "<name>/learning_rate", where the name defaults to "adam", "adam_1" and so on.
+// The stock optimizers. Their formulas are TensorFlow's.
 #pragma once
 
 #include <functional>
@@ -51,26 +50,31 @@ struct AdamWOptions {
   std::function<bool(Node)> decays{};
 };
 
+/// `w -= rate * g`. Of a variable that is only read through `gather` on axis 0, it touches only the rows that were.
 struct Sgd : OptimizerBase {
   using Options = SgdOptions;
   explicit Sgd(const SgdOptions& options = {});
 };
 
+/// `v = momentum * v + g`, and `w -= rate * v`; with `nesterov`, `w -= rate * (g + momentum * v)`.
 struct Momentum : OptimizerBase {
   using Options = MomentumOptions;
   explicit Momentum(const MomentumOptions& options = {});
 };
 
+/// As TensorFlow's, whose mean square starts at 1.
 struct RmsProp : OptimizerBase {
   using Options = RmsPropOptions;
   explicit RmsProp(const RmsPropOptions& options = {});
 };
 
+/// As TensorFlow's.
 struct Adam : OptimizerBase {
   using Options = AdamOptions;
   explicit Adam(const AdamOptions& options = {});
 };
 
+/// Adam, with a weight decay that is apart from the gradient.
 struct AdamW : OptimizerBase {
   using Options = AdamWOptions;
   explicit AdamW(const AdamWOptions& options = {});

@@ -19,11 +19,13 @@ struct OptimizerOptions {
   std::string type = "optimizer";
   double learning_rate = 0.01;
   std::string name{};
-  /// The state that it keeps for each weight: a name and an initial value each.
+  /// The state that it keeps for each weight, and that checkpoints hold: a name and an initial value each; at most
+  /// eight.
   std::vector<std::pair<std::string, double>> slots{};
   /// Its other options, so that a relaunch can say which of them have changed.
   std::vector<std::pair<std::string, double>> settings{};
-  /// Whether the rule treats each weight alone, so that it can be given parts of a variable, on several threads.
+  /// Whether the rule treats each weight alone, so that it can be given parts of a variable, on several threads. A rule
+  /// that takes norms needs false.
   bool elementwise = true;
   /// Which variables the rule is told to decay; all if empty.
   std::function<bool(Node)> decays{};
@@ -39,6 +41,7 @@ struct WeightUpdate {
   double rate = 0;
   /// The number of this update: 1, 2, ...
   std::int64_t count = 0;
+  /// What `OptimizerOptions::decays` says about this variable.
   bool decays = true;
 };
 
