@@ -134,11 +134,13 @@ TEST_CASE("an infinite logit rules a class in or out, and leaves the loss and it
   }
 }
 
-TEST_CASE("a softmax loss on one logit a row is refused", "[promise8]") {
+TEST_CASE("a softmax loss or an accuracy on one logit a row is refused", "[promise8]") {
   Graph graph;
   const Node logit = graph.placeholder<float>("logit", {-1, 1});
   CHECK_ERROR(softmax_cross_entropy(logit, logit), ValueError, "use sigmoid_cross_entropy");
   CHECK_ERROR(softmax_cross_entropy(logit, argmax(logit)), ValueError, "use sigmoid_cross_entropy");
+  CHECK_ERROR(accuracy(logit, argmax(logit)), ValueError, "first class always wins");
+  CHECK_ERROR(streaming_accuracy(logit, argmax(logit), "share"), ValueError, "first class always wins");
 }
 
 TEST_CASE("the everyday ops refuse what they cannot do", "[promise8]") {

@@ -17,7 +17,7 @@ struct StreamingMetric {
   Node reset{};
 };
 
-/// The share of rows whose largest logit is at their label, as float32.
+/// The share of rows whose largest logit is at their label, as float32. One logit a row is a `ValueError`.
 Node accuracy(Node logits, Node labels);
 
 /// The nodes are named "<name>", "<name>/update" and "<name>/reset".
@@ -32,6 +32,7 @@ StreamingMetric streaming_accuracy(Node logits, Node labels, std::string_view na
 #include <cstdint>
 #include <string>
 
+#include "tenter/graph/ops/detail/axes.hpp"
 #include "tenter/graph/ops/detail/indices.hpp"
 
 namespace tenter {
@@ -81,7 +82,15 @@ struct Hits final : Kernel {
   std::vector<Node> gradient(std::span<const Node>, Node, Node) const override { return {}; }
 };
 
-inline Node hits(Node logits, Node labels) { return logits.graph().add(Hits(), {argmax(logits), labels, logits}); }
+inline Node hits(Node logits, Node labels) {
+  if (logits.shape().rank() > 0 && last_size(logits.shape()) == 1) {
+    throw ValueError(
+        "accuracy: '{}' is {}, and with one logit a row the first class always wins; compare `greater(logits, 0)` with "
+        "the labels, or give each class a logit",
+        logits.name(), to_string(logits.shape()));
+  }
+  return logits.graph().add(Hits(), {argmax(logits), labels, logits});
+}
 
 }  // namespace detail
 
