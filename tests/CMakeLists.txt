@@ -97,7 +97,8 @@ set_target_properties(api_programs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_S
 add_test(NAME api COMMAND api_programs)
 
 if(Python3_FOUND)
-  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md
+       ${PROJECT_SOURCE_DIR}/docs/guides/*.md)
   add_custom_command(OUTPUT doc_samples.cpp DEPENDS docs/samples.py ${pages}
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/samples.py doc_samples.cpp)
   add_executable(doc_samples doc_samples.cpp)

@@ -24,6 +24,7 @@ namespace tenter {
 struct DefaultsOptions {
   std::filesystem::path logdir{};
   /// Scalars to show, record and guard. If empty, "loss" where the model has such a node.
+  /// The guard fetches them in every run. List here what comes from `publish`.
   std::vector<NodeName> names{};
   /// When `names`, the model's summary ops, its learning rates and the speed are recorded.
   Every summary_every{.steps = 100};

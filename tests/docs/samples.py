@@ -41,7 +41,7 @@ def is_excerpt(code):
 
 def main(output):
     includes, parts, programs = ["#include <tenter/tenter.hpp>"], [], []
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         statements = ""
         for mark, line, code in blocks_of(page):
             if mark:

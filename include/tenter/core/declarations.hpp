@@ -16,12 +16,14 @@ class Engine;
 /// `add_defaults` leaves out the piece whose role is taken.
 enum class Role { saver, sink, guard, progress_bar, metric_table, signal_handler, weight_table };
 
+/// Where all pieces say `nothing_else`, a misspelt metric is an error before step one.
 class Declarations {
  public:
   // In a piece's `declare`
 
   /// `kind` tells several of a role apart: a sink gives its format, such as "tensorboard", "jsonl" or "csv".
   void role(Role role, std::string_view kind = "") { add(entry_of(role), kind); }
+  /// A watcher of that tag waits for it without a warning.
   void publishes(std::string_view tag) { add(own_tag, tag); }
   /// It only records under `tag` what a node gave in the training run. A watcher prefers a node of that name.
   void mirrors(std::string_view tag) { add(mirrored_tag, tag); }

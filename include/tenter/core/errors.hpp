@@ -11,6 +11,9 @@
 namespace tenter {
 
 /// Control characters in the message are escaped, so that it is safe to print whatever names it quotes.
+///
+/// One that leaves a hook is prefixed with the hook, the event and the step. Exceptions of other types pass unchanged,
+/// and `Outcome::who` names the hook.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& message);
@@ -63,6 +66,7 @@ struct UnavailableError : Error {
   using Error::Error;
 };
 
+/// A timeout. Waits through a `Deadline` end on time; other code is noticed when it returns.
 struct DeadlineExceededError : Error {
   using Error::Error;
 };

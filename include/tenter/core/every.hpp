@@ -8,6 +8,9 @@
 namespace tenter {
 
 /// As in `{.steps = 100}`, `{.epochs = 2}` or `{.time = 10min}`. With several, whichever comes first; zero is unset.
+///
+/// Pieces with one period in steps fire together, once, also where a run advances the step by 7 or not at all. A period
+/// in time counts the time spent in launches, so it goes on after a resume.
 struct Every {
   /// Due when the global step reaches or passes a multiple.
   std::int64_t steps = 0;

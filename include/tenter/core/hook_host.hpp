@@ -16,6 +16,8 @@
 namespace tenter {
 
 /// The base of both, for a function that sets up either, as `add_defaults` does.
+///
+/// Neither owns the model or can be moved. A session opens on first use, and takes no piece after that.
 template <class B = Graph>
 class HookHost {
  public:

@@ -48,6 +48,8 @@ struct MetricReading {
 
 /// A record carries the number of finished updates. What is published within a run, such as the body of the user's own
 /// loop, carries the number after that run.
+///
+/// A tag is any UTF-8 text, and keeps its first kind: TensorBoard shows no other, so a second kind gets a warning.
 class Metrics {
  public:
   /// `step` gives the step that new records carry.

@@ -174,6 +174,7 @@ inline RunOptions no_run_options() { return {}; }
 
 }  // namespace detail
 
+/// What a hook adds to a run. Up to eight fetches and eight feeds cost no allocation.
 template <class B = Graph>
 struct SessionRunArgs {
   Fetches<B> fetches{};

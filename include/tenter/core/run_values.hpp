@@ -83,6 +83,9 @@ class ResultAccess {
 }  // namespace detail
 
 /// What a hook gets in `after_run`. A view: it ends with that call.
+///
+/// `values[key]` is the backend's value, `tensor(key)` the same on the host, and `scalar(key)` one number. A key is a
+/// position, a node, a name, or a label given by `Fetch::as`.
 template <class B = Graph>
 class SessionRunValues : public detail::ResultAccess<SessionRunValues<B>, B> {
  public:

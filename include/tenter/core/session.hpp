@@ -15,6 +15,8 @@
 namespace tenter {
 
 /// Works on the backend's variables as they are, so it sees what a training left behind.
+///
+/// A run from a second thread, while one is under way, is a `StateError`.
 template <class B = Graph>
 class Session {
  public:

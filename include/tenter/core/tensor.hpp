@@ -33,6 +33,8 @@ concept EigenDense = requires(const M& m) {
 }  // namespace detail
 
 /// A value type. Copies are cheap: they share memory until one of them is written to. Scalars never allocate.
+///
+/// It has up to six axes, and elements of one `DType`.
 class Tensor {
  public:
   /// No value, which is what fetching an update gives.

@@ -65,6 +65,13 @@ Feeds<B> feeds_of(const std::vector<NodeOf<B>>& nodes, const std::vector<Tensor>
 }  // namespace detail
 
 /// A batch is used up only by a run that succeeds. One pass is a trainer's epoch, unless it has `steps_per_epoch`.
+///
+/// The order is the same on every platform. A resume seeks to the next batch, and refuses another `size`, `drop_last`
+/// or length of the data.
+///
+/// A trainer that continues a model without a checkpoint does not see the first shuffle again. With `starting_epoch` it
+/// gets the batches that one long run would get there, and otherwise it starts at the first whole pass past the global
+/// step. `passes` counts from that start.
 template <class B = Graph>
 class Batches : public SessionRunHook<B> {
  public:

@@ -88,6 +88,10 @@ struct WithStreamUse {
 }  // namespace detail
 
 /// Examples that can only be read in order. One thread at a time calls it, though not always the same one.
+///
+/// The input ends after `passes`, or with a pass that gives no batch. A stream's length is not known, so give the
+/// trainer `max_steps` or `steps_per_epoch`. Among several workers each reads the whole stream, and transforms its
+/// share. It serves one loader at a time. If `state` visits nothing it cannot seek, and a resume warns of that.
 class ExampleStream : public detail::WithStreamUse {
  public:
   virtual ~ExampleStream() = default;

@@ -22,6 +22,9 @@ struct InputQueueOptions {
 
 /// Copies share one queue: add one, and give each producer its own, which may outlive the session. A queue serves one
 /// session, whose end closes it. A batch is used up only by a run that succeeds.
+///
+/// A signal, a stop handle or the run's deadline ends a wait for input. A queue cannot seek: after a resume it warns,
+/// and goes on with whatever is pushed.
 template <class B = Graph>
 class InputQueue : public SessionRunHook<B> {
  public:

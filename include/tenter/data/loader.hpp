@@ -16,6 +16,14 @@ namespace tenter {
 
 /// The batches do not depend on the threads, the read-ahead, a resume or the number of workers. A batch is used up only
 /// by a run that succeeds. An error in reading reaches the run that needs that batch, and names the example.
+///
+/// - The examples of one batch need the same nodes, types and shapes, so pad them. Batches may differ.
+/// - At most `read_ahead` + 1 batches are held, each as examples and stacked, and for a stream as read. A shuffle also
+///   takes 8 bytes for each example of the set.
+/// - tenter's errors keep their type, so an `UnavailableError` goes back to the last checkpoint. Others become an
+///   `Error`, with the original nested. An `OutOfRangeError` is a failure here, and not the end of the input.
+/// - With threads, a deadline, a signal or a stop handle ends the wait for a batch.
+/// - A resume reads nothing again that was trained on.
 template <class B = Graph>
 class Loader : public SessionRunHook<B> {
  public:

@@ -23,6 +23,8 @@ struct CheckNumericsOptions {
 
 /// Throws `NanLossError` from within the run, so a graph's variables stay as they were and the outcome is `diverged`.
 /// Nothing is fused in a checked run.
+///
+/// The message names the node, its op and the step, with statistics of its value and of each input.
 template <class B = Graph>
 class CheckNumerics : public SessionRunHook<B>, private NodeWatcher {
  public:

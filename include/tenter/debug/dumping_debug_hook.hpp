@@ -37,6 +37,9 @@ struct DumpingDebugHookOptions {
 };
 
 /// Files are `logdir`/dump-<number>-step-<step>.safetensors. A run that fails is dumped as far as it got.
+///
+/// The metadata holds "step", "order" (the names in the order computed, a line each) and "left_out" (how many tensors
+/// did not fit `max_bytes`, which also gets a warning). A run in which no tensor is chosen writes no file.
 template <class B = Graph>
 class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
  public:

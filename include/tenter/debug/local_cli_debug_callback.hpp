@@ -9,6 +9,7 @@
 
 namespace tenter {
 
+/// `LocalCLIDebugHook`, on the chief only.
 template <class B = Graph>
 class LocalCLIDebugCallback : public HookToCallback<B> {
  public:

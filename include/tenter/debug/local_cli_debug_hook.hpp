@@ -23,6 +23,17 @@ struct LocalCLIDebugHookOptions {
 
 /// Stops before the first run; type `help` there. At the end of its input it lets the training go on.
 /// With no terminal it never stops, and only logs the first run in which a filter that was added matches.
+///
+/// Patterns are the shell's, and slices NumPy's with positive strides, as in `print x[0, 2:5]`. Quote a name that has a
+/// blank. `print` gives the value that the run saw, so a variable's from before the update; a node that was not part of
+/// the run is computed on the spot.
+///
+/// `step` enters the stepper, which goes through the caller's fetches in a side run, or repeats the last run from the
+/// state that it started in. What `inject` sets there never reaches the real training. On a `Loop` the stepper calls
+/// the update closures and can put back only what is tracked; the body of the user's own loop cannot be stepped
+/// through.
+///
+/// Nothing is fused in a watched run. Time at the prompt counts towards a `SessionRunTimeout`.
 template <class B = Graph>
 class LocalCLIDebugHook : public SessionRunHook<B> {
  public:

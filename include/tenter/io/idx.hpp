@@ -15,6 +15,8 @@ namespace tenter {
 Tensor parse_idx(std::span<const std::byte> bytes, std::string_view name);
 
 /// Reads a file that is not compressed.
+///
+/// One that is truncated, too long, gzipped or claims an absurd shape is a `DataLossError`, before any memory is taken.
 Tensor read_idx(const std::filesystem::path& path);
 
 }  // namespace tenter

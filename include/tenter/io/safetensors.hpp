@@ -24,6 +24,7 @@ void write_safetensors(const std::filesystem::path& path, const StateDict& tenso
 
 struct SafetensorsReaderOptions {
   /// A longer header is refused unread.
+  /// Checkpoints and `load_weights` may use the format's 100 MB.
   std::uint64_t max_header_bytes = std::uint64_t{16} << 20U;
   /// The most memory that one call may hand out, after widening.
   std::uint64_t max_tensor_bytes = detail::memory_size();
@@ -43,6 +44,8 @@ void write_tensors(const std::string& path, const StateDict& tensors, const Safe
 
 /// Checks the whole layout when it opens, and reads tensors on demand. A malformed file is a `DataLossError`.
 /// F16 and BF16 are read as float32, and integers other than U8 as int64.
+///
+/// C64, floats of 8 bits or fewer, and more than six axes are a `ValueError` for that tensor alone.
 class SafetensorsReader {
  public:
   using Options = SafetensorsReaderOptions;

@@ -13,6 +13,9 @@
 namespace tenter {
 
 /// In a pattern '*' stands for any text. Patterns match names as the file has them, and each must match some.
+///
+/// PyTorch stores a `Linear` weight as [out, in], and `dense` as [in, out]. A square matrix would fit either way, so
+/// one that is renamed from "...weight" must be listed under `transpose` or `keep_layout`.
 struct LoadWeightsOptions {
   /// The file's name and the model's, as in `{"*.weight", "*/weights"}`. The first rule that matches applies.
   std::vector<std::pair<std::string, std::string>> rename{};

@@ -31,6 +31,10 @@ struct UpdateOptions {
 
 /// A run calls the updates that were fetched, in the order they were declared, and then the outputs that were
 /// fetched, each once. Closures must not outlive what they capture.
+///
+/// An exception from an update taints the state, which is then never saved. An update may end the run by
+/// `OutOfRangeError` or `StopTraining` before it changes anything; that taints the state only if another update of the
+/// run has finished.
 template <class V = Tensor>
 class Loop {
   using Entry = detail::LoopEntry<V>;

@@ -20,6 +20,12 @@ namespace tenter {
 /// With no period every reading counts. The name is bound once: to the tag, if the caller, an evaluation or a piece
 /// that declares it publishes that, and otherwise to a node of that name. A node is read once a period, or else once an
 /// epoch, by a side run with the last run's feeds.
+///
+/// A reading that is published between two steps is read before the next update, so it goes with the weights that gave
+/// it; among several workers, only after that update.
+///
+/// A name that matches nothing is a `NotFoundError`: before step one where a trainer runs a graph's train op and every
+/// piece has declared its tags, and otherwise at the end, after one warning.
 template <class B = Graph>
 class MetricWatcher : public TriggeredCallback<B> {
  public:

@@ -35,6 +35,8 @@ class WithCadence : public Style {
 
 /// Construct it from an `Every`, and override `tick`. That comes from `after_step` or `trigger_epoch`, so an override
 /// of those two calls this class's. A tick counts only once it returns: a resume repeats what preemption cut short.
+///
+/// The period is started, saved and marked for it. An override of `state` need not call this class's.
 template <class B = Graph>
 class PeriodicHook : public detail::WithCadence<SessionRunHook<B>> {
  public:

@@ -27,6 +27,20 @@ std::string checked_sink_options(const SinkOptions& options, std::string_view ow
 /// Override `encode`. The base buffers, syncs before each checkpoint, and on a resume drops the records past it.
 /// The file is first touched by a step, a record or a checkpoint, so a relaunch with nothing to do leaves it alone.
 /// An override of any other event but `declare` and `state` must call the base's.
+///
+/// A sink runs on the chief only, and locks the folder but not its file, which anything can read during the run.
+/// Records reach the file once a second, at a step boundary, and whenever 64 kB wait. They are synced before each
+/// checkpoint, at the end, and after every 900 kB. A write that keeps failing is an `IoError`, and leaves no half
+/// record.
+///
+/// A checkpoint holds the file's length and checksum, so after a kill at any instant each record is there once.
+/// - A file that is missing or has changed since then gets a warning, moves to `earlier-N/`, and starts anew.
+/// - A start without a checkpoint moves another run's metrics there too, but drops those of a launch that was killed
+///   before its first checkpoint.
+/// - A file that is removed during the run is written again. In one that is edited or replaced, records go on at the
+///   end. Either gets one warning.
+///
+/// To send records somewhere other than a file, override `write` in any hook.
 template <class B = Graph>
 class Sink : public SessionRunHook<B> {
  public:

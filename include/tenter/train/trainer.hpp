@@ -19,6 +19,7 @@ struct TrainerOptions {
   /// The number of the last epoch. If empty, training goes on until a hook stops it.
   std::optional<std::int64_t> max_epoch{};
   /// If empty, the length of the input (`Batches`), or of the user's own range.
+  /// It counts passes of the loop, whether or not they make an update.
   std::optional<std::int64_t> steps_per_epoch{};
   /// A checkpoint overrides it.
   std::int64_t starting_epoch = 1;
@@ -81,6 +82,8 @@ class Trainer : public HookHost<B> {
   }
 
   /// `for (auto& batch : trainer.steps(range))`: each pass of the body is one step, with the hooks around it.
+  /// It takes whatever a `for` loop takes, once an epoch. For a range with no `size()`, give `steps_per_epoch`:
+  /// otherwise the first epoch's bar has no total, and each batch is read before the step ahead of it is saved.
   template <class Range>
   auto steps(Range&& range) {
     return detail::StepRange<Range>(own_loop_, std::forward<Range>(range));

@@ -10,6 +10,7 @@
 
 namespace tenter {
 
+/// `add` applies it by itself. Stage, state, name, declarations and `chief_only` pass through every adapter.
 template <class B = Graph>
 class CallbackToHook : public detail::Forwarder<SessionRunHook<B>, Callback<B>> {
  public:

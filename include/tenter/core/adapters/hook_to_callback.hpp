@@ -10,6 +10,7 @@
 
 namespace tenter {
 
+/// `trigger` calls the hook's `trigger_epoch`. The stock wrappers apply it by themselves.
 template <class B = Graph>
 class HookToCallback : public detail::Forwarder<Callback<B>, SessionRunHook<B>> {
  public:

@@ -26,6 +26,7 @@ std::shared_ptr<Callback<B>> as_callback(Given&& given) {
 
 }  // namespace detail
 
+/// It forwards everything. A wrapper derives from it, and reaches the piece through `inner()`.
 template <class B = Graph>
 class ProxyCallback : public detail::Forwarder<Callback<B>, Callback<B>> {
  public:

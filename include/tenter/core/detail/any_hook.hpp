@@ -32,9 +32,11 @@ class AnyHook {
   /// The name, with the wrappers and details that a reader may want.
   virtual std::string display_name() const { return name(); }
   /// What a checkpoint files this hook's state under. Add the options that tell two of a kind apart.
+  /// Equal keys are numbered in the order added.
   virtual std::string state_key() const { return name(); }
   virtual Stage stage() const { return Stage::observe; }
   /// A worker that is not the chief drops such a hook.
+  /// By default callbacks are, and hooks are not.
   virtual bool chief_only() const = 0;
   /// If true, opening fails when nothing advances the global step.
   virtual bool needs_steps() const { return false; }

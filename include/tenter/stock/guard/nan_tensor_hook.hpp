@@ -13,6 +13,7 @@
 namespace tenter {
 
 struct NanTensorHookOptions {
+  /// They join each run. NaN or infinity in one ends training as `diverged`.
   std::vector<NodeName> names{"loss"};
   /// Throws `NanLossError`; otherwise the step finishes and `end` is sent.
   bool fail_on_nan_loss = true;

@@ -28,6 +28,8 @@ struct NonFiniteGuardOptions {
 };
 
 /// It throws nothing: the outcome is `diverged`, and that state is not saved.
+///
+/// Unlike `NanTensorHook`, it notices a finite loss with an infinite gradient.
 template <class B = Graph>
 class NonFiniteGuard : public PeriodicHook<B> {
  public:

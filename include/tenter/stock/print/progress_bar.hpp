@@ -26,6 +26,11 @@ struct ProgressBarOptions {
 
 /// One bar an epoch, or one for the whole of a bare session or of a run that `max_steps` alone limits. Each ends as a
 /// line that stays. Only the chief draws.
+///
+///     epoch 3/12  [=====>         ]   44% 210/469  412 steps/s  0.6s left  loss=0.3871
+///
+/// It fits the terminal's width, and stays below log lines. Where the output is not a terminal it writes a plain line
+/// every `line_interval`, and one for each epoch, but after the first 20 at most one a second.
 template <class B = Graph>
 class ProgressBar : public Callback<B> {
  public:

@@ -22,6 +22,9 @@ struct ProfilerHookOptions {
 
 /// Writes `logdir`/timeline-<step>.json right after the traced run, in case a later hook never returns, and again
 /// with the rest of the step's events once they are over. A session's first run only warms up and is never traced.
+///
+/// The format is Chrome's trace: open it at ui.perfetto.dev. The row "hooks" has each hook call and the run, and the
+/// row "ops" each node, where fused nodes are one slice. A period in epochs traces the epoch's last step.
 template <class B = Graph>
 class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
  public:

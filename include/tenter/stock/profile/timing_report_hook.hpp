@@ -16,12 +16,16 @@ namespace tenter {
 struct TimingReportHookOptions {
   /// If empty, there is only the report at the end.
   Every every{};
+  /// Reports when the session ends, however it ends.
   bool at_end = true;
   /// A hook or an input that takes more than this share of the time is named in a warning, once.
   double warn_share = 0.2;
 };
 
 /// Each report covers the session so far, without its opening. Hooks of one name share a row.
+///
+/// Input is the hooks of `Stage::input` and the range of the user's own loop. Compute is the hooked runs and that
+/// loop's body. A side run counts towards the hook that makes it. Rows under 0.05% are left out.
 template <class B = Graph>
 class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
  public:

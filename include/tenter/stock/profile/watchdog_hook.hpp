@@ -23,6 +23,9 @@ struct WatchdogHookOptions {
 };
 
 /// Unlike a run's timeout, it needs no help from the code that is stuck; it also interrupts nothing.
+///
+/// It watches from a thread of its own, on every worker, also the caller's code between two steps. It reports again
+/// each time that the stall has doubled.
 template <class B = Graph>
 class WatchdogHook : public SessionRunHook<B> {
  public:

@@ -14,6 +14,12 @@ struct CsvSinkOptions {
 };
 
 /// One row a scalar, in the columns step, tag and value.
+///
+/// - The file starts with a byte order mark, so that Excel reads it as UTF-8. Python needs `encoding="utf-8-sig"`.
+/// - A tag that a spreadsheet would take for a formula, a number or a date (`=x`, `-log p`, `007`, `1/2`) gets an
+///   apostrophe in front. So does one that starts with an apostrophe: removing one gives the tag back.
+/// - Numbers have the fewest digits that read back as the same double, in any locale, or are `NaN`, `Infinity` or
+///   `-Infinity`.
 template <class B = Graph>
 class CsvSink : public Sink<B> {
  public:

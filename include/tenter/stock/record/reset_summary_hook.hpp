@@ -18,6 +18,7 @@ struct ResetSummaryHookOptions {
   /// Read by a side run, so they can need no feed. They are published as by `SummarySaverHook`.
   std::vector<NodeName> names{};
   /// The update that starts a new window. It must not advance the step.
+  /// It also runs before the first step.
   NodeName reset{};
   Every every{};
   /// Also publishes the window that is open when training ends.

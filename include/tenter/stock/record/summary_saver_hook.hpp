@@ -23,6 +23,8 @@ struct SummarySaverHookOptions {
   bool all = false;
 };
 
+/// The nodes join the run that is expected to reach the period; if a run moves the step further than the last one did,
+/// they are recorded one run late. While gradients are accumulated, the last run of the step counts.
 template <class B = Graph>
 class SummarySaverHook : public detail::FetchingHook<B> {
  public:

@@ -13,9 +13,16 @@ namespace tenter {
 struct TensorBoardSinkOptions {
   std::filesystem::path logdir{};
   /// The run's row in the HParams table, as in `{{"rate", 0.01}, {"optimizer", "adam"}}`.
+  /// The table keeps the values of the first launch; a relaunch with others says so.
   std::vector<HParam> hparams{};
 };
 
+/// The file is `events.out.tfevents.SECONDS.tenter`. Scalars are stored as float. A histogram has 30 buckets of equal
+/// width, without the samples that are not finite. Images are uncompressed PNG.
+///
+/// A TensorBoard that is running follows a resume, with either of its loaders. It never goes back in a file, so a
+/// resume that drops records goes on in a copy under a later name, and leaves the old file empty until the next such
+/// resume. Other writers' event files are never touched.
 template <class B = Graph>
 class TensorBoardSink : public Sink<B> {
  public:

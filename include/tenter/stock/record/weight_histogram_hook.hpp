@@ -14,6 +14,7 @@ namespace tenter {
 struct WeightHistogramHookOptions {
   Every every{};
   /// Which weights, as a shell pattern such as "fc1/*".
+  /// It must match at least one.
   std::string pattern = "*";
 };
 

@@ -16,6 +16,9 @@
 
 namespace tenter {
 
+/// A file holds the weights that gave a reading, for `load_weights`, with "metric", "score" and "step" as metadata. It
+/// needs no checkpoint saver, and yields only to a strictly better score, also across launches: delete the files to
+/// forget the best scores. Two savers whose files would have one name are refused before the first step.
 struct BestSaverOptions {
   std::filesystem::path logdir{};
   std::string metric{};
@@ -156,6 +159,7 @@ class BestSaver : public MetricWatcher<B> {
 
 }  // namespace detail
 
+/// Keeps the weights of the lowest readings; see `BestSaverOptions`.
 template <class B = Graph>
 class MinSaver : public detail::BestSaver<B> {
  public:
@@ -163,6 +167,7 @@ class MinSaver : public detail::BestSaver<B> {
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
 };
 
+/// Keeps the weights of the highest readings; see `BestSaverOptions`.
 template <class B = Graph>
 class MaxSaver : public detail::BestSaver<B> {
  public:

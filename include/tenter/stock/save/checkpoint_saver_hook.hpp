@@ -37,10 +37,20 @@ struct CheckpointSaverHookOptions {
   std::int64_t keep = 5;
   std::vector<std::shared_ptr<CheckpointSaverListener<B>>> listeners{};
   /// Training waits only for a copy of the state, which a thread then writes.
+  /// A save waits for the one before it, as do a roll-back and the close. That is when the earlier one counts: its
+  /// error ends the run, and listeners get `after_save`, whose path tells its step. The copy's memory is kept for the
+  /// next. The last save takes no copy and is waited for. A saver of the user's own can then no longer count on the
+  /// sinks' records being on the disk.
   bool background = false;
 };
 
 /// It also saves before the first step of a fresh run, at the end, and on preemption.
+///
+/// The files are `logdir`/checkpoints/step-N.safetensors, and `logdir`/graph.json describes the model. The folder may
+/// be moved between launches. The first save shows an unwritable folder at once, and gives a roll-back a place to go.
+///
+/// State with a NaN or an infinity is never saved and evicts nothing, except that an entry which held infinities at the
+/// start, such as an attention mask, may keep them.
 template <class B = Graph>
 class CheckpointSaverHook : public PeriodicHook<B> {
  public:

@@ -36,6 +36,13 @@ struct HumanHyperParamSetterOptions {
 ///
 /// The chief alone reads the file. It publishes each change as the metric "hyper/<name>" or "hyper/<name>/released",
 /// which is how other workers hear of it, and what records the edit.
+///
+/// Once its line or the file is gone, a value stays until a schedule has changed.
+///
+/// The file has at most 64 KiB. `=` does for `:`, and `#` or `//` starts a comment. Case, quotes, a decimal comma, any
+/// line ending, UTF-16 and several values on a line, as in JSON, are accepted. Of two values for one name the later
+/// counts. An unknown name, a negative rate, and a value that is no number or is ambiguous (`1,000`) are bad; the first
+/// five such lines are named.
 template <class B = Graph>
 class HumanHyperParamSetter : public Callback<B> {
  public:

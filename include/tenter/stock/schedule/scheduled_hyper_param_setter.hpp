@@ -28,6 +28,8 @@ struct ScheduledHyperParamSetterOptions {
 };
 
 /// Before the first point and after the last, the parameter is left alone.
+///
+/// It acts only when its value changes, so two can cover different stretches of a run.
 template <class B = Graph>
 class ScheduledHyperParamSetter : public detail::ScheduleSetter<B> {
  public:

@@ -20,6 +20,7 @@ struct StatMonitorParamSetterOptions {
   HyperParam param = "learning_rate";
   std::string metric{};
   Mode mode = Mode::min;
+  /// What each plateau does to this setter's factor.
   double multiply_by = 0.1;
   /// A gain must be larger than this.
   double min_delta = 0;

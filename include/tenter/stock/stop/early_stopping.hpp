@@ -22,6 +22,9 @@ struct EarlyStoppingOptions {
   /// A gain must be larger than this.
   double min_delta = 0;
   /// Puts the best reading's weights back when training is over, in memory only.
+  /// It keeps a copy of them in each checkpoint, and acts after the last save: also after a divergence, but never on
+  /// preemption. So `end` sees the last weights, and `after_train` the best. A reading is then no gain if the weights
+  /// are not finite.
   bool restore_best = false;
   /// When to look. If empty, every reading counts.
   Every every{};

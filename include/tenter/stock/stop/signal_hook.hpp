@@ -13,12 +13,17 @@
 namespace tenter {
 
 struct SignalHookOptions {
+  /// Add SIGHUP to save when the terminal is closed.
   std::vector<int> signals{SIGTERM, SIGINT};
 };
 
 /// Ctrl-C, after any of the signals has come, ends the process at once. Earlier handlers are not called while the
 /// session is open, and are put back when it closes. A signal that comes too late to preempt this session preempts
 /// the next.
+///
+/// The step finishes, the savers save, and the outcome is `preempted`. An evaluation under way is redone on resume,
+/// before any update. A forked child gets the earlier handlers. Meanwhile a closed pipe raises no SIGPIPE, unless the
+/// program has a handler for it.
 template <class B = Graph>
 class SignalHook : public SessionRunHook<B> {
  public:

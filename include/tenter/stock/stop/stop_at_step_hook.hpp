@@ -15,6 +15,7 @@ namespace tenter {
 struct StopAtStepHookOptions {
   /// Counted from the step at which this hook first ran. A resume goes on with the same budget.
   std::optional<std::int64_t> num_steps{};
+  /// A global step. If it is reached already, no step runs.
   std::optional<std::int64_t> last_step{};
 };
 

@@ -15,6 +15,8 @@ struct EnableCallbackIfOptions {
   std::function<bool(SessionRunContext<B>&)> predicate{};
 };
 
+/// Only the events of epochs and steps are held back. Those that open and end a session always pass, as do `write`,
+/// `sync` and `save`.
 template <class B = Graph>
 class EnableCallbackIf : public detail::GatedCallback<B> {
  public:
