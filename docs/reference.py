@@ -39,6 +39,7 @@ def public_part(code: str) -> str:
     detail = r"^namespace ((?:tenter::)?detail(?:::\w+)*) \{\n(?:.*\n\}\n|(?s:.*?)^\}  // namespace \1\n)"
     code = re.sub(detail, bases_only, without_bodies(code), flags=re.MULTILINE)
     code = re.sub(r"(?:^ +template .*\n)?^ +friend [^{\n]*;\n", "", code, flags=re.MULTILINE)
+    code = re.sub(r"^inline [^(\n]* detail::\w+\((?:.*\}\n|(?s:.*?)^\}\n)", "", code, flags=re.MULTILINE)
     return re.sub(rf"{PREAMBLE}^(?:class|struct) detail::.*\n(?s:.*?)^}};\n", "", code, flags=re.MULTILINE)
 
 

@@ -148,7 +148,7 @@ TEST_CASE("dense works on leading axes of open size") {
 }
 
 TEST_CASE("a frozen batch norm gives the same output in and after training") {
-  enum { listed, stopped, switched };
+  enum Way { listed, stopped, switched };
   const int recipe = GENERATE(listed, stopped, switched);
   Graph graph;
   const Node body =

@@ -190,7 +190,7 @@ TEST_CASE("SGD on gathered rows touches only those, and equals the dense update"
 }
 
 TEST_CASE("an embedding's other rows stand still under Adam, unless it is dense or tied") {
-  enum { sparse, dense, tied };
+  enum Way { sparse, dense, tied };
   const int kind = GENERATE(sparse, dense, tied);
   Graph graph;
   const Node token = graph.placeholder<std::int64_t>("token", {-1});
