@@ -10,7 +10,7 @@ endif()
 find_package(ZLIB REQUIRED)
 include(${CMAKE_CURRENT_SOURCE_DIR}/libtorch.cmake)
 if(NOT TARGET libtorch::libtorch)
-  message(FATAL_ERROR "Say where libtorch is: -DLIBTORCH_ROOT=DIR")
+  message(FATAL_ERROR "Say where libtorch is: add its folder to CMAKE_PREFIX_PATH")
 endif()
 
 add_executable(libtorch main.cpp)

@@ -1,19 +1,23 @@
-# Defines libtorch::libtorch if LIBTORCH_ROOT names a folder that holds libtorch's include/ and lib/.
+# Defines libtorch::libtorch if CMAKE_PREFIX_PATH, or else LIBTORCH_ROOT, names a folder that holds libtorch.
 set(LIBTORCH_ROOT "" CACHE PATH "The folder that holds libtorch's include/ and lib/")
-if(NOT LIBTORCH_ROOT OR TARGET libtorch::libtorch)
+if(TARGET libtorch::libtorch)
   return()
 endif()
-if(NOT EXISTS "${LIBTORCH_ROOT}/include/torch/csrc/api/include/torch/torch.h")
+
+# A function, so that the folder is searched for libtorch's own dependencies and for nothing else.
+function(find_libtorch)
+  list(PREPEND CMAKE_PREFIX_PATH ${LIBTORCH_ROOT})
+  find_package(Torch QUIET)
+  if(NOT Torch_FOUND)
+    return()
+  endif()
+  add_library(libtorch::libtorch INTERFACE IMPORTED)
+  target_link_libraries(libtorch::libtorch INTERFACE ${TORCH_LIBRARIES})
+  # conda-forge's build asks for a newer libstdc++ than the compiler links; it finds its own when it runs.
+  target_link_options(libtorch::libtorch INTERFACE LINKER:--allow-shlib-undefined)
+endfunction()
+
+find_libtorch()
+if(LIBTORCH_ROOT AND NOT TARGET libtorch::libtorch)
   message(FATAL_ERROR "LIBTORCH_ROOT is ${LIBTORCH_ROOT}, but there is no libtorch in it")
 endif()
-
-add_library(libtorch::libtorch INTERFACE IMPORTED)
-# Searched last, because that folder has its own fmt, which must not hide the one that is linked.
-target_compile_options(libtorch::libtorch INTERFACE "SHELL:-idirafter \"${LIBTORCH_ROOT}/include\""
-                       "SHELL:-idirafter \"${LIBTORCH_ROOT}/include/torch/csrc/api/include\"")
-foreach(name torch torch_cpu c10)
-  find_library(LIBTORCH_${name} ${name} PATHS "${LIBTORCH_ROOT}/lib" NO_DEFAULT_PATH REQUIRED)
-  target_link_libraries(libtorch::libtorch INTERFACE ${LIBTORCH_${name}})
-endforeach()
-# conda-forge's build asks for a newer libstdc++ than the compiler links; it finds its own when it runs.
-target_link_options(libtorch::libtorch INTERFACE LINKER:--allow-shlib-undefined)

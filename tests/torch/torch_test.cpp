@@ -1,59 +1,19 @@
-// All tests that need libtorch are in this one file, since its headers take most of a minute to compile.
-#include "tenter/torch.hpp"
-
-#include <torch/torch.h>
-
+// Values, modules, optimizers and whole loops of libtorch.
 #include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <numeric>
-#include <ostream>
-#include <string>
-#include <vector>
 
-#include "support/rig.hpp"
-#include "support/snapshot_keeper.hpp"
-#include "support/temp_dir.hpp"
-#include "tenter/io/weights.hpp"
-#include "tenter/stock/evaluate/inference_runner.hpp"
-#include "tenter/stock/evaluate/periodic_eval_hook.hpp"
-
-namespace tenter {
-/// libtorch's headers claim that every map can be printed, and Catch2 takes them at their word.
-inline std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
-}  // namespace tenter
+#include "torch/helpers.hpp"
 
 namespace torch_test {
-using namespace tenter;
-namespace nn = torch::nn;
-namespace optim = torch::optim;
-using TorchLoop = Loop<torch::Tensor>;
-using Traits = ValueTraits<torch::Tensor>;
-using Keeper = support::SnapshotKeeper<TorchLoop>;
-using Snapshots = std::vector<StateDict>;
-
-StateDict saved(const TorchLoop& loop, StateScope scope = StateScope::all) {
-  StateDict state;
-  loop.save(state, scope);
-  for (auto& [name, tensor] : state) tensor = tensor.owned();
-  return state;
-}
 
 std::string names_in(const StateDict& state) {
   std::string names;
   for (const auto& [name, tensor] : state) names += (names.empty() ? "" : " ") + name;
   return names;
 }
-
-struct Net : nn::Module {
-  torch::Tensor forward(const torch::Tensor& x) { return out(dropout(torch::relu(norm(hidden(x))))); }
-
-  nn::Linear hidden = register_module("hidden", nn::Linear(nn::LinearOptions(2, 4).bias(false)));
-  nn::BatchNorm1d norm = register_module("norm", nn::BatchNorm1d(4));
-  nn::Dropout dropout = register_module("dropout", nn::Dropout(0.25));
-  nn::Linear out = register_module("out", nn::Linear(4, 1));
-};
 
 TEST_CASE("a torch tensor goes to the host and back with every value exact") {
   const auto source = torch::tensor({{1.5, -2.0, 3.0}, {0.0, 5.0, 100.0}}, torch::kFloat64);

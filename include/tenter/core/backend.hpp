@@ -83,6 +83,8 @@ struct RunRequest {
 ///   std::shared_ptr<void> evaluation_scope()        while held, evaluating leaves no trace
 ///   double parameter(std::string_view) const        read and write a scalar variable by name
 ///   void set_parameter(std::string_view, double)
+///   static bool is_on_device(const Value&)          check values where they are, as loop/value_traits.hpp says
+///   static Value max_abs(const Value&, const Value&)
 // clang-format off
 template <class B>
 concept Backend =

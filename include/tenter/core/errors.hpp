@@ -25,8 +25,10 @@ class Error : public std::runtime_error {
   void locate(const std::string& place);
 
  private:
-  /// Hundreds of places throw, so all that they have in common is compiled here, once.
-  Error(fmt::format_args arguments, fmt::string_view format);
+  /// Hundreds of places throw, so all that they have in common is here. Not in `tenter::compiled`, whose fmt may be of
+  /// another version than this file's.
+  [[gnu::noinline, gnu::cold]] Error(fmt::format_args arguments, fmt::string_view format)
+      : Error(fmt::vformat(format, arguments)) {}
 
   bool located_ = false;
 };
@@ -96,9 +98,6 @@ struct StopTraining : Error {
 
 [[gnu::noinline]] TENTER_COLD_BODY Error::Error(const std::string& message)
     : std::runtime_error(detail::escape_controls(message)) {}
-
-[[gnu::noinline]] TENTER_COLD_BODY Error::Error(fmt::format_args arguments, fmt::string_view format)
-    : Error(fmt::vformat(format, arguments)) {}
 
 TENTER_COLD_BODY void Error::locate(const std::string& place) {
   if (!located_) std::runtime_error::operator=(Error("{}: {}", place, what()));

@@ -35,7 +35,11 @@ class Log {
   }
 
  private:
-  void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments);
+  /// Not in `tenter::compiled`, whose fmt may be of another version than this file's.
+  [[gnu::noinline]] void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
+    write_escaped(level, fmt::vformat(format, arguments));
+  }
+  void write_escaped(Level level, const std::string& message);
 };
 
 /// The default log. On a terminal it keeps the status line below the messages; elsewhere it writes plain lines.
@@ -64,8 +68,8 @@ class ConsoleLog : public Log {
 
 namespace tenter {
 
-TENTER_ENTRY_BODY void Log::write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
-  write(level, detail::escape_controls(fmt::vformat(format, arguments)));
+TENTER_ENTRY_BODY void Log::write_escaped(Level level, const std::string& message) {
+  write(level, detail::escape_controls(message));
 }
 
 TENTER_ENTRY_BODY ConsoleLog::ConsoleLog(std::FILE* stream) : stream_(stream), terminal_(detail::can_redraw(stream)) {}

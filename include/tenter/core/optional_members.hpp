@@ -21,7 +21,9 @@ constexpr bool has_optional_member(std::string_view name) {
       {"taint", requires(B& it) { it.taint(); }},
       {"evaluation_scope", requires(B& it) { it.evaluation_scope(); }},
       {"parameter", requires(const B& it) { it.parameter(name); }},
-      {"set_parameter", requires(B& it) { it.set_parameter(name, 0.0); }}};
+      {"set_parameter", requires(B& it) { it.set_parameter(name, 0.0); }},
+      {"is_on_device", requires(const typename B::Value& value) { B::is_on_device(value); }},
+      {"max_abs", requires(const typename B::Value& value) { B::max_abs(value, value); }}};
 // clang-format on
 for (const auto& [member, present] : members) {
   if (member == name) return present;
@@ -48,7 +50,22 @@ constexpr std::string_view half_pair_warning() {
     return "the backend has only one of 'double parameter(name) const' and 'void set_parameter(name, value)', so no "
            "schedule can use them; check their spelling";
   }
+  if (half("is_on_device", "max_abs")) {
+    return "the backend has only one of 'is_on_device(value)' and 'max_abs(value, value)', so values are checked on "
+           "the "
+           "host; check their spelling";
+  }
   return {};
+}
+
+/// Whether reading `value` would wait for a device on which it can be checked instead.
+template <class B>
+bool is_on_device(const typename B::Value& value) {
+  if constexpr (has_optional_member<B>("is_on_device") && has_optional_member<B>("max_abs")) {
+    return B::is_on_device(value);
+  } else {
+    return false;
+  }
 }
 
 }  // namespace detail

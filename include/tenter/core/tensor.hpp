@@ -30,6 +30,9 @@ concept EigenDense = requires(const M& m) {
   m.eval()(m.rows(), m.cols());
 };
 
+/// Null for an ordinary tensor.
+inline const LazyElements* lazy_elements(const Tensor& tensor);
+
 }  // namespace detail
 
 /// A value type. Copies are cheap: they share memory until one of them is written to. Scalars never allocate.
@@ -84,6 +87,12 @@ class Tensor {
     return view;
   }
 
+  /// Takes over `elements`.
+  Tensor(DType dtype, const Shape& shape, const detail::LazyElements* elements)
+      : buffer_(elements), borrowed_(buffer_.data()) {
+    describe(dtype, shape);
+  }
+
   Tensor(const Tensor&) = default;
   Tensor& operator=(const Tensor&) = default;
   Tensor(Tensor&& other) noexcept { *this = std::move(other); }
@@ -119,7 +128,9 @@ class Tensor {
   }
 
   std::span<const std::byte> bytes() const {
-    return {buffer_ ? buffer_.data() : borrowed_ ? borrowed_ : inline_.bytes, byte_count()};
+    if (borrowed_) [[unlikely]]
+      return {buffer_ ? buffer_.lazy()->data() : borrowed_, byte_count()};
+    return {buffer_ ? buffer_.data() : inline_.bytes, byte_count()};
   }
   std::span<std::byte> mutable_bytes() {
     if (borrowed_ || (buffer_ && !buffer_.writable(0))) unshare();
@@ -152,22 +163,16 @@ class Tensor {
   /// The same elements under another shape.
   Tensor reshaped(const Shape& shape) const {
     if (!has_value() || shape.count() != size_) refuse(to_string(shape));
-    Tensor result = *this;
+    Tensor result = lazy() ? plain_copy() : *this;
     result.shape_ = shape;
     return result;
   }
 
   /// A copy that shares no memory.
-  Tensor clone() const {
-    Tensor result;
-    if (!has_value()) return result;
-    result.reset(dtype_, shape_);
-    std::memcpy(result.address(), bytes().data(), byte_count());
-    return result;
-  }
+  Tensor clone() const { return lazy() ? lazy()->owned() : plain_copy(); }
 
   /// True for a view that `borrow` made, until it is written to.
-  bool borrows() const { return borrowed_ != nullptr && has_value(); }
+  bool borrows() const { return borrowed_ != nullptr && !buffer_ && has_value(); }
 
   /// This tensor if it owns its memory, and a copy if it borrows it: safe to keep.
   Tensor owned() const { return borrowed_ ? clone() : *this; }
@@ -176,10 +181,24 @@ class Tensor {
   friend bool operator==(const Tensor& a, const Tensor& b) {
     if (!a.has_value() || !b.has_value()) return a.has_value() == b.has_value();
     return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
-           std::memcmp(a.bytes().data(), b.bytes().data(), a.byte_count()) == 0;
+           std::memcmp(a.widened().bytes().data(), b.widened().bytes().data(), a.byte_count()) == 0;
   }
 
  private:
+  friend const detail::LazyElements* detail::lazy_elements(const Tensor& tensor);
+  const detail::LazyElements* lazy() const { return borrowed_ && buffer_ ? buffer_.lazy() : nullptr; }
+  /// Unlike `bytes`, it leaves no wide copy of lazy elements behind.
+  Tensor widened() const { return lazy() ? lazy()->widened() : *this; }
+
+  Tensor plain_copy() const {
+    Tensor result;
+    if (!has_value()) return result;
+    if (lazy()) return lazy()->widened().owned();
+    result.reset(dtype_, shape_);
+    std::memcpy(result.address(), bytes().data(), byte_count());
+    return result;
+  }
+
   template <class T, class Range>
   static Tensor copy_of(const Shape& shape, const Range& values) {
     if (std::ssize(values) != shape.count()) {
@@ -212,7 +231,7 @@ class Tensor {
                      to_string(shape_), bytes);
   }
 
-  [[gnu::noinline]] void unshare() { *this = clone(); }
+  [[gnu::noinline]] void unshare() { *this = plain_copy(); }
 
   // Apart, so that the checks that call them stay small enough to inline.
   [[noreturn]] void refuse_element(std::int64_t index) const { refuse("element " + std::to_string(index)); }
@@ -228,6 +247,7 @@ class Tensor {
   std::byte* address() { return buffer_ ? buffer_.data() : inline_.bytes; }
 
   detail::Buffer buffer_;
+  /// With a buffer too, it only marks that the elements are lazy.
   const std::byte* borrowed_ = nullptr;
   /// In a struct, or GCC assigns it byte by byte.
   struct {
@@ -239,6 +259,29 @@ class Tensor {
 };
 
 namespace detail {
+
+inline const LazyElements* lazy_elements(const Tensor& tensor) { return tensor.lazy(); }
+
+/// Whether floating-point numbers are all finite, by the bits of their exponent: that vectorizes, and survives
+/// -ffast-math.
+template <class Bits>
+bool has_no_exponent_of_ones(std::span<const std::byte> bytes, Bits exponent) {
+  Bits carries = 0;
+  const auto look = [&](std::size_t at) {
+    Bits bits = 0;
+    std::memcpy(&bits, bytes.data() + at, sizeof(bits));
+    carries |= (bits & exponent) + (exponent & -exponent);  // reaches the sign only from an exponent of all ones
+  };
+  // Four places at once keep the memory busy, and runs of a fixed length vectorize at -O2 too.
+  const std::size_t quarter = bytes.size() / 1024 * 256;
+  for (std::size_t run = 0; run < quarter; run += 256) {
+    for (std::size_t i = 0; i < 256; i += sizeof(Bits)) {
+      look(run + i), look(run + i + quarter), look(run + i + 2 * quarter), look(run + i + 3 * quarter);
+    }
+  }
+  for (std::size_t i = 4 * quarter; i < bytes.size(); i += sizeof(Bits)) look(i);
+  return carries >> (8 * sizeof(Bits) - 1) == 0;
+}
 
 /// Fills an Eigen matrix from a tensor of rank 2 or less, resizing it where its type allows.
 template <EigenDense M>
@@ -276,26 +319,8 @@ M to_matrix(const Tensor& tensor) {
 
 /// False if any element is NaN or infinite.
 [[gnu::noinline]] inline bool all_finite(const Tensor& tensor) {
-  // Compares the exponent's bits: that vectorizes, and survives -ffast-math.
-  const auto scan = [&](auto exponent) {
-    using Bits = decltype(exponent);
-    const auto bytes = tensor.bytes();
-    Bits carries = 0;
-    const auto look = [&](std::size_t at) {
-      Bits bits = 0;
-      std::memcpy(&bits, bytes.data() + at, sizeof(bits));
-      carries |= (bits & exponent) + (exponent & -exponent);  // reaches the sign only from an exponent of all ones
-    };
-    // Four places at once keep the memory busy, and runs of a fixed length vectorize at -O2 too.
-    const std::size_t quarter = bytes.size() / 1024 * 256;
-    for (std::size_t run = 0; run < quarter; run += 256) {
-      for (std::size_t i = 0; i < 256; i += sizeof(Bits)) {
-        look(run + i), look(run + i + quarter), look(run + i + 2 * quarter), look(run + i + 3 * quarter);
-      }
-    }
-    for (std::size_t i = 4 * quarter; i < bytes.size(); i += sizeof(Bits)) look(i);
-    return carries >> (8 * sizeof(Bits) - 1) == 0;
-  };
+  if (const auto* lazy = detail::lazy_elements(tensor)) return lazy->all_finite();
+  const auto scan = [&](auto exponent) { return detail::has_no_exponent_of_ones(tensor.bytes(), exponent); };
   if (tensor.dtype() == DType::float32) return scan(std::uint32_t{0xFF} << 23U);
   return tensor.dtype() != DType::float64 || scan(std::uint64_t{0x7FF} << 52U);
 }

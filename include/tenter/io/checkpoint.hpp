@@ -132,7 +132,8 @@ TENTER_ENTRY_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
                      size, detail::memory_size());
   }
   detail::verify_checkpoint(file, path);
-  StateDict snapshot = file.read_all();
+  StateDict snapshot;
+  for (const std::string& name : file.names()) snapshot[name] = detail::read_lazily(file, name);
   snapshot.erase(detail::checksum_key);
   return snapshot;
 }

@@ -30,6 +30,8 @@ struct SafetensorsReaderOptions {
   std::uint64_t max_tensor_bytes = detail::memory_size();
 };
 
+class SafetensorsReader;
+
 namespace detail {
 
 /// The format's own limit.
@@ -39,6 +41,8 @@ struct SafetensorsHeader;
 /// If `checksum_name` is not empty, the file ends in a tensor of that name: the CRC-32C of every byte before it.
 void write_tensors(const std::string& path, const StateDict& tensors, const SafetensorsMetadata& metadata,
                    std::string_view checksum_name = {});
+/// Half precision and small integers stay that narrow, until their elements are asked for.
+Tensor read_lazily(const SafetensorsReader& file, std::string_view name);
 
 }  // namespace detail
 
@@ -46,6 +50,9 @@ void write_tensors(const std::string& path, const StateDict& tensors, const Safe
 /// F16 and BF16 are read as float32, and integers other than U8 as int64.
 ///
 /// C64, floats of 8 bits or fewer, and more than six axes are a `ValueError` for that tensor alone.
+///
+/// `path` may also be the index of several such files, as in "model.safetensors.index.json", or a folder that holds
+/// that or "model.safetensors".
 class SafetensorsReader {
  public:
   using Options = SafetensorsReaderOptions;
@@ -60,13 +67,19 @@ class SafetensorsReader {
   StateDict read_all() const;
 
  private:
+  friend Tensor detail::read_lazily(const SafetensorsReader& file, std::string_view name);
+
   void read_header(std::uint64_t limit);
+  void read_index(const Options& options);
+  Tensor read(std::string_view name, bool lazily) const;
   void check_memory(double bytes) const;
 
   detail::File file_;
   std::uint64_t max_tensor_bytes_;
   std::uint64_t data_start_ = 0;
   std::shared_ptr<const detail::SafetensorsHeader> header_;
+  /// For an index: the file of each tensor.
+  std::map<std::string, std::shared_ptr<const SafetensorsReader>, std::less<>> shards_;
 };
 
 StateDict read_safetensors(const std::filesystem::path& path, const SafetensorsReaderOptions& options = {});
@@ -78,9 +91,11 @@ StateDict read_safetensors(const std::filesystem::path& path, const SafetensorsR
 #include <algorithm>
 #include <span>
 
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/crc32c.hpp"
 #include "tenter/io/detail/safetensors_header.hpp"
+#include "tenter/io/detail/shard_index.hpp"
 #include "tenter/io/text_formats.hpp"
 
 namespace tenter {
@@ -89,7 +104,7 @@ namespace detail {
 /// Small enough to be still in the cache when it is used a second time.
 inline constexpr std::size_t checksum_block = std::size_t{256} << 10U;
 /// Widest elements first, so that every tensor is aligned in the file.
-inline constexpr std::size_t widths_in_file_order[] = {8, 4, 1};
+inline constexpr std::uint64_t bits_in_file_order[] = {64, 32, 16, 8};
 
 [[gnu::cold]] inline std::string json_quoted(std::string_view text) {
   if (mended_utf8(text) != text) throw ValueError("cannot store '{}': it is not valid UTF-8", excerpt(text));
@@ -104,9 +119,10 @@ inline constexpr std::size_t widths_in_file_order[] = {8, 4, 1};
   if (!tensor.has_value()) throw ValueError("cannot store '{}': the tensor has no value", name);
   std::string shape;
   for (const auto size : tensor.shape()) append_integer(shape += shape.empty() ? "" : ",", size);
-  const std::uint64_t begin = std::exchange(offset, offset + tensor.bytes().size());
+  const StoredType& type = stored_type_of(tensor);
+  const std::uint64_t begin = std::exchange(offset, offset + static_cast<std::uint64_t>(tensor.size()) * type.bits / 8);
   header += fmt::format(R"({}{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", header.size() > 1 ? "," : "",
-                        json_quoted(name), stored_type_of(tensor.dtype()).name, shape, begin, offset);
+                        json_quoted(name), type.name, shape, begin, offset);
 }
 
 [[gnu::cold]] inline std::string header_text(const StateDict& tensors, const SafetensorsMetadata& metadata,
@@ -118,9 +134,9 @@ inline constexpr std::size_t widths_in_file_order[] = {8, 4, 1};
   }
   if (!metadata.empty()) header += '}';
   std::uint64_t offset = 0;
-  for (const std::size_t width : widths_in_file_order) {
+  for (const std::uint64_t bits : bits_in_file_order) {
     for (const auto& [name, tensor] : tensors) {
-      if (element_size(tensor.dtype()) == width) append_entry(header, name, tensor, offset);
+      if (stored_type_of(tensor).bits == bits) append_entry(header, name, tensor, offset);
     }
   }
   if (!checksum_name.empty()) append_entry(header, checksum_name, Tensor(DType::uint8, {4}), offset);
@@ -150,9 +166,9 @@ TENTER_COLD_BODY void write_tensors(const std::string& path, const StateDict& te
     };
     write(std::as_bytes(std::span(&length, 1)));
     write(std::as_bytes(std::span(header)));
-    for (const std::size_t width : widths_in_file_order) {
+    for (const std::uint64_t bits : bits_in_file_order) {
       for (const auto& [name, tensor] : tensors) {
-        if (element_size(tensor.dtype()) == width) write(tensor.bytes());
+        if (stored_type_of(tensor).bits == bits) write(stored_form(tensor).bytes());
       }
     }
     if (!checksum_name.empty()) file.write(std::as_bytes(std::span(&checksum, 1)));
@@ -161,25 +177,39 @@ TENTER_COLD_BODY void write_tensors(const std::string& path, const StateDict& te
 }
 
 /// As a double, which a sum cannot overflow.
-inline double memory_for(const StoredTensor& stored) {
+inline double memory_for(const StoredTensor& stored, bool lazily) {
   if (!stored.type->dtype) return 0;
-  const std::uint64_t growth = 8 * element_size(*stored.type->dtype) / stored.type->bits;
+  const std::uint64_t growth = lazily ? 1 : 8 * element_size(*stored.type->dtype) / stored.type->bits;
   return static_cast<double>(stored.end() - stored.begin()) * static_cast<double>(growth);
 }
 
-[[gnu::cold]] inline Tensor load_tensor(const File& file, std::uint64_t data_start, const StoredTensor& stored) {
+[[gnu::cold]] inline Tensor load_tensor(const File& file, std::uint64_t data_start, const StoredTensor& stored,
+                                        bool lazily) {
   if (!stored.type->dtype) throw ValueError("the dtype {} is not supported", stored.type->name);
   Shape shape;
   for (const std::uint64_t size : *stored.shape) shape.push_back(static_cast<std::int64_t>(size));
-  Tensor tensor;
-  tensor.reset(*stored.type->dtype, shape);
+  const StoredType& type = lazily && stored.type->is_narrow() ? *stored.type : stored_type_of(*stored.type->dtype);
+  Tensor tensor = room_for_stored_form(type, shape);
   const std::span<std::byte> bytes = tensor.mutable_bytes();
   const std::uint64_t length = stored.end() - stored.begin();
   if (file.read(data_start + stored.begin(), bytes.first(length)) < length) {
     throw DataLossError("'{}' was truncated while it was read", file.path());
   }
-  if (stored.type->widen) stored.type->widen(bytes, static_cast<std::size_t>(tensor.size()));
+  if (type.is_narrow()) return from_stored_form(type, shape, std::move(tensor));
+  if (stored.type->widen) stored.type->widen(bytes.data(), bytes.data(), static_cast<std::size_t>(tensor.size()));
   return tensor;
+}
+
+/// A folder stands for the model in it.
+[[gnu::cold]] inline std::string model_file(const std::string& path) {
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (!path.ends_with(".safetensors") && file_exists(path_in(path, name))) return path_in(path, name);
+  }
+  return path;
+}
+
+TENTER_COLD_BODY Tensor read_lazily(const SafetensorsReader& file, std::string_view name) {
+  return file.read(name, true);
 }
 
 }  // namespace detail
@@ -190,7 +220,11 @@ TENTER_ENTRY_BODY void write_safetensors(const std::filesystem::path& path, cons
 }
 
 TENTER_ENTRY_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path, const Options& options)
-    : file_(path.native(), detail::OpenMode::read), max_tensor_bytes_(options.max_tensor_bytes) {
+    : file_(detail::model_file(path.native()), detail::OpenMode::read), max_tensor_bytes_(options.max_tensor_bytes) {
+  if (file_.path().ends_with(".json")) {
+    read_index(options);
+    return;
+  }
   try {
     read_header(std::min(options.max_header_bytes, detail::largest_header));
   } catch (const DataLossError& error) {
@@ -211,12 +245,15 @@ TENTER_ENTRY_BODY std::vector<std::string> SafetensorsReader::names() const {
   return names;
 }
 
-TENTER_ENTRY_BODY Tensor SafetensorsReader::read(std::string_view name) const {
+TENTER_ENTRY_BODY Tensor SafetensorsReader::read(std::string_view name) const { return read(name, false); }
+
+TENTER_COLD_BODY Tensor SafetensorsReader::read(std::string_view name, bool lazily) const {
+  if (const auto shard = shards_.find(name); shard != shards_.end()) return shard->second->read(name, lazily);
   const auto found = header_->tensors.find(name);
   if (found == header_->tensors.end()) throw NotFoundError("'{}' has no tensor '{}'", file_.path(), name);
-  check_memory(detail::memory_for(found->second));
+  check_memory(detail::memory_for(found->second, lazily));
   try {
-    return detail::load_tensor(file_, data_start_, found->second);
+    return detail::load_tensor(file_, data_start_, found->second, lazily);
   } catch (const ValueError& error) {
     throw ValueError("cannot read '{}' from '{}': {}", detail::excerpt(name), file_.path(), error.what());
   }
@@ -224,7 +261,7 @@ TENTER_ENTRY_BODY Tensor SafetensorsReader::read(std::string_view name) const {
 
 TENTER_ENTRY_BODY StateDict SafetensorsReader::read_all() const {
   double bytes = 0;
-  for (const auto& [name, stored] : header_->tensors) bytes += detail::memory_for(stored);
+  for (const auto& [name, stored] : header_->tensors) bytes += detail::memory_for(stored, false);
   check_memory(bytes);
   StateDict tensors;
   for (const auto& [name, stored] : header_->tensors) tensors[name] = read(name);
@@ -248,6 +285,39 @@ TENTER_COLD_BODY void SafetensorsReader::read_header(std::uint64_t limit) {
   file_.read(sizeof(length), std::as_writable_bytes(std::span(text)));
   data_start_ = sizeof(length) + length;
   header_ = std::make_shared<detail::SafetensorsHeader>(detail::parse_safetensors_header(text, size - data_start_));
+}
+
+TENTER_COLD_BODY void SafetensorsReader::read_index(const Options& options) {
+  detail::ShardIndex index;
+  try {
+    if (file_.size() > options.max_header_bytes) {
+      throw DataLossError("it has {} bytes; to read it, raise max_header_bytes", file_.size());
+    }
+    std::string text(file_.size(), '\0');
+    file_.read(0, std::as_writable_bytes(std::span(text)));
+    index = detail::parse_shard_index(text);
+  } catch (const DataLossError& error) {
+    throw DataLossError("'{}' is not a sound index of safetensors files: {}", file_.path(), error.what());
+  }
+  auto header = std::make_shared<detail::SafetensorsHeader>();
+  header->metadata = std::move(index.metadata);
+  decltype(shards_) opened;
+  for (const auto& [name, file] : index.files) {
+    auto& shard = opened[file];
+    if (!shard) {
+      const std::string path = detail::path_in(detail::folder_of(file_.path()), file);
+      if (!detail::file_exists(path)) throw NotFoundError("'{}' lists '{}', which is missing", file_.path(), path);
+      shard = std::make_shared<SafetensorsReader>(path, options);
+      header->metadata.insert(shard->metadata().begin(), shard->metadata().end());
+    }
+    if (!shard->contains(name)) {
+      throw DataLossError("'{}' puts '{}' in '{}', which has no such tensor", file_.path(), detail::excerpt(name),
+                          file);
+    }
+    header->tensors[name] = shard->header_->tensors.find(name)->second;
+    shards_[name] = shard;
+  }
+  header_ = std::move(header);
 }
 
 TENTER_COLD_BODY void SafetensorsReader::check_memory(double bytes) const {

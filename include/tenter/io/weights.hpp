@@ -56,8 +56,8 @@ void save_weights(const B& backend, const std::filesystem::path& path, const Saf
   detail::write_weights(path, detail::weights_of(backend), metadata);
 }
 
-/// Loads a weights file, or the weights of a checkpoint; after an error the model is as it was. A session that opens
-/// later starts from these weights at step 0, unless it finds a checkpoint.
+/// Loads a weights file, the index of a sharded one, or the weights of a checkpoint; after an error the model is as it
+/// was. A session that opens later starts from these weights at step 0, unless it finds a checkpoint.
 template <Backend B>
 WeightsReport load_weights(B& backend, const std::filesystem::path& path, const LoadWeightsOptions& options = {}) {
   try {
@@ -81,6 +81,7 @@ WeightsReport load_weights(B& backend, const std::filesystem::path& path, const 
 #include <string_view>
 
 #include "tenter/core/detail/snapshot_keys.hpp"
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/detail/name_pattern.hpp"
@@ -179,18 +180,58 @@ class WeightRules {
   const LoadWeightsOptions& options_;
 };
 
+/// The memory of the weights that are being loaded, which shows the ones that are tied to them.
+class TiedWeights {
+ public:
+  static MemoryRange range_of(const Tensor& weight) {
+    return stored_elements(weight) ? stored_elements(weight)->range() : MemoryRange();
+  }
+
+  /// `value` is about to replace `weight`.
+  void add(const std::string& name, const Tensor& weight, const Tensor& value) {
+    const MemoryRange range = range_of(weight);
+    for (const Loaded& other : loaded_) {
+      if (other.range != range || other.value.shape() != value.shape() || other.value == value) continue;
+      throw ValueError("'{}' and '{}' are one tensor in the model, but differ in the file; skip one, or untie them",
+                       other.name, name);
+    }
+    if (range.covers(range)) loaded_.push_back({name, range, value});
+  }
+
+  bool covers(const Tensor& weight) const {
+    const MemoryRange range = range_of(weight);
+    return std::any_of(loaded_.begin(), loaded_.end(), [&](const Loaded& each) { return each.range.covers(range); });
+  }
+
+ private:
+  struct Loaded {
+    std::string name;
+    MemoryRange range;
+    Tensor value;
+  };
+  std::vector<Loaded> loaded_;
+};
+
 TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
                                              StateDict& weights, const StateDict& other_state) {
   const SafetensorsReader file = open_tensors(path);
   std::vector<std::string> names = file.names();
   const bool from_checkpoint = is_checkpoint(file);
   // Verifying reads it all. So with a huge file, find out first whether the weights fit in memory.
-  const bool is_huge = File(path, OpenMode::read).size() > memory_size();
+  const bool is_huge = from_checkpoint && File(path, OpenMode::read).size() > memory_size();
   if (from_checkpoint) {
     if (!is_huge) verify_checkpoint(file, path);
-    std::erase_if(names, [](const std::string& name) { return name.starts_with(loop_prefix); });
+    std::erase_if(
+        names, [](const std::string& name) { return name.starts_with(loop_prefix) || name.ends_with(setting_suffix); });
   }
+  // Python stores tied weights once, and notes in the metadata which tensor a dropped name stands for.
+  SafetensorsMetadata kept_names;
   const WeightRules rules(options);
+  for (const auto& [dropped, kept] : file.metadata()) {
+    if (file.contains(dropped) || !file.contains(kept) || !weights.contains(rules.renamed(dropped))) continue;
+    kept_names[dropped] = kept;
+    names.push_back(dropped);
+  }
   rules.check(names, weights);
 
   WeightsReport report;
@@ -205,18 +246,27 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
       throw ValueError("both '{}' and '{}' would be loaded into '{}'", sources[target], name, target);
     }
   }
+  TiedWeights tied;
+  std::vector<std::string> lacking;
   for (auto& [target, weight] : weights) {
     const auto source = sources.find(target);
     const bool skipped = rules.skips(target) || (source != sources.end() && rules.skips(source->second));
     if (skipped || source == sources.end()) {
-      if (!skipped) report.missing.push_back(target);
-      weight = weight.owned();
-    } else {
-      weight = rules.fitted(source->second, file.read(source->second), target, weight);
-      report.loaded.push_back(target);
+      if (!skipped) lacking.push_back(target);
+      // Loading a lazy weight into itself changes nothing, where a copy would undo what a tied one was given.
+      if (!stored_elements(weight)) weight = weight.owned();
+      continue;
     }
+    const std::string& name = kept_names.contains(source->second) ? kept_names[source->second] : source->second;
+    Tensor value = stored_elements(weight) ? read_lazily(file, name) : file.read(name);
+    value = rules.fitted(source->second, std::move(value), target, weight);
+    tied.add(target, weight, value);
+    weight = std::move(value);
+    report.loaded.push_back(target);
   }
-  if (from_checkpoint && is_huge) verify_checkpoint(file, path);
+  for (const std::string& name : lacking) (tied.covers(weights[name]) ? report.loaded : report.missing).push_back(name);
+  std::sort(report.loaded.begin(), report.loaded.end());
+  if (is_huge) verify_checkpoint(file, path);
   if (report.missing.empty() || options.allow_missing) return report;
   throw NotFoundError("the file lacks {} of the model's {} weights, first '{}' ({}); use rename, skip or allow_missing",
                       report.missing.size(), weights.size(), report.missing[0],

@@ -38,6 +38,9 @@ struct UpdateOptions {
 template <class V = Tensor>
 class Loop {
   using Entry = detail::LoopEntry<V>;
+  static_assert(
+      detail::DeviceValue<V> || !requires(const V& value) { ValueTraits<V>::is_on_device(value); },
+      "ValueTraits has is_on_device, so it needs layout, max_abs and lerp too; see tenter/loop/value_traits.hpp");
 
  public:
   using Value = V;
@@ -152,6 +155,10 @@ class Loop {
 
   static decltype(auto) to_host(const V& value) { return ValueTraits<V>::to_host(value); }
   static V from_host(const Tensor& tensor) { return ValueTraits<V>::from_host(tensor); }
+  static bool is_on_device(const V& value) requires detail::DeviceValue<V> {
+    return ValueTraits<V>::is_on_device(value);
+  }
+  static V max_abs(const V& a, const V& b) requires detail::DeviceValue<V> { return ValueTraits<V>::max_abs(a, b); }
 
   std::int64_t step() const { return step_; }
   void set_step(std::int64_t step) { step_ = step; }
@@ -175,7 +182,7 @@ class Loop {
   void save(StateDict& state, StateScope scope) const { trackers_.save(state, scope); }
   void load(const StateDict& state, StateScope scope) {
     trackers_.load(state, scope);
-    tainted_ = tainted_ && scope != StateScope::all;
+    if (scope == StateScope::all) tainted_ = replaying_ = false;
   }
   std::shared_ptr<void> evaluation_scope() { return trackers_.evaluation_scope(); }
 
@@ -258,6 +265,8 @@ class Loop {
   /// What hooks have asked for that was not declared.
   std::vector<const Entry*> expected_;
   bool tainted_ = false;
+  std::vector<std::function<void()>> when_opening_;
+  bool replaying_ = false;
 };
 
 template <class V>
@@ -300,6 +309,17 @@ struct detail::ModelFacts<Loop<V>> : NoModelFacts<Loop<V>> {
     }
     return names;
   }
+  static void note_opening(Loop<V>& loop) {
+    loop.replaying_ = false;
+    for (const auto& function : loop.when_opening_) function();
+  }
+  static void when_opening(Loop<V>& loop, std::function<void()> function) {
+    loop.when_opening_.push_back(std::move(function));
+  }
+  /// The code above the inner loop is about to run a second time. That lasts until the whole state has been loaded.
+  static void note_replay(Loop<V>& loop) { loop.replaying_ = true; }
+  static bool is_replaying(const Loop<V>& loop) { return loop.replaying_; }
+  static StateDict numbers(const Loop<V>& loop) { return loop.trackers_.numbers(); }
   static std::string warning_at_end(const Loop<V>& loop) {
     for (const auto& entry : loop.entries_) {
       if (entry.missed && !entry.published) return fmt::format("'{}' was asked for, but never published", entry.name);

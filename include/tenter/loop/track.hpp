@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tenter/loop/detail/object_tracker.hpp"
+#include "tenter/loop/detail/value_elements.hpp"
 #include "tenter/loop/loop.hpp"
 
 namespace tenter {
@@ -33,6 +34,12 @@ void track(Loop<V>& loop, const std::string& name, T& object, std::optional<Stat
         name, [&object] { return static_cast<double>(object); },
         [&object](double value) { object = static_cast<T>(value); });
   }
+}
+
+/// For a value of the loop's own type, if its traits let it stay on its device.
+template <detail::DeviceValue V>
+void track(Loop<V>& loop, const std::string& name, V& value, StateScope scope = StateScope::weights) {
+  loop.track(name, detail::device_value_tracker(name, value, scope));
 }
 
 /// For a span that is made in the call. Its memory must stay where it is.

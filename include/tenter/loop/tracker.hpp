@@ -26,6 +26,8 @@ struct Tracker {
   std::function<std::shared_ptr<void>()> evaluation_scope{};
   /// Optional: the names of the entries, so that a clash is reported at once and not by the first save.
   std::vector<std::string> entries{};
+  /// The entries are bytes in which no NaN would show, so a guard does not ask for them.
+  bool opaque = false;
 };
 
 namespace detail {
@@ -35,6 +37,8 @@ class TrackerList {
   void add(std::string name, Tracker tracker);
   void save(StateDict& state, StateScope scope) const;
   void load(const StateDict& state, StateScope scope) const;
+  /// The entries of all but the opaque ones.
+  StateDict numbers() const;
   /// Puts the generators back, and ends each object's own scope, when released.
   std::shared_ptr<void> evaluation_scope() const;
 
@@ -76,6 +80,14 @@ TENTER_BODY void TrackerList::save(StateDict& state, StateScope scope) const {
     state.merge(own);
     if (!own.empty()) throw ValueError("the entry '{}' belongs to another object too", own.begin()->first);
   });
+}
+
+TENTER_BODY StateDict TrackerList::numbers() const {
+  StateDict state;
+  each(StateScope::all, [&](const Tracker& tracker) {
+    if (!tracker.opaque) tracker.save(state);
+  });
+  return state;
 }
 
 TENTER_BODY void TrackerList::load(const StateDict& state, StateScope scope) const {

@@ -1,8 +1,10 @@
 // `track` for libtorch's modules, optimizers, tensors and generators. Each must outlive the loop's sessions.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "tenter/torch/detail/generator_tracker.hpp"
 #include "tenter/torch/detail/group_rates.hpp"
@@ -24,14 +26,38 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn:
                   const TrackModuleOptions& options = {}) {
   loop.track(name, detail::module_tracker(module, options.prefix));
   if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", module));
+  loop.track(name + "/training", detail::training_tracker(loop, name, module));
+  loop.track(name + "/generators", detail::device_generators_tracker(name + "/generators", module));
 }
 
 /// Also makes its rate a parameter for schedules: "learning_rate", or "<name>/learning_rate" if that is taken.
-/// Setting it scales every parameter group's own base rate.
+/// Setting it scales every parameter group's own base rate. The other options are parameters too, as in
+/// "<name>/groups/0/weight_decay". Groups that are added during training are restored.
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer) {
-  loop.track(name, detail::optimizer_tracker(name, optimizer));
+  const auto groups = std::make_shared<detail::ParameterGroups>(loop, name, optimizer);
+  Tracker tracker = detail::optimizer_tracker(name, optimizer, groups);
+  // In this scope, a resumed epoch's code finds the groups that it found the first time.
+  loop.track(name + "/parameters", {.save = [groups](StateDict& state) { groups->save(state); },
+                                    .load = [groups](const StateDict& state) { groups->load(state); },
+                                    .scope = StateScope::random,
+                                    .check = [groups](const StateDict& state) { groups->check(state); },
+                                    .opaque = true});
+  loop.track(name, std::move(tracker));
+  detail::add_option_parameters(loop, name, optimizer);
+
   const auto rates = std::make_shared<detail::GroupRates>(optimizer);
-  if (!rates->available()) return;
+  const bool has_rates = rates->available();
+  detail::ModelFacts<Loop<torch::Tensor>>::when_opening(loop, [&loop, &optimizer, name, groups, rates, has_rates] {
+    if (!groups->note_start()) return;
+    detail::add_option_parameters(loop, name, optimizer);
+    for (std::size_t i = 0; has_rates && i < optimizer.param_groups().size(); ++i) {
+      if (!rates->has_ratio(i)) continue;
+      loop.add_parameter(
+          detail::group_name(name, i) + "/lr_ratio", [rates, i] { return rates->ratio(i); },
+          [rates, i](double ratio) { rates->set_ratio(i, ratio); });
+    }
+  });
+  if (!has_rates) return;
   loop.add_parameter(
       loop.has_parameter("learning_rate") ? name + "/learning_rate" : "learning_rate", [rates] { return rates->get(); },
       [rates](double rate) { rates->set(rate); });
@@ -42,7 +68,7 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::Tensor& tensor,
                   StateScope scope = StateScope::weights) {
   if (!tensor.defined()) throw ValueError("cannot track '{}': the tensor is undefined", name);
-  loop.track(name, {.save = [name, &tensor](StateDict& state) { state[name] = detail::host_view(tensor); },
+  loop.track(name, {.save = [name, &tensor](StateDict& state) { state[name] = detail::state_entry(tensor); },
                     .load = [name, &tensor](const StateDict& state) { detail::restore(state.at(name), tensor); },
                     .scope = scope,
                     .check = [name, &tensor](const StateDict& state) { detail::check_entry(state, name, tensor); },

@@ -26,12 +26,28 @@ struct ValueTraits<torch::Tensor> {
     return value.defined() ? detail::detached_copy(value) : value;
   }
 
-  /// Loaders shuffle and dropout draws from the CPU's global generator. Evaluations record no gradients.
-  static void track_defaults(Loop<torch::Tensor>& loop) {
-    Tracker tracker = detail::generator_tracker("torch/generator", at::detail::getDefaultCPUGenerator());
-    tracker.evaluation_scope = [] { return std::make_shared<torch::NoGradGuard>(); };
-    loop.track("torch/generator", std::move(tracker));
+  static bool is_on_device(const torch::Tensor& value) { return value.defined() && !value.is_cpu(); }
+  static std::pair<DType, Shape> layout(const torch::Tensor& value) {
+    return {detail::host_dtype(value), detail::host_shape(value)};
   }
+  static torch::Tensor max_abs(const torch::Tensor& a, const torch::Tensor& b) {
+    torch::Tensor largest = detail::magnitude(a);
+    return a.is_same(b) ? largest : torch::maximum(largest, detail::magnitude(b).to(largest.device()));
+  }
+  static torch::Tensor lerp(const torch::Tensor& from, const torch::Tensor& to, double share) {
+    const torch::Tensor end = to.detach().to(to.scalar_type() == torch::kFloat64 ? torch::kFloat64 : torch::kFloat32);
+    const torch::Tensor start = from.detach().to(end.options());
+    return torch::where(start == end, end, torch::lerp(start, end, share));  // a mask's infinities stay
+  }
+
+  /// Loaders shuffle and dropout draws from the CPU's global generator. Evaluations record no gradients.
+  static void track_defaults(Loop<torch::Tensor>& loop);
 };
+
+inline void ValueTraits<torch::Tensor>::track_defaults(Loop<torch::Tensor>& loop) {
+  Tracker tracker = detail::generator_tracker("torch/generator", at::detail::getDefaultCPUGenerator());
+  tracker.evaluation_scope = [] { return std::make_shared<torch::NoGradGuard>(); };
+  loop.track("torch/generator", std::move(tracker));
+}
 
 }  // namespace tenter

@@ -172,6 +172,7 @@ TENTER_BODY bool OwnLoop::guarded(FunctionRef function) {
 TENTER_COLD_BODY void OwnLoop::enter_epoch() {
   if (position_.epoch_open()) {
     kept_ = copy_of(StateScope::all);
+    model_.note_replay();
     if (!position_.epoch_random().empty()) model_.load(position_.epoch_random(), StateScope::random);
   } else {
     engine_.open_epoch();

@@ -22,6 +22,22 @@ auto begin_of(auto& range) { return begin(range); }
 auto end_of(auto& range) { return end(range); }
 }  // namespace as_for_does
 
+/// A libtorch loader with worker threads refuses a new pass while batches of the last one are under way. It has no
+/// public way to drop them, and reading on to the end of its data could take hours.
+template <class Range>
+void drop_read_ahead(Range& range) {
+  if constexpr (requires {
+                  typename Range::BatchRequestType;
+                  range.options().max_jobs;
+                  range.join();
+                }) {
+    struct Loader : Range {
+      static void drain(Range& loader) { (loader.*&Loader::shuttle_).drain(); }
+    };
+    Loader::drain(range);
+  }
+}
+
 /// One pass over the user's range. `Range` is a reference for a range of the caller's, and a value for a temporary.
 template <class Range>
 class RangeReader final : public Reader {
@@ -33,6 +49,11 @@ class RangeReader final : public Reader {
   static constexpr bool measurable = std::integral<decltype(examples_in(*std::declval<Iterator&>()))>;
 
   explicit RangeReader(Range&& range) : range_(std::forward<Range>(range)) {}
+  RangeReader(const RangeReader&) = delete;
+  RangeReader& operator=(const RangeReader&) = delete;
+  ~RangeReader() {
+    if (at_) drop_read_ahead(range_);
+  }
 
   std::optional<std::int64_t> size() override {
     if constexpr (sized) return static_cast<std::int64_t>(std::size(range_));
@@ -43,6 +64,7 @@ class RangeReader final : public Reader {
     if (at_) {
       ++*at_;
     } else {
+      drop_read_ahead(range_);
       at_.emplace(as_for_does::begin_of(range_));
       end_.emplace(as_for_does::end_of(range_));
     }

@@ -6,6 +6,8 @@
 #include <new>
 #include <utility>
 
+#include "tenter/core/detail/lazy_elements.hpp"
+
 namespace tenter::detail {
 
 class Buffer {
@@ -13,6 +15,8 @@ class Buffer {
   Buffer() = default;
   explicit Buffer(std::size_t capacity)
       : header_(::new (::operator new (alignment + capacity, std::align_val_t{alignment})) Header{{1}, capacity}) {}
+  /// Has no room, and owns `lazy`.
+  explicit Buffer(const LazyElements* lazy) : Buffer(std::size_t{0}) { header_->lazy = lazy; }
   Buffer(const Buffer& other) noexcept : header_(other.header_) {
     if (header_) header_->owners.fetch_add(1, std::memory_order_relaxed);
   }
@@ -31,6 +35,7 @@ class Buffer {
 
   explicit operator bool() const { return header_ != nullptr; }
   std::byte* data() const { return reinterpret_cast<std::byte*>(header_) + alignment; }
+  const LazyElements* lazy() const { return header_->lazy; }
 
   /// True when nobody else holds this memory and it has room for `bytes`.
   bool writable(std::size_t bytes) const {
@@ -42,11 +47,13 @@ class Buffer {
   struct Header {
     std::atomic<std::size_t> owners;
     std::size_t capacity;
+    const LazyElements* lazy = nullptr;
   };
 
   // Out of line, or GCC 12 mistakes two owners' destructors for a use after free.
   [[gnu::noinline]] static void release(Header* header) noexcept {
     if (header->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      delete header->lazy;
       ::operator delete (header, std::align_val_t{alignment});
     }
   }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string_view>
 
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/state.hpp"
 
 namespace tenter::detail {
@@ -17,7 +18,8 @@ inline std::string_view as_text(const Tensor& tensor) {
 inline std::uint64_t digest(const Tensor& tensor, std::uint64_t before = 0) {
   constexpr std::uint64_t odd = 0x9E3779B97F4A7C15U;
   for (const std::int64_t size : tensor.shape()) before = before * odd + static_cast<std::uint64_t>(size) + 1;
-  return (before * odd + static_cast<std::uint64_t>(tensor.dtype())) ^ std::hash<std::string_view>()(as_text(tensor));
+  const std::size_t elements = std::hash<std::string_view>()(as_text(stored_form(tensor)));
+  return (before * odd + static_cast<std::uint64_t>(tensor.dtype())) ^ elements;
 }
 
 inline StateDict digests_of(const StateDict& state) {

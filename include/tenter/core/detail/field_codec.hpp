@@ -157,6 +157,7 @@ void decode_field(const Tensor& saved, T& field) {
 #ifdef TENTER_CORE_BODIES
 
 TENTER_BODY void decode_tensor(const Tensor& saved, Tensor& field) {
+  if (lazy_elements(saved) && (!field.has_value() || lazy_elements(field))) return void(field = saved.owned());
   // Also spares borrowed memory that is read-only, and so cannot have changed.
   if (field == saved) return;
   if (field.borrows()) {

@@ -1,6 +1,11 @@
 // Declares `fmt::format` through the lightest header that does: from fmt 12.2 on, fmt/core.h no longer does.
 #pragma once
 
+// libtorch's include folder has an fmt of its own, which may hide that of the library that is linked.
+#if __has_include(<c10/macros/Macros.h>) && !defined(FMT_VERSION) && !defined(FMT_HEADER_ONLY)
+#define FMT_HEADER_ONLY 1
+#endif
+
 #include <fmt/core.h>
 
 #if FMT_VERSION >= 110000

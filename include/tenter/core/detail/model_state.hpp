@@ -1,6 +1,7 @@
 // A model's state as a value. It may borrow the model's memory.
 #pragma once
 
+#include "tenter/core/detail/model_facts.hpp"
 #include "tenter/core/state.hpp"
 
 namespace tenter::detail {
@@ -10,6 +11,16 @@ StateDict state_of(const B& backend, StateScope scope = StateScope::all) {
   StateDict state;
   backend.save(state, scope);
   return state;
+}
+
+/// The whole state, but for objects that are saved as bytes: making those is slow, and no number shows in them.
+template <class B>
+StateDict numbers_of(const B& backend) {
+  if constexpr (requires { ModelFacts<B>::numbers(backend); }) {
+    return ModelFacts<B>::numbers(backend);
+  } else {
+    return state_of(backend);
+  }
 }
 
 /// For a caller to whom a model without weights is a mistake.

@@ -52,6 +52,9 @@ class Binding final : public Model {
   void taint() override {
     if constexpr (requires { backend_.taint(); }) backend_.taint();
   }
+  void note_replay() override {
+    if constexpr (requires { ModelFacts<B>::note_replay(backend_); }) ModelFacts<B>::note_replay(backend_);
+  }
 
   std::vector<ModelSetting> settings() const override { return ModelFacts<B>::settings(backend_); }
   std::string remark_on_fresh_start() const override { return ModelFacts<B>::remark_on_fresh_start(backend_); }
@@ -76,6 +79,7 @@ class Binding final : public Model {
     if constexpr (requires { backend_.finalized(); }) {
       if (backend_.finalized()) throw StateError("this model is in use by another open session; close that first");
     }
+    if constexpr (requires { ModelFacts<B>::note_opening(backend_); }) ModelFacts<B>::note_opening(backend_);
     LateNames<B>::allow(backend_, parts_.position.own_loop(), parts_.position.has_plan());
   }
   void finalize() override {

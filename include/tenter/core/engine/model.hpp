@@ -38,6 +38,8 @@ class Model {
   virtual bool state_is_the_users() const = 0;
   virtual bool tainted() const = 0;
   virtual void taint() = 0;
+  /// The code of the user's own loop is about to repeat what the restored state holds already.
+  virtual void note_replay() = 0;
 
   /// As `ModelFacts` has them.
   virtual std::vector<ModelSetting> settings() const = 0;

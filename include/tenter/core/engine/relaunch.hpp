@@ -157,7 +157,10 @@ TENTER_COLD_BODY void Relaunch::compare_parameter(const std::string& name, doubl
   const std::function<double()> read = model_.reader_of(name);
   const bool has_setter = program.contains(run_key(name, "start"));
   std::optional<double> before = number_in(saved, run_key(name, "program"));
-  if (!before && read && is_rate(name) && !saved.contains(run_key(name, "start"))) before = read();
+  // The first format has no word of what the program gave, but a rate or a libtorch group's option seldom moves by
+  // itself.
+  const bool is_option = is_rate(name) || name.find("/groups/") != std::string::npos;
+  if (!before && read && is_option && !saved.contains(run_key(name, "start"))) before = read();
   if (before && Tensor(*before) != Tensor(wanted)) {
     const bool is_restored = has_setter || !read || read() != wanted;
     const bool program_wins = options_.apply_settings || !is_restored;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tenter/core/detail/digest.hpp"
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/workers.hpp"
 
@@ -21,10 +22,10 @@ inline std::string pack(const StateDict& state) {
   for (const auto& [name, tensor] : state) {
     put(std::ssize(name));
     bytes += name;
-    put(static_cast<std::int64_t>(tensor.dtype()));
+    put(&stored_type_of(tensor) - stored_types);
     put(static_cast<std::int64_t>(tensor.shape().rank()));
     for (const auto size : tensor.shape()) put(size);
-    bytes += as_text(tensor);
+    bytes += as_text(stored_form(tensor));
   }
   return bytes;
 }
@@ -43,12 +44,12 @@ inline StateDict unpack(std::string_view bytes) {
   while (!bytes.empty()) {
     std::string name(static_cast<std::size_t>(number()), ' ');
     take(name.data(), name.size());
-    const auto dtype = static_cast<DType>(number());
+    const StoredType& type = stored_types[number()];
     Shape shape;
     for (auto axes = number(); axes > 0; --axes) shape.push_back(number());
-    Tensor& tensor = state[std::move(name)];
-    tensor.reset(dtype, shape);
-    take(tensor.mutable_bytes().data(), tensor.bytes().size());
+    Tensor stored = room_for_stored_form(type, shape);
+    take(stored.mutable_bytes().data(), stored.bytes().size());
+    state[std::move(name)] = from_stored_form(type, shape, std::move(stored));
   }
   return state;
 }

@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/stored_type.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/io/detail/excerpt.hpp"
-#include "tenter/io/detail/stored_type.hpp"
 
 namespace tenter::detail {
 
@@ -130,7 +130,8 @@ class HeaderParser {
 
 /// `json::sax_parse` would also compile readers for five binary formats, which takes seconds. So in the releases whose
 /// inside is known, this makes the one call that it makes for JSON.
-inline void read_json(std::string_view text, HeaderParser& parser) {
+template <class Parser>
+void read_json(std::string_view text, Parser& parser) {
 #if NLOHMANN_JSON_VERSION_MAJOR == 3 && NLOHMANN_JSON_VERSION_MINOR <= 12
   auto input = nlohmann::detail::input_adapter(text.data(), text.data() + text.size());
   using Input = decltype(input);

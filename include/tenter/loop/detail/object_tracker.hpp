@@ -150,7 +150,7 @@ TENTER_BODY Tracker tensor_tracker(const std::string& name, Tensor& tensor) {
 TENTER_BODY Tracker text_tracker(const std::string& name, std::function<std::string()> save,
                                  std::function<void(const std::string&)> load) {
   if (!save || !load) throw ValueError("tracking '{}' needs both a save and a load function", name);
-  return entry_tracker(
+  Tracker tracker = entry_tracker(
       name, StateScope::all, [save = std::move(save)] { return encode_field(save()); },
       [](const Tensor& saved) { check_fits(saved, DType::uint8, {0}); },
       [load = std::move(load)](const Tensor& saved) {
@@ -158,6 +158,8 @@ TENTER_BODY Tracker text_tracker(const std::string& name, std::function<std::str
         decode_field(saved, text);
         load(text);
       });
+  tracker.opaque = true;
+  return tracker;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/optional_members.hpp"
 #include "tenter/stock/periodic.hpp"
 
 namespace tenter::detail {
@@ -18,6 +19,7 @@ class FetchingHook : public PeriodicHook<B> {
   void state(State& state) override {
     this->kept_state(state);
     if (!this->cadence().needs_epochs()) return;
+    read_devices();
     state("holding", holding_);
     for (std::size_t i = 0; i < values_.size(); ++i)
       state.per_worker(fmt::format("held/{}", i), values_[i], ShareOut::chief);
@@ -53,6 +55,7 @@ class FetchingHook : public PeriodicHook<B> {
     PeriodicHook<B>::begin(context);
     nodes_ = std::move(nodes);
     values_ = std::vector<Tensor>(nodes_.size());
+    on_device_.clear();
     holding_ = false;
   }
   const std::vector<NodeOf<B>>& nodes() const { return nodes_; }
@@ -67,11 +70,24 @@ class FetchingHook : public PeriodicHook<B> {
  private:
   template <class Results>
   void hold(const Results& results) {
-    for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = results.tensor(i).owned();
+    on_device_.clear();
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      if (is_on_device<B>(results[i])) {
+        on_device_.emplace_back(i, results[i]);
+      } else {
+        values_[i] = results.tensor(i).owned();
+      }
+    }
     holding_ = true;
   }
 
+  void read_devices() {
+    for (const auto& [i, value] : on_device_) values_[i] = Tensor(B::to_host(value)).owned();
+    on_device_.clear();
+  }
+
   void tick_with_held(SessionRunContext<B>& context) {
+    read_devices();
     this->tick_and_mark(context);
     for (Tensor& value : values_) value = Tensor();
     holding_ = false;
@@ -79,6 +95,8 @@ class FetchingHook : public PeriodicHook<B> {
 
   std::vector<NodeOf<B>> nodes_;
   std::vector<Tensor> values_;
+  /// Those of `values_` that are read only if the tick comes.
+  std::vector<std::pair<std::size_t, ValueOf<B>>> on_device_;
   bool holding_ = false;
 };
 

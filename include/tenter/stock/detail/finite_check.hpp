@@ -1,49 +1,81 @@
 // Finds the part of a model's state that has gone non-finite.
 #pragma once
 
-#include <bit>
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
 
 #include "tenter/core/detail/model_state.hpp"
+
+#ifdef TENTER_CORE_BODIES
+#include <bit>
+#include <cstdint>
+
 #include "tenter/core/detail/snapshot_keys.hpp"
+#include "tenter/core/detail/stored_elements.hpp"
+#endif
 
 namespace tenter::detail {
 
 /// NaN is always a fault. So is infinity, but for entries that held it from the start, such as an attention mask.
-/// The hooks' own state is not looked at.
+/// The hooks' own state is not looked at. What is on a device is checked there, and the host reads the verdict.
 class FiniteCheck {
  public:
   template <class B>
   void start(const B& backend) {
-    may_be_infinite_.clear();
-    for (const auto& [name, tensor] : state_of(backend)) {
-      if (!all_finite(tensor)) may_be_infinite_.insert(name);
-    }
+    note_infinities(numbers_of(backend));
   }
 
   /// The name of the first faulty entry.
-  std::optional<std::string> fault_in(const StateDict& state) const {
-    for (const auto& [name, tensor] : state) {
-      if (name.starts_with(loop_prefix) || all_finite(tensor)) continue;
-      if (!may_be_infinite_.contains(name) || has_nan(tensor)) return name;
-    }
-    return std::nullopt;
-  }
+  std::optional<std::string> fault_in(const StateDict& state) const;
 
  private:
-  /// By the bits, which -ffast-math cannot assume away.
-  static bool has_nan(const Tensor& tensor) {
-    for (std::int64_t i = 0; i < tensor.size(); ++i) {
-      if (std::bit_cast<std::uint64_t>(tensor.at(i)) << 1U > std::uint64_t{0x7FF} << 53U) return true;
-    }
-    return false;
-  }
+  void note_infinities(const StateDict& state);
+  bool devices_are_sound(const StateDict& state) const;
 
   std::set<std::string, std::less<>> may_be_infinite_;
 };
+
+#ifdef TENTER_CORE_BODIES
+
+/// By the bits, which -ffast-math cannot assume away.
+inline bool has_nan(const Tensor& tensor) {
+  const Tensor numbers = stored_elements(tensor) ? stored_elements(tensor)->widened() : tensor;
+  for (std::int64_t i = 0; i < numbers.size(); ++i) {
+    if (std::bit_cast<std::uint64_t>(numbers.at(i)) << 1U > std::uint64_t{0x7FF} << 53U) return true;
+  }
+  return false;
+}
+
+TENTER_COLD_BODY void FiniteCheck::note_infinities(const StateDict& state) {
+  may_be_infinite_.clear();
+  const bool host_only = devices_are_sound(state);
+  for (const auto& [name, tensor] : state) {
+    if (!(host_only && device_elements(tensor)) && !all_finite(tensor)) may_be_infinite_.insert(name);
+  }
+}
+
+TENTER_BODY bool FiniteCheck::devices_are_sound(const StateDict& state) const {
+  Tensor largest[2];  // of the entries that must be finite, and of the others
+  for (const auto& [name, tensor] : state) {
+    const StoredElements* elements = device_elements(tensor);
+    if (!elements || name.starts_with(loop_prefix)) continue;
+    Tensor& so_far = largest[may_be_infinite_.contains(name) ? 1 : 0];
+    so_far = elements->max_abs(so_far);
+  }
+  return all_finite(largest[0]) && !has_nan(largest[1]);
+}
+
+TENTER_BODY std::optional<std::string> FiniteCheck::fault_in(const StateDict& state) const {
+  const bool host_only = devices_are_sound(state);
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(loop_prefix) || (host_only && device_elements(tensor)) || all_finite(tensor)) continue;
+    if (!may_be_infinite_.contains(name) || has_nan(tensor)) return name;
+  }
+  return std::nullopt;
+}
+
+#endif
 
 }  // namespace tenter::detail

@@ -10,13 +10,14 @@
 
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/guard/detail/device_watch.hpp"
 #include "tenter/stock/guard/detail/non_finite_feed.hpp"
 #include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
 struct NonFiniteGuardOptions {
-  /// Fetched and checked in every run.
+  /// Fetched and checked in every run. For a value on a GPU, the host hears the verdict when the state is checked.
   std::vector<NodeName> names{};
   /// When the model's whole state is checked, besides after each epoch, before each save and at the end.
   Every every{.steps = 100};
@@ -61,6 +62,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
     this->cadence().reset();
     this->cadence().start(context);
     finite_.start(context.backend());
+    watches_.assign(nodes_.size(), {});
     checked_ = false;
     if (std::exchange(tripped_, false) && options_.after_rollback) options_.after_rollback(rollbacks_);
   }
@@ -69,6 +71,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
     checked_ = false;
     for (std::size_t i = 0; i < values.size(); ++i) {
+      if (watches_[i].add(values[i], context.step())) continue;
       if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name(), detail::non_finite_feed(context));
     }
   }
@@ -89,7 +92,12 @@ class NonFiniteGuard : public PeriodicHook<B> {
 
   void check_state(SessionRunContext<B>& context) {
     if (tripped_ || std::exchange(checked_, true)) return;
-    if (const auto fault = finite_.fault_in(detail::state_of(context.backend()))) trip(context, *fault);
+    for (std::size_t i = 0; i < watches_.size(); ++i) {
+      if (const auto since = watches_[i].take_fault()) {
+        return trip(context, nodes_[i].name(), fmt::format(" (it went so in step {} or later)", *since));
+      }
+    }
+    if (const auto fault = finite_.fault_in(detail::numbers_of(context.backend()))) trip(context, *fault);
   }
 
   void trip(SessionRunContext<B>& context, const std::string& name, const std::string& cause = "") {
@@ -106,6 +114,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
 
   Options options_;
   std::vector<detail::NodeOf<B>> nodes_;
+  std::vector<detail::DeviceWatch<B>> watches_;
   detail::FiniteCheck finite_;
   /// Not saved: a roll-back would restore it.
   int rollbacks_ = 0;

@@ -24,7 +24,8 @@ inline Tracker generator_tracker(const std::string& name, const at::Generator& g
   return {.save = [name, read](StateDict& state) { state[name] = host_view(read()).owned(); },
           .load = load,
           .scope = StateScope::random,
-          .check = [name, read](const StateDict& state) { check_entry(state, name, read()); }};
+          .check = [name, read](const StateDict& state) { check_entry(state, name, read()); },
+          .opaque = true};
 }
 
 }  // namespace tenter::detail

@@ -4,6 +4,7 @@
 #include <torch/optim/optimizer.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <vector>
 
@@ -33,11 +34,28 @@ class GroupRates {
 
   void set(double rate) {
     auto& groups = optimizer_.param_groups();
-    for (std::size_t i = base_.size(); i < groups.size(); ++i) base_.push_back(groups[i].options().get_lr());
+    note_bases();
     const double reference = base_.at(leader(base_));
     for (std::size_t i = 0; i < groups.size(); ++i) {
       groups[i].options().set_lr(reference == 0 ? rate : rate * (base_[i] / reference));
     }
+  }
+
+  /// The group that gives the rate has none.
+  bool has_ratio(std::size_t group) const { return group != leader(base_.empty() ? current() : base_); }
+
+  /// A group's proportion to the rate. Rounded, so that rates which are changed alike give the same.
+  double ratio(std::size_t group) const {
+    const std::vector<double> rates = group < base_.size() ? base_ : current();
+    const double reference = rates.at(leader(rates));
+    return reference == 0 ? 1 : std::round(rates.at(group) / reference * 1e12) / 1e12;
+  }
+
+  void set_ratio(std::size_t group, double ratio) {
+    const double rate = get();
+    note_bases();
+    base_.at(group) = ratio * base_.at(leader(base_));
+    optimizer_.param_groups().at(group).options().set_lr(ratio * rate);
   }
 
   void state(State& state) {
@@ -56,6 +74,11 @@ class GroupRates {
   static std::size_t leader(const std::vector<double>& rates) {
     const auto found = std::find_if(rates.begin(), rates.end(), [](double rate) { return rate != 0; });
     return found == rates.end() ? 0 : static_cast<std::size_t>(found - rates.begin());
+  }
+
+  void note_bases() {
+    const std::vector<double> rates = current();
+    for (std::size_t i = base_.size(); i < rates.size(); ++i) base_.push_back(rates[i]);
   }
 
   std::vector<double> current() const {

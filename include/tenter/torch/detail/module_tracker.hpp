@@ -1,14 +1,17 @@
-// Saves and restores a libtorch module: its weights, and the gradients that are waiting for an update.
+// Saves and restores a libtorch module: its weights, the gradients that are waiting for an update, and what is frozen.
 #pragma once
 
+#include <ATen/Context.h>
 #include <torch/nn/module.h>
 
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "tenter/torch/detail/tensors.hpp"
+#include "tenter/torch/detail/state_entry.hpp"
 
 namespace tenter::detail {
 
@@ -46,7 +49,7 @@ inline Tracker module_tracker(torch::nn::Module& module, const std::string& pref
   const auto weights = [&module, prefix] { return named_weights(module, prefix); };
   Tracker tracker{.scope = StateScope::weights};
   tracker.save = [weights](StateDict& state) {
-    for (const auto& [name, weight] : weights()) state[name] = host_view(weight);
+    for (const auto& [name, weight] : weights()) state[name] = state_entry(weight);
   };
   tracker.check = [weights](const StateDict& state) {
     for (const auto& [name, weight] : weights()) check_entry(state, name, weight);
@@ -70,7 +73,7 @@ inline Tracker gradient_tracker(const std::string& name, torch::nn::Module& modu
   Tracker tracker;
   tracker.save = [each](StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
-      if (parameter.grad().defined() && !parameter.grad().is_sparse()) state[key] = host_view(parameter.grad());
+      if (parameter.grad().defined() && !parameter.grad().is_sparse()) state[key] = state_entry(parameter.grad());
     });
   };
   tracker.check = [each](const StateDict& state) {
@@ -81,6 +84,67 @@ inline Tracker gradient_tracker(const std::string& name, torch::nn::Module& modu
   tracker.load = [each](const StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
       parameter.mutable_grad() = state.contains(key) ? restored_like(state.at(key), parameter) : torch::Tensor();
+    });
+  };
+  return tracker;
+}
+
+/// Within a session: which parameters have been frozen or thawed since it opened, which a relaunch would not do again.
+/// The others are as the program has them. Also the precision, as a setting.
+inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module) {
+  using Facts = ModelFacts<Loop<torch::Tensor>>;
+  const auto at_start = std::make_shared<std::map<std::string, bool>>();
+  const auto each = [name, &module](auto visit) {
+    for (const auto& item : module.named_parameters()) {
+      if (item.value().defined()) visit(name + "/requires_grad/" + item.key(), item.value());
+    }
+  };
+  Facts::when_opening(loop, [each, at_start] {
+    each([&](const std::string& key, const torch::Tensor& parameter) { (*at_start)[key] = parameter.requires_grad(); });
+  });
+  Tracker tracker{.opaque = true};
+  tracker.save = [&loop, name, each, at_start](StateDict& state) {
+    if (!loop.finalized()) return;
+    std::set<std::string> dtypes;
+    each([&](const std::string& key, const torch::Tensor& parameter) {
+      dtypes.insert(c10::toString(parameter.scalar_type()));
+      const auto start = at_start->find(key);
+      if (start != at_start->end() && start->second != parameter.requires_grad()) state[key] = !start->second;
+    });
+    State::saving_to(state).setting(name + "/dtype", c10::Join(" and ", dtypes));
+  };
+  tracker.load = [&loop, each, at_start](const StateDict& state) {
+    if (!loop.finalized()) return;
+    each([&](const std::string& key, const torch::Tensor& parameter) {
+      // The first format has no such entries, so what the epoch's own code has just set again must stay.
+      const auto start = Facts::is_replaying(loop) ? at_start->end() : at_start->find(key);
+      bool wanted = start != at_start->end() ? start->second : parameter.requires_grad();
+      State::restoring_from(state)(key, wanted);
+      if (wanted != parameter.requires_grad()) parameter.set_requires_grad(wanted);
+    });
+  };
+  return tracker;
+}
+
+/// The global generators of the devices that the module is on. One that a checkpoint lacks stays as it is.
+inline Tracker device_generators_tracker(const std::string& name, torch::nn::Module& module) {
+  const auto each = [name, &module](auto visit) {
+    std::set<std::string> seen;
+    for (const auto& [key, weight] : named_weights(module, "")) {
+      const torch::Device device = weight.device();
+      if (device.is_cpu() || device.is_meta() || !seen.insert(device.str()).second) continue;
+      // Not by the device's index: the next launch may be given another GPU.
+      const auto entry = fmt::format("{}/{}/{}", name, c10::DeviceTypeName(device.type(), true), seen.size() - 1);
+      visit(entry, generator_tracker(entry, at::globalContext().defaultGenerator(device)));
+    }
+  };
+  Tracker tracker{.scope = StateScope::random, .opaque = true};
+  tracker.save = [each](StateDict& state) {
+    each([&](const std::string&, const Tracker& generator) { generator.save(state); });
+  };
+  tracker.load = [each](const StateDict& state) {
+    each([&](const std::string& entry, const Tracker& generator) {
+      if (state.contains(entry)) generator.load(state);
     });
   };
   return tracker;

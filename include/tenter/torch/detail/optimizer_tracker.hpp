@@ -5,80 +5,52 @@
 #include <torch/serialize/archive.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <sstream>
 #include <string>
-#include <tuple>
 #include <typeinfo>
 #include <utility>
-#include <vector>
 
-#include "tenter/torch/detail/tensors.hpp"
+#include "tenter/torch/detail/optimizer_options.hpp"
+#include "tenter/torch/detail/parameter_groups.hpp"
 
 namespace tenter::detail {
 
-/// Calls `visit(name, field)` for each field of a stock optimizer's options, or of its state for one parameter.
-template <class Fields, class Visit>
-void visit_fields(Fields& of, Visit&& visit) {
-#define TENTER_VISIT(field) \
-  if constexpr (requires { of.field(); }) visit(#field, of.field())
-  TENTER_VISIT(lr);
-  TENTER_VISIT(lr_decay);
-  TENTER_VISIT(weight_decay);
-  TENTER_VISIT(momentum);
-  TENTER_VISIT(dampening);
-  TENTER_VISIT(nesterov);
-  TENTER_VISIT(alpha);
-  TENTER_VISIT(eps);
-  TENTER_VISIT(amsgrad);
-  TENTER_VISIT(centered);
-  TENTER_VISIT(initial_accumulator_value);
-  TENTER_VISIT(step);
-  TENTER_VISIT(momentum_buffer);
-  TENTER_VISIT(exp_avg);
-  TENTER_VISIT(exp_avg_sq);
-  TENTER_VISIT(max_exp_avg_sq);
-  TENTER_VISIT(square_avg);
-  TENTER_VISIT(grad_avg);
-  TENTER_VISIT(sum);
-#undef TENTER_VISIT
-  if constexpr (requires { of.betas(); }) {
-    visit("beta1", std::get<0>(of.betas()));
-    visit("beta2", std::get<1>(of.betas()));
-  }
-}
-
 /// Files a parameter's state under its position among all groups, as PyTorch does. libtorch's own archive would use
 /// its address, copy everything, and hide non-finite values from the saver.
-template <class Options, class Slots>
+template <class Slots>
 class StockOptimizerState {
+  using Groups = ParameterGroups::Groups;
+
  public:
-  StockOptimizerState(std::string name, std::string kind, torch::optim::Optimizer& optimizer)
-      : name_(std::move(name)), kind_(std::move(kind)), optimizer_(optimizer) {}
+  StockOptimizerState(std::string name, std::string kind, torch::optim::Optimizer& optimizer,
+                      std::shared_ptr<const ParameterGroups> groups)
+      : name_(std::move(name)), kind_(std::move(kind)), optimizer_(optimizer), groups_(std::move(groups)) {}
 
   void save(StateDict& state) const {
-    std::string layout = this->layout();
-    State::saving_to(state)(name_, layout);
-    visit_options(State::saving_to(state));
-    each_parameter([&](const std::string& prefix, const torch::Tensor& parameter) {
+    const Groups groups = groups_->present();
+    state[name_] = encode_field(layout(groups));
+    visit_all_options(name_, optimizer_, State::saving_to(state));
+    each_parameter(groups, [&](const std::string& prefix, const torch::Tensor& parameter) {
       const auto found = optimizer_.state().find(parameter.unsafeGetTensorImpl());
       if (found == optimizer_.state().end()) return;
       visit_fields(static_cast<Slots&>(*found->second), [&]<class T>(const char* field, const T& value) {
         if constexpr (std::is_arithmetic_v<T>) {
           state[prefix + field] = value;
         } else if (value.defined()) {
-          state[prefix + field] = value.is_sparse() ? host_view(value.to_dense()).owned() : host_view(value);
+          state[prefix + field] = state_entry(value.is_sparse() ? value.to_dense() : value);
         }
       });
     });
   }
 
   void check(const StateDict& state) const {
-    if (const std::string saved = saved_text(state, name_); saved != layout()) {
-      throw ValueError("it is {}, but was saved as {}", layout(), saved);
+    const Groups groups = groups_->planned(state);
+    if (const std::string saved = saved_text(state, name_); saved != layout(groups)) {
+      throw ValueError("it is {}, but was saved as {}", layout(groups), saved);
     }
-    each_parameter([&](const std::string& prefix, const torch::Tensor& parameter) {
+    each_parameter(groups, [&](const std::string& prefix, const torch::Tensor& parameter) {
       Slots any;
       visit_fields(any, [&]<class T>(const char* field, const T&) {
         if (!std::is_arithmetic_v<T> && state.contains(prefix + field)) check_entry(state, prefix + field, parameter);
@@ -87,9 +59,9 @@ class StockOptimizerState {
   }
 
   void load(const StateDict& state) const {
-    visit_options(State::restoring_from(state));
+    visit_all_options(name_, optimizer_, State::restoring_from(state));
     optimizer_.state().clear();
-    each_parameter([&](const std::string& prefix, const torch::Tensor& parameter) {
+    each_parameter(groups_->present(), [&](const std::string& prefix, const torch::Tensor& parameter) {
       auto slots = std::make_unique<Slots>();
       bool any = false;
       visit_fields(*slots, [&]<class T>(const char* field, T& value) {
@@ -108,40 +80,36 @@ class StockOptimizerState {
 
  private:
   /// As in "Adam over 4+2 parameters".
-  std::string layout() const {
+  std::string layout(const Groups& groups) const {
     std::string sizes;
-    for (const auto& group : optimizer_.param_groups()) {
-      sizes.append(sizes.empty() ? "" : "+").append(std::to_string(group.params().size()));
-    }
+    for (const auto& group : groups) sizes.append(sizes.empty() ? "" : "+").append(std::to_string(group.size()));
     return fmt::format("{} over {} parameters", kind_, sizes);
   }
 
-  void visit_options(const State& state) const {
-    std::size_t index = 0;
-    for (auto& group : optimizer_.param_groups()) {
-      visit_fields(static_cast<Options&>(group.options()), state.child(fmt::format("{}/groups/{}", name_, index++)));
-    }
-  }
-
   template <class Visit>
-  void each_parameter(Visit visit) const {
+  void each_parameter(const Groups& groups, Visit visit) const {
     std::size_t index = 0;
-    for (const auto& group : optimizer_.param_groups()) {
-      for (const auto& parameter : group.params()) visit(fmt::format("{}/state/{}/", name_, index++), parameter);
+    for (const auto& group : groups) {
+      for (const auto& parameter : group) visit(fmt::format("{}/state/{}/", name_, index++), parameter);
     }
   }
 
   std::string name_;
   std::string kind_;
   torch::optim::Optimizer& optimizer_;
+  std::shared_ptr<const ParameterGroups> groups_;
 };
 
-template <class Options, class Slots>
-Tracker stock_optimizer_tracker(const std::string& name, const char* kind, torch::optim::Optimizer& optimizer) {
-  const StockOptimizerState<Options, Slots> own(name, kind, optimizer);
-  return {.save = [own](StateDict& state) { own.save(state); },
-          .load = [own](const StateDict& state) { own.load(state); },
-          .check = [own](const StateDict& state) { own.check(state); }};
+/// Empty if the parameters are on several.
+inline std::optional<torch::Device> device_of(const torch::optim::Optimizer& optimizer) {
+  std::optional<torch::Device> device;
+  for (const auto& group : optimizer.param_groups()) {
+    for (const torch::Tensor& parameter : group.params()) {
+      if (device && *device != parameter.device()) return std::nullopt;
+      device = parameter.device();
+    }
+  }
+  return device;
 }
 
 /// For LBFGS and the user's own optimizers: the bytes that their `save` writes.
@@ -158,40 +126,47 @@ inline Tracker archive_tracker(const std::string& name, torch::optim::Optimizer&
     archive.save_to(bytes);
     return bytes.str();
   };
-  const auto open = [](const std::string& bytes) {
+  const auto open = [&optimizer](const std::string& bytes) {
     torch::serialize::InputArchive archive;
-    archive.load_from(bytes.data(), bytes.size());
+    archive.load_from(bytes.data(), bytes.size(), device_of(optimizer));
     return archive;
   };
   if (open(save()).keys().empty()) {
     throw ValueError("cannot track '{}': its save() writes nothing; override save and load", name);
   }
-  return text_tracker(name, save, [&optimizer, open, is_lbfgs](const std::string& bytes) {
-    if (is_lbfgs) optimizer.state().clear();  // `load` only adds
+  Tracker tracker = text_tracker(name, save, [&optimizer, open](const std::string& bytes) {
     auto archive = open(bytes);
+    // libtorch's own way to load, which leaves this mark, only adds to the state.
+    if (c10::IValue mark; archive.try_read("pytorch_version", mark)) optimizer.state().clear();
     optimizer.load(archive);
   });
+  tracker.save = [name, &optimizer, bytes = tracker.save](StateDict& state) {
+    bytes(state);
+    visit_all_options(name, optimizer, State::saving_to(state));
+  };
+  tracker.load = [name, &optimizer, bytes = tracker.load](const StateDict& state) {
+    bytes(state);
+    visit_all_options(name, optimizer, State::restoring_from(state));
+  };
+  return tracker;
 }
 
 /// A class derived from a stock optimizer may have more state, so only the exact types count as stock.
-inline Tracker optimizer_tracker(const std::string& name, torch::optim::Optimizer& optimizer) {
+inline Tracker optimizer_tracker(const std::string& name, torch::optim::Optimizer& optimizer,
+                                 const std::shared_ptr<const ParameterGroups>& groups) {
   namespace optim = torch::optim;
+  const auto stock = [&]<class Slots>(const char* kind, const Slots&) {
+    const StockOptimizerState<Slots> own(name, kind, optimizer, groups);
+    return Tracker{.save = [own](StateDict& state) { own.save(state); },
+                   .load = [own](const StateDict& state) { own.load(state); },
+                   .check = [own](const StateDict& state) { own.check(state); }};
+  };
   const std::type_info& type = typeid(optimizer);
-  if (type == typeid(optim::SGD)) {
-    return stock_optimizer_tracker<optim::SGDOptions, optim::SGDParamState>(name, "SGD", optimizer);
-  }
-  if (type == typeid(optim::Adam)) {
-    return stock_optimizer_tracker<optim::AdamOptions, optim::AdamParamState>(name, "Adam", optimizer);
-  }
-  if (type == typeid(optim::AdamW)) {
-    return stock_optimizer_tracker<optim::AdamWOptions, optim::AdamWParamState>(name, "AdamW", optimizer);
-  }
-  if (type == typeid(optim::RMSprop)) {
-    return stock_optimizer_tracker<optim::RMSpropOptions, optim::RMSpropParamState>(name, "RMSprop", optimizer);
-  }
-  if (type == typeid(optim::Adagrad)) {
-    return stock_optimizer_tracker<optim::AdagradOptions, optim::AdagradParamState>(name, "Adagrad", optimizer);
-  }
+  if (type == typeid(optim::SGD)) return stock("SGD", optim::SGDParamState());
+  if (type == typeid(optim::Adam)) return stock("Adam", optim::AdamParamState());
+  if (type == typeid(optim::AdamW)) return stock("AdamW", optim::AdamWParamState());
+  if (type == typeid(optim::RMSprop)) return stock("RMSprop", optim::RMSpropParamState());
+  if (type == typeid(optim::Adagrad)) return stock("Adagrad", optim::AdagradParamState());
   return archive_tracker(name, optimizer);
 }
 

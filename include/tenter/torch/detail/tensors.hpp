@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -40,9 +41,12 @@ inline Shape host_shape(const torch::Tensor& tensor) {
 }
 
 /// Views the host tensor's memory, so it must not outlive it, and may be written to only after `mutable_bytes`.
+inline torch::Tensor torch_view(const Tensor& tensor, torch::Dtype dtype, const Shape& shape) {
+  const std::vector<std::int64_t> sizes(shape.begin(), shape.end());
+  return torch::from_blob(const_cast<std::byte*>(tensor.bytes().data()), sizes, dtype);
+}
 inline torch::Tensor torch_view(const Tensor& tensor) {
-  const std::vector<std::int64_t> sizes(tensor.shape().begin(), tensor.shape().end());
-  return torch::from_blob(const_cast<std::byte*>(tensor.bytes().data()), sizes, torch_dtype(tensor.dtype()));
+  return torch_view(tensor, torch_dtype(tensor.dtype()), tensor.shape());
 }
 
 /// True if the tensor's memory holds just its elements, in row-major order.
@@ -82,17 +86,13 @@ inline void check_entry(const StateDict& state, const std::string& name, const t
                    to_string(host_shape(target)), to_string(saved.dtype()), to_string(saved.shape()));
 }
 
-/// In place: `target` keeps its dtype, strides and device, and the optimizers that hold it.
-inline void restore(const Tensor& saved, const torch::Tensor& target) {
-  const torch::NoGradGuard no_grad;
-  target.copy_(torch_view(saved));
-}
-
-/// A tensor like `model`, with the saved elements.
-inline torch::Tensor restored_like(const Tensor& saved, const torch::Tensor& model) {
-  torch::Tensor result = torch::empty_like(model);
-  restore(saved, result);
-  return result;
+/// A scalar on the tensor's device: the largest magnitude, or NaN if there is one.
+inline torch::Tensor magnitude(const torch::Tensor& tensor) {
+  if (!tensor.defined()) return torch::zeros({});
+  if (tensor.numel() == 0) return torch::zeros({}, torch::device(tensor.device()));
+  const bool has_kernels = tensor.is_floating_point() && tensor.element_size() > 1;
+  const torch::Tensor numbers = has_kernels ? tensor.detach() : tensor.detach().to(torch::kFloat32);
+  return numbers.dim() == 0 ? numbers.abs() : at::linalg_vector_norm(numbers, std::numeric_limits<double>::infinity());
 }
 
 }  // namespace tenter::detail

@@ -30,11 +30,14 @@ class SaveSlot {
 
  private:
   void copy(const StateDict& tensors);
+  void fill_buffers(const StateDict& tensors);
 
   bool background_;
   std::shared_ptr<SessionFiles> session_;
   std::optional<SaveQueue::Ticket> ticket_;
   /// Kept between saves: fresh memory would take several times as long to fill.
+  StateDict buffers_;
+  /// Shares the memory of `buffers_`.
   StateDict copy_;
 };
 
@@ -47,6 +50,8 @@ class SaveSlot {
 #include <thread>
 #include <utility>
 
+#include "tenter/core/detail/stored_elements.hpp"
+
 namespace tenter::detail {
 
 TENTER_COLD_BODY void SaveSlot::open(std::shared_ptr<SessionFiles> session) {
@@ -57,6 +62,7 @@ TENTER_COLD_BODY void SaveSlot::open(std::shared_ptr<SessionFiles> session) {
 TENTER_COLD_BODY void SaveSlot::close() {
   session_.reset();
   copy_.clear();
+  buffers_.clear();
 }
 
 TENTER_COLD_BODY void SaveSlot::start(const StateDict& tensors, bool defer,
@@ -71,17 +77,32 @@ TENTER_COLD_BODY bool SaveSlot::join() {
   return true;
 }
 
-TENTER_BODY void SaveSlot::copy(const StateDict& tensors) {
-  for (auto kept = copy_.begin(); kept != copy_.end();)
-    kept = tensors.contains(kept->first) ? ++kept : copy_.erase(kept);
+TENTER_COLD_BODY void SaveSlot::copy(const StateDict& tensors) {
+  copy_.clear();
+  StateDict to_copy;
+  for (const auto& [name, tensor] : tensors) {
+    Tensor stored = stored_form(tensor);
+    const bool is_a_copy = stored_elements(tensor) && !stored.borrows();  // as when it comes from a device
+    (is_a_copy ? copy_ : to_copy)[name] = std::move(stored);
+  }
+  fill_buffers(to_copy);
+  copy_.insert(buffers_.begin(), buffers_.end());
+  for (const auto& [name, tensor] : tensors) {
+    copy_[name] = from_stored_form(stored_type_of(tensor), tensor.shape(), copy_[name]);
+  }
+}
+
+TENTER_BODY void SaveSlot::fill_buffers(const StateDict& tensors) {
+  for (auto kept = buffers_.begin(); kept != buffers_.end();)
+    kept = tensors.contains(kept->first) ? ++kept : buffers_.erase(kept);
   std::size_t total = 0;
   for (const auto& [name, tensor] : tensors) {
-    Tensor& kept = copy_[name];
+    Tensor& kept = buffers_[name];
     tensor.size() == 0 ? void(kept = tensor) : kept.reset(tensor.dtype(), tensor.shape());
     total += tensor.bytes().size();
   }
   const auto copy_half = [&](bool second) noexcept {
-    auto kept = copy_.begin();
+    auto kept = buffers_.begin();
     for (const auto& [name, tensor] : tensors) {
       const std::size_t size = tensor.bytes().size();
       const std::size_t start = second ? size / 2 : 0;

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -38,14 +37,18 @@ std::int64_t from_integer(Integer value) {
 
 inline bool from_byte(std::uint8_t value) { return value != 0; }
 
-/// Converts the `count` stored elements at the front of `bytes`. It goes backwards, so it needs no second buffer.
+/// `from` may be `to`: it goes backwards, a block at a time. Blocks of a fixed length vectorize at -O2.
 template <class Stored, auto convert>
-void widen_in_place(std::span<std::byte> bytes, std::size_t count) {
-  while (count-- > 0) {
-    Stored stored{};
-    std::memcpy(&stored, bytes.data() + count * sizeof(stored), sizeof(stored));
-    const auto wide = convert(stored);
-    std::memcpy(bytes.data() + count * sizeof(wide), &wide, sizeof(wide));
+void widen_elements(const std::byte* from, std::byte* to, std::size_t count) {
+  constexpr std::size_t block = 64;
+  Stored stored[block]{};
+  decltype(convert(Stored())) wide[block];
+  while (count > 0) {
+    const std::size_t length = count < block ? count : block;
+    count -= length;
+    std::memcpy(stored, from + count * sizeof(stored[0]), length * sizeof(stored[0]));
+    for (std::size_t i = 0; i < block; ++i) wide[i] = convert(stored[i]);
+    std::memcpy(to + count * sizeof(wide[0]), wide, length * sizeof(wide[0]));
   }
 }
 
@@ -54,7 +57,9 @@ struct StoredType {
   std::uint64_t bits = 0;
   /// Empty for a type that can only be passed over.
   std::optional<DType> dtype{};
-  void (*widen)(std::span<std::byte>, std::size_t) = nullptr;
+  void (*widen)(const std::byte*, std::byte*, std::size_t) = nullptr;
+
+  bool is_narrow() const { return dtype && bits < 8 * element_size(*dtype); }
 };
 
 /// The first five are those of `DType`, in its order.
@@ -63,15 +68,15 @@ inline constexpr StoredType stored_types[] = {
     {"F64", 64, DType::float64},
     {"I64", 64, DType::int64},
     {"U8", 8, DType::uint8},
-    {"BOOL", 8, DType::boolean, widen_in_place<std::uint8_t, from_byte>},
-    {"F16", 16, DType::float32, widen_in_place<std::uint16_t, from_float16>},
-    {"BF16", 16, DType::float32, widen_in_place<std::uint16_t, from_bfloat16>},
-    {"I8", 8, DType::int64, widen_in_place<std::int8_t, from_integer<std::int8_t>>},
-    {"I16", 16, DType::int64, widen_in_place<std::int16_t, from_integer<std::int16_t>>},
-    {"U16", 16, DType::int64, widen_in_place<std::uint16_t, from_integer<std::uint16_t>>},
-    {"I32", 32, DType::int64, widen_in_place<std::int32_t, from_integer<std::int32_t>>},
-    {"U32", 32, DType::int64, widen_in_place<std::uint32_t, from_integer<std::uint32_t>>},
-    {"U64", 64, DType::int64, widen_in_place<std::uint64_t, from_integer<std::uint64_t>>},
+    {"BOOL", 8, DType::boolean, widen_elements<std::uint8_t, from_byte>},
+    {"F16", 16, DType::float32, widen_elements<std::uint16_t, from_float16>},
+    {"BF16", 16, DType::float32, widen_elements<std::uint16_t, from_bfloat16>},
+    {"I8", 8, DType::int64, widen_elements<std::int8_t, from_integer<std::int8_t>>},
+    {"I16", 16, DType::int64, widen_elements<std::int16_t, from_integer<std::int16_t>>},
+    {"U16", 16, DType::int64, widen_elements<std::uint16_t, from_integer<std::uint16_t>>},
+    {"I32", 32, DType::int64, widen_elements<std::int32_t, from_integer<std::int32_t>>},
+    {"U32", 32, DType::int64, widen_elements<std::uint32_t, from_integer<std::uint32_t>>},
+    {"U64", 64, DType::int64, widen_elements<std::uint64_t, from_integer<std::uint64_t>>},
     {"C64", 64},
     {"F8_E5M2", 8},
     {"F8_E4M3", 8},

@@ -1,0 +1,83 @@
+// A libtorch tensor as an entry of a `StateDict`. It is read only when it is written to a file, in the type that it
+// has.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tenter/torch/value_traits.hpp"
+
+namespace tenter::detail {
+
+/// The types that a host `Tensor` widens, and a file need not.
+inline constexpr std::pair<torch::Dtype, std::string_view> narrow_dtypes[] = {
+    {torch::kBFloat16, "BF16"}, {torch::kFloat16, "F16"}, {torch::kInt8, "I8"}, {torch::kInt16, "I16"},
+    {torch::kInt32, "I32"},     {at::kUInt16, "U16"},     {at::kUInt32, "U32"}};
+
+inline const StoredType& stored_type_for(const torch::Tensor& tensor) {
+  const DType on_host = host_dtype(tensor);
+  for (const auto& [dtype, name] : narrow_dtypes) {
+    if (dtype == tensor.scalar_type()) return *find_stored_type(name);
+  }
+  return stored_type_of(on_host);
+}
+
+/// Views `stored`, which holds the elements in `type`.
+inline torch::Tensor torch_view(const Tensor& stored, const StoredType& type, const Shape& shape) {
+  for (const auto& [dtype, name] : narrow_dtypes) {
+    if (name == type.name) return torch_view(stored, dtype, shape);
+  }
+  return torch_view(stored);
+}
+
+class TorchElements final : public ValueElements<torch::Tensor> {
+ public:
+  explicit TorchElements(const torch::Tensor& tensor)
+      : ValueElements(std::make_shared<const torch::Tensor>(tensor), stored_type_for(tensor)) {}
+
+  Tensor stored() const override {
+    if (!type().is_narrow()) return host_view(value());
+    if (is_plain(value())) {
+      const auto bytes = static_cast<std::int64_t>(value().nbytes());
+      return Tensor::borrow({bytes}, static_cast<const std::uint8_t*>(value().const_data_ptr()));
+    }
+    Tensor copy = room_for_stored_form(type(), shape());
+    torch_view(copy, type(), shape()).copy_(value().detach());
+    return copy;
+  }
+
+  MemoryRange range() const override {
+    const torch::Tensor& tensor = value();
+    if (tensor.numel() == 0 || tensor.is_meta() || !tensor.has_storage()) return {};
+    std::int64_t last = 0;
+    for (std::int64_t axis = 0; axis < tensor.dim(); ++axis) last += (tensor.size(axis) - 1) * tensor.stride(axis);
+    const auto begin = reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr());
+    return {begin, begin + static_cast<std::uintptr_t>((last + 1) * tensor.element_size()), tensor.is_contiguous()};
+  }
+};
+
+/// It borrows the tensor, and so follows its changes.
+inline Tensor state_entry(const torch::Tensor& tensor) { return lazy_tensor(std::make_unique<TorchElements>(tensor)); }
+
+/// In place: `target` keeps its dtype, strides and device, and the optimizers that hold it.
+inline void restore(const Tensor& saved, const torch::Tensor& target) {
+  const torch::NoGradGuard no_grad;
+  if (const torch::Tensor* source = TorchElements::value_in(saved)) {
+    if (!source->is_same(target)) target.copy_(*source);
+    return;
+  }
+  const Tensor stored = stored_form(saved);
+  target.copy_(torch_view(stored, stored_type_of(saved), saved.shape()));
+}
+
+/// A tensor like `model`, with the saved elements.
+inline torch::Tensor restored_like(const Tensor& saved, const torch::Tensor& model) {
+  torch::Tensor result = torch::empty_like(model);
+  restore(saved, result);
+  return result;
+}
+
+}  // namespace tenter::detail

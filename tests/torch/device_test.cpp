@@ -1,0 +1,45 @@
+// libtorch models that are not on the CPU: on a simulated GPU, and on a real one where there is one.
+#include "torch/helpers.hpp"
+#include "torch/simulated_gpu.hpp"
+
+namespace torch_test::devices {
+
+TEST_CASE("the largest magnitude shows any value that is not finite") {
+  const auto dtype = GENERATE(torch::kFloat64, torch::kFloat32, torch::kFloat16, torch::kBFloat16);
+  const auto largest = [](const torch::Tensor& a, const torch::Tensor& b) {
+    return Traits::max_abs(a, b).item<double>();
+  };
+  const torch::Tensor values = torch::ones({1000}, dtype);
+  CHECK(largest(values, torch::tensor({-3, 2})) == 3);
+  CHECK(largest(values.slice(0, 0, 0), values) == 1);
+  values[500] = -INFINITY;
+  CHECK(largest(values, values) == INFINITY);
+  values[10] = NAN;
+  CHECK(std::isnan(largest(values, torch::tensor(INFINITY))));
+  CHECK(std::isnan(largest(torch::tensor(INFINITY), values)));
+}
+
+TEST_CASE("LBFGS gets its state back on its parameters' device") {
+  const auto fit = [](torch::Device device, const StateDict* from) {
+    nn::Linear layer(3, 2);
+    layer->to(device);
+    optim::LBFGS optimizer(layer->parameters(), optim::LBFGSOptions(0.01).max_iter(2));
+    TorchLoop loop;
+    track(loop, "model", *layer);
+    track(loop, "optimizer", optimizer);
+    if (from) loop.load(*from, StateScope::all);
+    optimizer.step([&] {
+      optimizer.zero_grad();
+      auto loss = (layer(torch::eye(3).to(device)) - 1).pow(4).sum();
+      loss.backward();
+      return loss;
+    });
+    return saved(loop);
+  };
+  const StateDict on_cpu = fit(torch::kCPU, nullptr);
+  const StateDict moved = fit(simulated_gpu::device, &on_cpu);
+  CHECK(moved.at("weight") == fit(torch::kCPU, &on_cpu).at("weight"));
+  CHECK(fit(torch::kCPU, &moved).at("weight") == fit(simulated_gpu::device, &moved).at("weight"));
+}
+
+}  // namespace torch_test::devices
