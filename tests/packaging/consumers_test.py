@@ -125,7 +125,7 @@ def check_fetching(work, source):
 
 def check_examples(work, prefix):
     """Each must configure and find all its includes when copied out. The main build compiles the same sources."""
-    for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp") if path.parent.name != "libtorch"):
+    for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp") if "libtorch" not in path.parent.name):
         copy = Path(shutil.copytree(example, work / "examples" / example.name))
         configure(copy, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=None")
         compiled = "-DTENTER_COMPILED" in (copy / "build/compile_commands.json").read_text()

@@ -176,4 +176,18 @@ TEST_CASE("a progress line fits any width, and is cut between characters") {
         "epoch 3/12  [=>   ]  210/469  420/s  0.6s left  loss=0.3871  accuracy=0.9113");
 }
 
+TEST_CASE("where passes accumulate, the bar counts batches and gives the step too") {
+  Rig<Loop<>> rig;
+  Trainer trainer(rig.backend, rig.epochs(1, 8));
+  trainer.add<ProgressBar>({});
+  for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
+    for ([[maybe_unused]] const int batch : trainer.steps(std::vector<int>(8))) {
+      rig.clock->advance(Seconds(0.5));
+      if (trainer.local_step() % 4 != 3) trainer.hold_step();
+    }
+  }
+  trainer.close();
+  CHECK_THAT(rig.log->text(), has("8/8 batches, step 2  2.0 batches/s"));
+}
+
 }  // namespace progress_bar_test

@@ -37,9 +37,9 @@ TEST_CASE("LBFGS gets its state back on its parameters' device") {
     return saved(loop);
   };
   const StateDict on_cpu = fit(torch::kCPU, nullptr);
-  const StateDict moved = fit(simulated_gpu::device, &on_cpu);
+  const StateDict moved = fit(simulated_gpu::open(), &on_cpu);
   CHECK(moved.at("weight") == fit(torch::kCPU, &on_cpu).at("weight"));
-  CHECK(fit(torch::kCPU, &moved).at("weight") == fit(simulated_gpu::device, &moved).at("weight"));
+  CHECK(fit(torch::kCPU, &moved).at("weight") == fit(simulated_gpu::open(), &moved).at("weight"));
 }
 
 }  // namespace torch_test::devices

@@ -56,8 +56,16 @@ struct Hooks : at::PrivateUse1HooksInterface {
   const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override { return generator(); }
 };
 inline Hooks hooks;
-inline const bool registered =
-    (c10::SetAllocator(device.type(), &memory), at::RegisterPrivateUse1HooksInterface(&hooks), true);
+
+/// From the first call on, libtorch takes it for the process's accelerator. So a test of a real GPU runs apart.
+inline torch::Device open() {
+  if (!c10::is_privateuse1_backend_registered()) {
+    c10::register_privateuse1_backend("simulated");
+    c10::SetAllocator(device.type(), &memory);
+    at::RegisterPrivateUse1HooksInterface(&hooks);
+  }
+  return device;
+}
 
 inline at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides, std::optional<at::ScalarType> dtype,
                                 std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>) {

@@ -38,11 +38,14 @@ class StoredElements : public LazyElements {
   virtual Tensor stored() const = 0;
   virtual MemoryRange range() const { return {}; }
 
-  /// If so, reading means waiting, and the two functions below compute on the device instead, as `ValueTraits` says.
+  /// If so, reading means waiting, and the three functions below compute on the device instead, as `ValueTraits` says.
   virtual bool is_on_device() const { return false; }
   /// `other` may have no value.
   virtual Tensor max_abs(const Tensor& /*other*/) const { return {}; }
   virtual Tensor lerp_from(const Tensor& /*from*/, double /*share*/) const { return {}; }
+  virtual Tensor device_copy() const { return {}; }
+  /// What these elements would be once `other`, of the same dtype and shape, has been loaded into them.
+  virtual Tensor as_loaded(const Tensor& other) const { return other; }
 
   Tensor widened() const final;
   const std::byte* data() const final;

@@ -41,6 +41,7 @@ class ValueElements : public StoredElements {
   Tensor lerp_from(const Tensor& from, double share) const override {
     return with_value(from, [&](const V& value) { return Traits::lerp(value, *value_, share); });
   }
+  Tensor device_copy() const override { return result(detached(*value_)); }
 
  private:
   static Tensor result(V value) { return wrap(std::make_shared<const V>(std::move(value))); }

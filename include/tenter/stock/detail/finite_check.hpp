@@ -24,14 +24,14 @@ class FiniteCheck {
  public:
   template <class B>
   void start(const B& backend) {
-    note_infinities(numbers_of(backend));
+    start(numbers_of(backend));
   }
+  void start(const StateDict& state);
 
   /// The name of the first faulty entry.
   std::optional<std::string> fault_in(const StateDict& state) const;
 
  private:
-  void note_infinities(const StateDict& state);
   bool devices_are_sound(const StateDict& state) const;
 
   std::set<std::string, std::less<>> may_be_infinite_;
@@ -48,7 +48,7 @@ inline bool has_nan(const Tensor& tensor) {
   return false;
 }
 
-TENTER_COLD_BODY void FiniteCheck::note_infinities(const StateDict& state) {
+TENTER_COLD_BODY void FiniteCheck::start(const StateDict& state) {
   may_be_infinite_.clear();
   const bool host_only = devices_are_sound(state);
   for (const auto& [name, tensor] : state) {

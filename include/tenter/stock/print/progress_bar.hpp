@@ -50,7 +50,7 @@ class ProgressBar : public Callback<B> {
 
   void setup_graph() override {
     nodes_ = this->get_tensors_maybe_in_tower(options_.names);
-    open_ = false;
+    open_ = accumulates_ = false;
     withheld_.clear();
     closing_lines_ = 0;
     session_start_ = last_line_ = now();
@@ -68,6 +68,7 @@ class ProgressBar : public Callback<B> {
     if (!context.is_chief()) return {};
     if (!open_) open();
     if (std::exchange(asked_, true)) return {};
+    step_before_ = context.step();
     const Seconds time = context.clock().now();
     if (time < next_refresh_ && !ends_bar(context)) return {};
     next_refresh_ = time + options_.refresh_interval;
@@ -82,7 +83,7 @@ class ProgressBar : public Callback<B> {
   }
 
   void trigger_step() override {
-    asked_ = false;
+    if (std::exchange(asked_, false) && this->global_step() == step_before_) accumulates_ = true;
     if (!open_) return;
     done_ = position();
     if (std::exchange(refreshing_, false)) draw();
@@ -154,6 +155,7 @@ class ProgressBar : public Callback<B> {
     const SessionRunContext<B>& context = this->context();
     detail::Progress progress{
         .done = done_, .total = total(), .timed = done_ - first_, .elapsed = now() - start_, .closing = closing};
+    if (accumulates_ && !follows_limit() && context.step() > 0) progress.step = context.step();
     if (context.has_epochs()) progress.title = fmt::format("epoch {}", context.epoch_num());
     if (context.max_epoch()) progress.title += fmt::format("/{}", *context.max_epoch());
     for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -174,6 +176,9 @@ class ProgressBar : public Callback<B> {
   /// Whether this step has had its first run, and whether it ends with a refresh.
   bool asked_ = false;
   bool refreshing_ = false;
+  /// Some pass of the loop has made no update.
+  bool accumulates_ = false;
+  std::int64_t step_before_ = 0;
   std::int64_t first_ = 0;
   std::int64_t done_ = 0;
   Seconds start_{};

@@ -13,6 +13,7 @@
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
 #include "tenter/stock/save/detail/best_files.hpp"
+#include "tenter/stock/save/detail/prefixed_weights.hpp"
 
 namespace tenter {
 
@@ -30,6 +31,8 @@ struct BestSaverOptions {
   std::int64_t keep = 1;
   /// Training waits only for a copy of the weights, which a thread then writes.
   bool background = false;
+  /// Keeps only the weights whose names start with this, and takes it off: "ema." for an average of your own making.
+  std::string prefix{};
 };
 
 namespace detail {
@@ -56,6 +59,7 @@ class BestSaver : public MetricWatcher<B> {
     if (state.restoring() && score_ && leaders_.empty()) leaders_.push_back(*score_);  // the first format has none
     state.setting("metric", this->metric());
     state.setting("keep", keep_);
+    state.setting("prefix", prefix_);
   }
 
   void setup_graph() override {
@@ -66,15 +70,16 @@ class BestSaver : public MetricWatcher<B> {
     held_.clear();
     leaders_.clear();
     warned_ = false;
-    weights_of(context.backend());
     if (files_.background()) context.will_use_threads();
+    weights_under(prefix_, weights_of(context.backend()));
     files_.open(lock_directory(context, folder_of(path().native())), context.template shared<SessionFiles>(""),
                 context.log());
   }
 
   void before_train() override {
     files_.join();
-    if (files_.is_open()) files_.finite_check().start(this->context().backend());
+    if (files_.is_open()) files_.finite_check().start(weights_under(prefix_, weights_of(this->context().backend())));
+    if (files_.is_open() && prefix_.empty() && !this->context().restored()) remark_on_copy();
     // The last launch may have died between this step's checkpoint and this file.
     if (is_due()) this->context().request_save();
     Base::before_train();
@@ -85,7 +90,7 @@ class BestSaver : public MetricWatcher<B> {
     const std::pair before(score_, step_);
     Base::before_run(context);
     if (std::pair(score_, step_) == before) return {};
-    held_ = context.scored_weights();
+    held_ = scored_weights();
     for (auto& [name, tensor] : held_) tensor = tensor.owned();
     return {};
   }
@@ -98,16 +103,28 @@ class BestSaver : public MetricWatcher<B> {
       : Base(options.metric, options.every, owner),
         owner_(owner),
         mode_(mode),
+        prefix_(options.prefix),
         keep_(static_cast<std::size_t>(options.keep)),
         files_(owner, mode, options.metric, options.logdir, options.filename, options.keep, options.background) {}
 
  private:
+  StateDict scored_weights() const { return weights_under(prefix_, this->context().scored_weights()); }
+
+  /// Only the program knows which of the two it scores.
+  void remark_on_copy() const {
+    const std::string prefix = prefix_of_copy(weights_of(this->context().backend()));
+    if (prefix.empty()) return;
+    this->context().log().info(
+        "{0} keeps the model and its copy under '{1}'; if '{2}' scores the copy, keep that alone with .prefix = "
+        "\"{1}\"",
+        owner_, prefix, this->metric());
+  }
+
   bool is_due() { return score_ && (!held_.empty() || step_ == this->global_step()) && files_.wants(*score_, step_); }
 
   void write_if_due() {
     if (is_due())
-      files_.save(*score_, step_, held_.empty() ? this->context().scored_weights() : held_,
-                  this->context().stop_requested());
+      files_.save(*score_, step_, held_.empty() ? scored_weights() : held_, this->context().stop_requested());
     held_.clear();
   }
 
@@ -145,6 +162,7 @@ class BestSaver : public MetricWatcher<B> {
 
   std::string_view owner_;
   Mode mode_;
+  std::string prefix_;
   std::size_t keep_;
   BestFiles files_;
   /// The best `keep_` scores of this run, the best first.

@@ -58,6 +58,13 @@ class TargetNetwork : public detail::WeightFollower<B> {
   void state(State& state) override {
     state.setting("from", options_.from);
     state.setting("rate", options_.rate);
+    state("started", started_);
+    state("unrounded", unrounded_);
+  }
+
+  void begin(SessionRunContext<B>&) override {
+    started_ = false;
+    unrounded_.clear();
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
@@ -70,23 +77,37 @@ class TargetNetwork : public detail::WeightFollower<B> {
     };
     scope_ = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
     pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope_), options_.from, options_.to);
-    if (context.step() == 0) follow(context, 1);
+    // A checkpoint of step 0 may be amid an accumulation, in which running statistics have moved.
+    if (!std::exchange(started_, true) && context.step() == 0) follow(context, 1);
   }
 
  private:
   void tick(SessionRunContext<B>& context) override { follow(context, options_.rate); }
 
-  void follow(SessionRunContext<B>& context, double share) const {
+  void follow(SessionRunContext<B>& context, double share) {
     StateDict state = detail::state_of(context.backend(), scope_);
-    for (const auto& [target, source] : pairs_) detail::move_toward(state.at(target), state.at(source), share);
+    if (share == 1) unrounded_.clear();
+    for (const auto& [name, source] : pairs_) {
+      Tensor& target = state.at(name);
+      const bool rounds =
+          share < 1 && detail::is_floating(target.dtype()) && detail::stored_type_of(target).is_narrow();
+      Tensor& moved = rounds ? unrounded_.try_emplace(name, target).first->second : target;
+      detail::move_toward(moved, state.at(source), share);
+      if (rounds) target = moved;
+    }
     // A tracked object may free the memory that its entries borrow before it has read them.
-    for (auto& [name, tensor] : state) tensor = tensor.owned();
+    for (auto& [name, tensor] : state) {
+      if (tensor.borrows()) tensor = tensor.owned();
+    }
     context.backend().load(state, scope_);
   }
 
   Options options_;
+  bool started_ = false;
   StateScope scope_ = StateScope::weights;
   std::vector<std::pair<std::string, std::string>> pairs_;
+  /// In float32, for a target in half precision: a soft update is less than that can tell apart.
+  StateDict unrounded_;
 };
 
 #ifdef TENTER_CORE_BODIES

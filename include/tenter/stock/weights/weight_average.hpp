@@ -24,6 +24,7 @@ struct WeightAverageOptions {
 };
 
 /// The first sample is the average, as in PyTorch's `AveragedModel`. Running statistics are averaged too.
+/// Half-precision weights are averaged in float32, and rounded only to be scored.
 template <class B = Graph>
 class WeightAverage : public detail::WeightFollower<B> {
  public:
@@ -54,6 +55,10 @@ class WeightAverage : public detail::WeightFollower<B> {
     context.score_instead([this, &context](bool amid_update) {
       StateDict average = average_;
       if (amid_update && samples_coming_update(context)) add_sample(average, context);
+      for (const auto& [name, weight] : detail::weights_of(context.backend())) {
+        const detail::StoredElements* elements = detail::stored_elements(weight);
+        if (elements && average.contains(name)) average[name] = elements->as_loaded(average[name]);
+      }
       return average;
     });
   }

@@ -49,6 +49,9 @@ class TorchElements final : public ValueElements<torch::Tensor> {
     return copy;
   }
 
+  Tensor device_copy() const override { return lazy_tensor(std::make_unique<TorchElements>(detached(value()))); }
+  Tensor as_loaded(const Tensor& other) const override;
+
   MemoryRange range() const override {
     const torch::Tensor& tensor = value();
     if (tensor.numel() == 0 || tensor.is_meta() || !tensor.has_storage()) return {};
@@ -78,6 +81,10 @@ inline torch::Tensor restored_like(const Tensor& saved, const torch::Tensor& mod
   torch::Tensor result = torch::empty_like(model);
   restore(saved, result);
   return result;
+}
+
+inline Tensor TorchElements::as_loaded(const Tensor& other) const {
+  return type().is_narrow() ? state_entry(restored_like(other, value())) : other;
 }
 
 }  // namespace tenter::detail

@@ -25,6 +25,8 @@ struct Progress {
   bool closing = false;
   /// As in "loss=0.25".
   std::vector<std::string> values{};
+  /// Set where not every pass makes an update. Then `done` and `total` count batches, and this is the global step.
+  std::optional<std::int64_t> step{};
 };
 
 /// As in "4.2s", "3:07" or "12:03:07".
@@ -35,9 +37,9 @@ inline std::string clock_text(Seconds time) {
   return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
-inline std::string rate_text(double steps_a_second, bool brief) {
-  if (steps_a_second < 1) return fmt::format("{:.1f} s/step", 1 / steps_a_second);
-  return fmt::format("{:.{}f}{}/s", steps_a_second, steps_a_second < 100 ? 1 : 0, brief ? "" : " steps");
+inline std::string rate_text(double a_second, bool batches, bool brief) {
+  if (a_second < 1) return fmt::format("{:.1f} s/{}", 1 / a_second, batches ? "batch" : "step");
+  return fmt::format("{:.{}f}{}/s", a_second, a_second < 100 ? 1 : 0, brief ? "" : batches ? " batches" : " steps");
 }
 
 inline std::string bar_text(double share, int width) {
@@ -58,13 +60,14 @@ inline std::string progress_line(Progress progress, int columns) {
   const double speed = has_rate ? static_cast<double>(progress.timed) / progress.elapsed.count() : 0;
 
   std::string percent;
-  std::string count = fmt::format("step {}", done);
+  std::string count = fmt::format("{} {}", progress.step ? "batch" : "step", done);
   if (progress.total) {
     percent = fmt::format("{:3}% ", done == total ? 100 : std::min(99, static_cast<int>(share * 100 + 1e-9)));
     count = fmt::format("{}{:{}}/{}", percent, done, std::to_string(total).size(), total);
   }
+  if (progress.step) count += fmt::format("{}, step {}", progress.total ? " batches" : "", *progress.step);
   std::string bar;
-  std::string rate = has_rate ? rate_text(speed, false) : "";
+  std::string rate = has_rate ? rate_text(speed, progress.step.has_value(), false) : "";
   std::string time = (progress.closing ? "in " : "") + clock_text(progress.elapsed);
   if (progress.total && !progress.closing) {
     time = has_rate ? clock_text(Seconds(static_cast<double>(total - done) / speed)) + " left" : "";
@@ -86,7 +89,7 @@ inline std::string progress_line(Progress progress, int columns) {
   const auto cells = [&] { return std::min(30, (room() - 4) / 5 * 5); };
   if (cells() < 5) {
     count.erase(0, percent.size());
-    if (has_rate) rate = rate_text(speed, true);
+    if (has_rate) rate = rate_text(speed, progress.step.has_value(), true);
   }
   if (progress.total && cells() >= 5) bar = bar_text(share, cells() + 2);
   if (room() < 0) rate.clear();

@@ -5,11 +5,13 @@
 #include <span>
 #include <string_view>
 
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/stock/periodic.hpp"
 
 namespace tenter::detail {
 
 /// Moves `value` by `share` of the way to `goal`. What is not floating-point, such as a count, is copied.
+/// The result is float32 or wider, since half precision would round small moves away, and is on the goal's device.
 void move_toward(Tensor& value, const Tensor& goal, double share);
 
 /// It ticks as soon as the update is made, so that whatever evaluates or saves that step sees the result.
@@ -46,12 +48,19 @@ void move_elements(std::span<T> values, std::span<const T> goals, T share) {
 }
 
 TENTER_BODY void move_toward(Tensor& value, const Tensor& goal, double share) {
-  if (share < 1 && goal.dtype() == DType::float32) {
-    move_elements(value.mutable_values<float>(), goal.values<float>(), static_cast<float>(share));
-  } else if (share < 1 && goal.dtype() == DType::float64) {
-    move_elements(value.mutable_values<double>(), goal.values<double>(), share);
-  } else {
+  const StoredElements* elements = stored_elements(goal);
+  if (!is_floating(goal.dtype())) {
+    value = elements && elements->is_on_device() ? elements->device_copy() : goal.clone();
+  } else if (elements && elements->is_on_device()) {
+    value = elements->lerp_from(share < 1 ? value : goal, share);
+  } else if (elements) {
+    move_toward(value, elements->widened(), share);
+  } else if (share >= 1) {
     value = goal.clone();
+  } else if (goal.dtype() == DType::float32) {
+    move_elements(value.mutable_values<float>(), goal.values<float>(), static_cast<float>(share));
+  } else {
+    move_elements(value.mutable_values<double>(), goal.values<double>(), share);
   }
 }
 
