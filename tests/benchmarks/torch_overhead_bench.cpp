@@ -1,4 +1,4 @@
-// What tenter adds to a step of examples/libtorch: the time outside the user's code against the time inside it.
+// What tenter adds to a step of the two libtorch examples: the time outside the user's code against the time inside it.
 // Both are taken in the same run, so a slow or busy machine changes them alike.
 #include <fmt/core.h>
 #include <torch/torch.h>
@@ -10,9 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "../../examples/libtorch_transformer/transformer.hpp"
 #include "support/temp_dir.hpp"
 #include "tenter/defaults.hpp"
 #include "tenter/stock/schedule/hyper_param_setter_with_func.hpp"
+#include "tenter/stock/weights/weight_average.hpp"
 #include "tenter/torch.hpp"
 
 namespace {
@@ -27,12 +29,63 @@ struct HiddenTerminal : Log {
   int columns() const override { return 100; }
 };
 
-}  // namespace
+/// Charges the time since the last call to one account.
+struct Accounts {
+  void charge(Microseconds& account) {
+    const auto now = Stopwatch::now();
+    account += now - std::exchange(last, now);
+  }
 
-int main() {
+  void print(const char* model, double steps, double save_count) const {
+    fmt::print(
+        "{}: step {:.0f} us; hooks {:.1f} us, {:.2f}%; with a checkpoint of {:.1f} ms every {:.0f} steps, {:.2f}%\n",
+        model, body.count() / steps, hooks.count() / steps, 100 * (hooks / body), saves.count() / save_count / 1e3,
+        steps / save_count, 100 * ((hooks + saves) / body));
+  }
+
+  Microseconds body{};
+  Microseconds hooks{};
+  Microseconds saves{};
+  Stopwatch::time_point last = Stopwatch::now();
+};
+
+/// The example's hooks, but for its validation.
+void transformer() {
+  constexpr std::int64_t steps = 200;
+  constexpr Every every{.steps = 50};
+  Transformer model;
+  auto optimizer = make_optimizer(model);
+  const torch::Tensor text = torch::randint(vocabulary, {100'000}, torch::kUInt8);
+
+  const support::TempDir folder;
+  Loop<torch::Tensor> loop;
+  track(loop, "model", model);
+  track(loop, "optimizer", optimizer);
+  Trainer trainer(loop, {.session = {.log = std::make_shared<HiddenTerminal>()}, .max_steps = steps + 2});
+  trainer.add<HyperParamSetterWithFunc>({.factor = cosine_decay(steps, 0.1)});
+  trainer.add<WeightAverage>({.decay = 0.95});
+  add_defaults(trainer, {.logdir = folder.path(),
+                         .names = {{"loss"}},
+                         .summary_every = every,
+                         .checkpoint_every = every,
+                         .background = true});
+
+  Accounts time;
+  for (const auto step : trainer.steps()) {
+    if (step == 2) time = {};  // opening, and libtorch's first calls, are no part of a step
+    time.charge(step % every.steps == 1 ? time.saves : time.hooks);
+    if (step == steps + 2) break;
+    const torch::Tensor loss = update(model, optimizer, text);
+    time.charge(time.body);
+    trainer.publish("loss", loss);
+  }
+  trainer.close();
+  time.print("transformer", steps, static_cast<double>(steps) / every.steps);
+}
+
+void classifier() {
   constexpr std::int64_t epochs = 3;
   constexpr std::int64_t batches = 429;
-  torch::set_num_threads(1);
   nn::Sequential model(nn::Linear(784, 256), nn::BatchNorm1d(256), nn::ReLU(), nn::Dropout(0.2), nn::Linear(256, 128),
                        nn::ReLU(), nn::Linear(128, 10));
   torch::optim::Adam optimizer(model->parameters(), 2e-3);
@@ -49,34 +102,31 @@ int main() {
   add_defaults(trainer, {.logdir = folder.path(), .names = {{"loss"}}});
   trainer.session();  // opening is no part of a step
 
-  Microseconds body{};
-  Microseconds hooks{};
-  Microseconds epoch_ends{};
-  auto last = Stopwatch::now();
-  const auto charge = [&](Microseconds& account) {
-    const auto now = Stopwatch::now();
-    account += now - std::exchange(last, now);
-  };
+  Accounts time;
   for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
-    charge(epoch_ends);
+    time.charge(time.saves);
     for (const auto& [images, labels] : trainer.steps(data)) {
-      charge(hooks);
+      time.charge(time.hooks);
       optimizer.zero_grad();
       auto loss = nn::functional::cross_entropy(model->forward(images), labels);
       loss.backward();
       optimizer.step();
-      charge(body);
+      time.charge(time.body);
       trainer.publish("loss", loss);
-      charge(hooks);
+      time.charge(time.hooks);
       loss.reset();  // frees the autograd graph
-      charge(body);
+      time.charge(time.body);
     }
-    charge(hooks);
+    time.charge(time.hooks);
   }
-  charge(epoch_ends);
-  const auto steps = static_cast<double>(trainer.close().step);
+  time.charge(time.saves);
+  time.print("classifier", static_cast<double>(trainer.close().step), epochs);
+}
 
-  fmt::print("step: {:.0f} us; hooks: {:.1f} us, {:.2f}%; with each epoch's checkpoint of {:.1f} ms, {:.2f}%\n",
-             body.count() / steps, hooks.count() / steps, 100 * (hooks / body), epoch_ends.count() / epochs / 1e3,
-             100 * ((hooks + epoch_ends) / body));
+}  // namespace
+
+int main() {
+  torch::set_num_threads(1);
+  classifier();
+  transformer();
 }

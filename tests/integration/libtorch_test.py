@@ -76,7 +76,7 @@ def main(scratch):
 
 check_added_lines()
 if not EXAMPLE.exists():
-    skip("examples/libtorch was not built; configure with -DLIBTORCH_ROOT=DIR")
+    skip("examples/libtorch was not built; add libtorch to CMAKE_PREFIX_PATH")
 if not DATA.exists():
     skip("the package dataset-fashion-mnist is not installed")
 with tempfile.TemporaryDirectory(prefix="tenter-libtorch-") as folder:

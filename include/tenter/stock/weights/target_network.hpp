@@ -59,7 +59,7 @@ class TargetNetwork : public detail::WeightFollower<B> {
     state.setting("from", options_.from);
     state.setting("rate", options_.rate);
     state("started", started_);
-    state("unrounded", unrounded_);
+    state.per_worker("unrounded", unrounded_, ShareOut::chief);
   }
 
   void begin(SessionRunContext<B>&) override {
