@@ -31,7 +31,7 @@ Outcome run(Trial& trial, const std::filesystem::path& folder) {
                                .scores = {RocAuc({.scores = logits, .labels = inside})}}));
   trainer.add(TensorBoardSink({.logdir = folder, .hparams = {{"rate", trial.rate}, {"width", trial.width}}}));
   add_defaults(trainer, {.logdir = folder, .keep = 1, .quiet = true});
-  const Outcome outcome = trainer.train();
+  Outcome outcome = trainer.train();
   if (!outcome.ok()) return outcome;
 
   // The newest value of a metric is part of the checkpoint, so a finished trial still has it.

@@ -4,7 +4,7 @@
 #include <tenter/tenter.hpp>
 #include <thread>
 
-#include "benchmarks/measure.hpp"
+#include "measure.hpp"
 
 using namespace tenter;
 

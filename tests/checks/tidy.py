@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+ALL_HEADERS = "#define TENTER_GRAPH_INSTANCES\n#include <tenter/tenter.hpp>\n"
 
 
 def flags_of(entry):
@@ -50,7 +51,10 @@ def units_of(build):
             continue
         if "mpich_driver.dir" in entry["command"]:  # mpi_driver again
             continue
-        if "-idirafter" in entry["command"]:
+        if file.stem.startswith("tenter_"):  # the parts of tenter::compiled: checked together, as headers alone
+            units[build / "all_headers.cpp"] = [flag for flag in flags if flag != "-DTENTER_COMPILED"]
+            (build / "all_headers.cpp").write_text(ALL_HEADERS)
+        elif "-idirafter" in entry["command"]:
             groups.setdefault("torch", []).append((file, flags))
         elif re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT))):
             groups.setdefault("programs", []).append((file, flags))

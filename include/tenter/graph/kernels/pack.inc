@@ -50,8 +50,8 @@ TENTER_INLINE void store(T* to, Pack<T> pack, std::int64_t count) {
 
 /// Asks for the memory that a pass will come to soon. The processor's own guess ends at each page.
 TENTER_INLINE void prefetch_after(const void* place, std::int64_t bytes) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) +
-                                                   bytes));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
 }
 
 /// The first `count` lanes of `pack`, and those of `rest` after them.
