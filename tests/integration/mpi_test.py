@@ -54,8 +54,9 @@ def check_ranks_match_one_process(scratch):
     for ranks in (1, 2, 4):
         text = play(ranks, "plain", scratch / f"plain-{ranks}")
         assert text.count("ended: finished at step 100") == ranks and "warning" not in text, text
-        # The gradients of 58 weights, and three votes of nine numbers; nothing for 1,000 tags of two steps before.
+        # The gradients of 58 weights, and three votes of nine numbers.
         assert f"a plain step sent {58 * 4 + 3 * 9 * 8 if ranks > 1 else 0} bytes" in text, text
+    assert f"a plain step sent {58 * 4 + 3 * 9 * 8} bytes" in play(2, "tags", scratch / "tags"), "old tags are sent again"
     alone = scratch / "plain-1"
     for ranks in (2, 4):
         logdir = scratch / f"plain-{ranks}"

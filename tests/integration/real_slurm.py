@@ -159,6 +159,7 @@ def main():
         inside = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         return subprocess.run([*inside, sys.executable, "-B", *sys.argv], check=False).returncode
     ask("ip", "link", "set", "lo", "up")
+    ask("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # with 127.0.0.1 alone, getaddrinfo takes IPv4 for absent
     with tempfile.TemporaryDirectory(prefix="tenter-slurm-") as name:
         os.chdir(name)
         Path(name).chmod(0o755)  # munged wants its socket within everybody's reach

@@ -90,6 +90,7 @@ class MpiWorkers final : public Workers {
                    "worker %d has left its step, and the others have not heard of it in %g s (worker_patience): ending "
                    "the job\n",
                    rank_, patience->count());
+      std::this_thread::sleep_for(std::chrono::milliseconds(500));  // a launcher drops what it has not passed on yet
       MPI_Abort(MPI_COMM_WORLD, exit_code());
     }
   }

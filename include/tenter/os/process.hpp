@@ -25,12 +25,24 @@ std::uint64_t memory_size();
 
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 namespace tenter::detail {
 
 TENTER_BODY int process_id() { return ::getpid(); }
 
-TENTER_BODY bool process_is_alive(int id) { return id > 0 && (::kill(id, 0) == 0 || errno == EPERM); }
+TENTER_BODY bool process_is_alive(int id) {
+  if (id <= 0 || (::kill(id, 0) != 0 && errno != EPERM)) return false;
+  // A worker that was killed with its launcher stays a zombie until some other process collects it.
+  char path[32];
+  std::snprintf(path, sizeof(path), "/proc/%d/stat", id);
+  std::FILE* file = std::fopen(path, "re");
+  if (file == nullptr) return true;
+  char line[128] = {};
+  const char* end_of_name = std::fgets(line, sizeof(line), file) ? std::strrchr(line, ')') : nullptr;
+  std::fclose(file);
+  return end_of_name == nullptr || std::strncmp(end_of_name, ") Z", 3) != 0;
+}
 
 [[gnu::cold]] inline std::uint64_t measure_memory() {
   std::uint64_t bytes =
