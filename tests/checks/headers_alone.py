@@ -1,10 +1,14 @@
-"""Compiles each header alone. Only the graph and the top-level headers get Eigen on their include path."""
+"""Compiles each header alone, but for those that only include another.
+
+Only the graph and the top-level headers get Eigen on their include path."""
 
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from layers_test import is_forwarding
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
 
@@ -28,7 +32,8 @@ def errors_in(path):
 
 
 def main():
-    headers = sorted(path.relative_to(INCLUDE) for path in INCLUDE.rglob("*.hpp"))
+    headers = sorted(path.relative_to(INCLUDE) for path in INCLUDE.rglob("*.hpp")
+                     if not is_forwarding(path.read_text()))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = [errors for errors in pool.map(errors_in, headers) if errors]
     print(*failures, f"headers: {len(headers) - len(failures)} passed, {len(failures)} failed", sep="\n")

@@ -29,14 +29,19 @@ enum class Average {
   none,       ///< a vector, with one for each class
 };
 
+/// The results equal scikit-learn's with `zero_division=0`: an absent class has 0, and is left out of the mean if it is
+/// neither a label nor a prediction. A NaN among the scores makes the result NaN. `RocAuc` keeps all scores in memory,
+/// and the others two integers a label.
 struct ClassScoreOptions {
   /// Logits or probabilities, with the classes on the last axis; one number for each label, for two classes; or the
   /// predicted classes as integers.
   NodeName scores{};
   /// Class numbers, or one-hot rows.
+  /// An example may have several, as for tokens.
   NodeName labels{};
   Average average = Average::automatic;
   /// Where there is one number for each label: over this, it means class 1. `RocAuc` takes none.
+  /// It is needed there: 0 for logits, and 0.5 for probabilities.
   std::optional<double> threshold{};
   /// If empty: "precision", "recall", "f1", "auc" or "confusion".
   std::string name{};
@@ -60,16 +65,19 @@ ScoreOptions confusion_score(const ClassScoreOptions& options);
 
 // A class that is neither a label nor a prediction has a precision, recall and F1 of 0, and is left out of their means.
 
+/// The share of the predictions of a class that are right.
 struct Precision : Score {
   explicit Precision(const ClassScoreOptions& options)
       : Score(detail::ratio_score(options, "precision", [](const auto& n) { return n.right / n.predicted; })) {}
 };
 
+/// The share of the labels of a class that are found.
 struct Recall : Score {
   explicit Recall(const ClassScoreOptions& options)
       : Score(detail::ratio_score(options, "recall", [](const auto& n) { return n.right / n.labelled; })) {}
 };
 
+/// The harmonic mean of precision and recall.
 struct F1 : Score {
   explicit F1(const ClassScoreOptions& options)
       : Score(detail::ratio_score(options, "f1",
@@ -83,6 +91,8 @@ struct RocAuc : Score {
 };
 
 /// A row for each label, and a column for each prediction.
+///
+/// It is published as a table, for TensorBoard's text tab.
 struct ConfusionMatrix : Score {
   explicit ConfusionMatrix(const ClassScoreOptions& options) : Score(detail::confusion_score(options)) {}
 };

@@ -24,6 +24,8 @@ template <class B = Graph>
 struct InferenceRunnerOptions {
   InferenceInput<B> input{};
   /// Each gives the mean over a batch, or one value for each example.
+  /// One value for each class is a `ValueError`: make that a score with `several_values`. On a `Loop` it shows only
+  /// where the number of values does not follow the size of the batch.
   std::vector<NodeName> names{};
   Every every{.epochs = 1};
   /// "accuracy" is published as "validation/accuracy".
@@ -37,6 +39,9 @@ struct InferenceRunnerOptions {
 };
 
 /// Batches are weighted by their size, which is the first axis of the first feed that has one.
+///
+/// It runs within `evaluation_scope()`, so training is as it would be without it. A preempted evaluation publishes
+/// nothing, and is redone on resume.
 template <class B = Graph>
 class InferenceRunner : public TriggeredCallback<B> {
  public:
