@@ -3,8 +3,7 @@
 
 #include <cstdint>
 #include <iterator>
-#include <locale>
-#include <sstream>
+#include <sstream>  // with std::locale; all of <locale> would slow down each file that defines a hook
 #include <string>
 #include <type_traits>
 

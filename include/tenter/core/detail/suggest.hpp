@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,19 +30,24 @@ inline std::string_view base_name(std::string_view name) { return name.substr(na
 /// "did you mean 'x'?" when one of `names` is close to `wanted`, and otherwise the nearest few.
 inline std::string suggest(std::string_view wanted, const std::vector<std::string>& names) {
   if (names.empty()) return "there is none yet";
-  std::vector<std::pair<std::size_t, std::string_view>> ranked;
-  ranked.reserve(names.size());
-  for (const auto& name : names) {
-    ranked.emplace_back(std::min(edit_distance(wanted, name), edit_distance(base_name(wanted), base_name(name)) + 1),
-                        name);
+  constexpr std::size_t most_shown = 8;
+  constexpr std::size_t taken = SIZE_MAX;
+  std::vector<std::size_t> distances(names.size());
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    distances[i] = std::min(edit_distance(wanted, names[i]), edit_distance(base_name(wanted), base_name(names[i])) + 1);
   }
-  const std::size_t shown = std::min<std::size_t>(ranked.size(), 8);
-  std::partial_sort(ranked.begin(), ranked.begin() + static_cast<std::ptrdiff_t>(shown), ranked.end());
-  if (ranked[0].first <= std::max<std::size_t>(2, wanted.size() / 3)) {
-    return "did you mean '" + std::string(ranked[0].second) + "'?";
+  std::string text = names.size() > most_shown ? "the nearest are " : "on offer: ";
+  // Picking the few one by one compiles much faster than a sort.
+  for (std::size_t shown = 0; shown < std::min(names.size(), most_shown); ++shown) {
+    std::size_t best = 0;
+    for (std::size_t i = 1; i < names.size(); ++i) {
+      if (distances[i] < distances[best] || (distances[i] == distances[best] && names[i] < names[best])) best = i;
+    }
+    if (std::exchange(distances[best], taken) <= std::max<std::size_t>(2, wanted.size() / 3)) {
+      return "did you mean '" + names[best] + "'?";
+    }
+    text.append(shown == 0 ? "'" : ", '").append(names[best]).append("'");
   }
-  std::string text = shown < ranked.size() ? "the nearest are " : "on offer: ";
-  for (std::size_t i = 0; i < shown; ++i) text.append(i == 0 ? "'" : ", '").append(ranked[i].second).append("'");
   return text;
 }
 
