@@ -15,6 +15,7 @@ struct Transport : Workers {
 };
 
 struct OwnInput : SessionRunHook<> {
+  bool helps_chief() const override { return true; }
   void begin(SessionRunContext<>& context) override { context.will_use_threads(); }
   SessionRunArgs<> before_run(SessionRunContext<>& context) override {
     return context.weigh_share(1), SessionRunArgs<>();

@@ -1,5 +1,8 @@
 #include "tenter/io/file.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <random>
 
 #include "support/catch.hpp"
@@ -92,6 +95,20 @@ TEST_CASE("only the temporaries of unfinished atomic writes count as leftovers")
   detail::remove_leftovers(dir.path());
   CHECK(count_files(dir) == 2);
 }
+
+#ifdef __linux__
+TEST_CASE("a writer that has ended counts as gone before anybody has collected it") {
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(0);
+  siginfo_t info{};
+  REQUIRE(::waitid(P_PID, child, &info, WEXITED | WNOWAIT) == 0);
+  const support::TempDir dir;
+  support::write_file(dir / fmt::format("a.{}-0.tenter-tmp", child), "");
+  detail::remove_leftovers(dir.path());
+  CHECK(count_files(dir) == 0);
+  ::waitpid(child, nullptr, 0);
+}
+#endif
 
 TEST_CASE("crc32c gives the published values") {
   CHECK(detail::crc32c("") == 0);

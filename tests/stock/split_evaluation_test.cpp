@@ -89,18 +89,43 @@ TEST_CASE_METHOD(Scene, "the chief evaluates alone where the others cannot help"
   struct Subclass : InferenceRunner<> {
     using InferenceRunner::InferenceRunner;
   };
-  const std::string reason = GENERATE("only the chief adds it", "a subclass", "other data");
+  const std::string reason = GENERATE("only the chief adds it", "a subclass", "a condition", "other data");
   kind = GENERATE("Batches", "function");
   CAPTURE(reason, kind);
   const auto expected = on_the_chief(2);
   const auto results = launch(2, [&](Trainer<>& trainer, InferenceRunnerOptions<>&& options, int rank) {
     if (reason == "other data") options.input = eleven_points(kind, rank);
     if (reason == "a subclass") return void(trainer.add(Subclass(std::move(options))));
+    if (reason == "a condition") {
+      return void(trainer.add(
+          EnableCallbackIf(InferenceRunner(std::move(options)), {.predicate = [rank](auto&) { return rank == 0; }})));
+    }
     if (reason == "other data" || rank == 0) trainer.add(InferenceRunner(std::move(options)));
   });
   CHECK(results[0].error.empty());
   CHECK(results[0].curves == expected[0].curves);
   if (reason == "other data") CHECK_THAT(results[0].log, has("do not read the same batches"));
+}
+
+TEST_CASE_METHOD(Scene, "an evaluation within a periodic wrapper is split too", "[threads]") {
+  const auto expected = on_the_chief(2);
+  const auto results = launch(2, [](Trainer<>& trainer, InferenceRunnerOptions<>&& options, int) {
+    trainer.add(PeriodicTrigger(InferenceRunner(std::move(options)), {.every = {.steps = 12}}));
+  });
+  CHECK(results[0].curves == expected[0].curves);
+  CHECK(batches == std::vector{2, 2});
+}
+
+TEST_CASE("a process that is no chief and has no workers evaluates nothing") {
+  support::Rig<Graph> rig;
+  TrainerOptions options = rig.epochs(1, 1);
+  options.session.is_chief = false;
+  Trainer trainer(rig.backend, "train", options);
+  trainer.add(
+      InferenceRunner({.input = [](std::int64_t batch) { return batch == 0 ? std::optional(Feeds<>()) : std::nullopt; },
+                       .names = {"counted"}}));
+  trainer.train();
+  CHECK(rig.evaluations == 0);
 }
 
 TEST_CASE_METHOD(Scene, "an error in one worker's batches fails all", "[threads]") {

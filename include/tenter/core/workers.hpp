@@ -19,7 +19,9 @@ class Workers {
  public:
   virtual ~Workers() = default;
 
+  /// This worker's number, from 0.
   virtual int rank() const = 0;
+  /// How many there are.
   virtual int size() const = 0;
 
   /// Replaces each element by its mean over the workers; all get the same bits.

@@ -55,6 +55,8 @@ void average_gradients(torch::nn::Module& module, Average average) {
   });
 }
 
+/// The same through `Workers::weighted_average`. A loop that accumulates calls it only in the pass that updates, and
+/// where `Batches` or a `Loader` feeds it, multiplies each pass's loss by `workers.take_weight()`.
 inline void average_gradients(torch::nn::Module& module, Workers& workers) {
   if (workers.size() > 1) average_gradients(module, [&](std::span<float> values) { workers.weighted_average(values); });
 }

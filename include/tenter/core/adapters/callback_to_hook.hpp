@@ -24,6 +24,7 @@ class CallbackToHook : public detail::Forwarder<SessionRunHook<B>, Callback<B>> 
     declarations.include(this->inner());
     declarations.nothing_else(*this);
   }
+  bool helps_chief() const override { return this->inner().helps_chief(); }
   void begin(SessionRunContext<B>& context) override { this->inner().setup(context); }
   void after_create_session(SessionRunContext<B>&) override { this->inner().before_train(); }
   void after_step(SessionRunContext<B>&) override { this->inner().trigger_step(); }

@@ -38,6 +38,9 @@ class AnyHook {
   /// A worker that is not the chief drops such a hook.
   /// By default callbacks are, and hooks are not.
   virtual bool chief_only() const = 0;
+  /// If true, the other workers keep even a `chief_only` piece, to take a part of its work. Of the wrappers, only the
+  /// periodic ones pass this on, since they call it in the same events on every worker.
+  virtual bool helps_chief() const { return false; }
   /// If true, opening fails when nothing advances the global step.
   virtual bool needs_steps() const { return false; }
   /// If true, opening fails in a run that has no epochs.

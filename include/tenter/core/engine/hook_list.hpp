@@ -35,7 +35,7 @@ class HookList {
   Declarations declarations() const;
 
   /// Fixes the order, and gives each hook a key of its own.
-  void arrange(bool is_chief);
+  void arrange(bool is_chief, bool may_help);
   std::span<HookSlot> slots() { return slots_; }
 
   /// Calls `function` as the hook's event. `StopTraining` becomes a request, and all else travels on.
@@ -109,7 +109,7 @@ TENTER_COLD_BODY Declarations HookList::declarations() const {
   return all;
 }
 
-TENTER_COLD_BODY void HookList::arrange(bool is_chief) {
+TENTER_COLD_BODY void HookList::arrange(bool is_chief, bool may_help) {
   std::map<std::string, std::int64_t> uses;
   for (const Stage stage : {Stage::input, Stage::observe, Stage::decide}) {
     if (stage == Stage::decide) first_decider_ = slots_.size();
@@ -118,7 +118,7 @@ TENTER_COLD_BODY void HookList::arrange(bool is_chief) {
       if (hook.stage() != stage) continue;
       std::string key = hook.state_key();
       if (const std::int64_t use = ++uses[key]; use > 1) key += fmt::format("#{}", use);
-      if (!is_chief && hook.chief_only()) continue;
+      if (!is_chief && hook.chief_only() && !(may_help && hook.helps_chief())) continue;
       const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
       any_wants_after_step_ = any_wants_after_step_ || added.wants.after_step;
       slots_.push_back({added.hook, added.wants, hook.name(), std::move(key), kind});

@@ -38,7 +38,7 @@ TENTER_COLD_BODY void Engine::open_now() {
   exceptions_at_open_ = std::uncaught_exceptions();
   const Ending ending = endings_.attempt([&] {
     model_.claim();
-    hooks_.arrange(options_.is_chief);
+    hooks_.arrange(options_.is_chief, options_.workers && options_.workers->rank() > 0);
     parts_.coordinator->compare_pieces(hooks_.slots());
     Model::Payload none;
     for (HookSlot& slot : hooks_.slots()) ++hooks_begun_, hooks_.send(slot, Phase::begin, none);

@@ -26,7 +26,7 @@ struct MinimizeOptions {
   /// Whether a run that applies the gradients advances the global step. False for a GAN's critic, say.
   bool advance_step = true;
   /// Maps the gradients to others of the same shapes, after accumulation and before clipping.
-  /// Its nodes are computed in every run, also in those that only accumulate.
+  /// Its nodes are computed in every run, also in those that only accumulate; `average_gradients` sends nothing there.
   std::function<std::vector<Node>(const std::vector<Node>&)> transform{};
   /// If not empty, the name and tag of a scalar summary, which `add_defaults` records: the joint L2 norm of the
   /// gradients, before clipping.

@@ -79,8 +79,8 @@ class InferenceRunner : public TriggeredCallback<B> {
     if (knows_all) declarations.nothing_else(*this);
   }
 
-  /// A subclass may count on running only on the chief. To be split, it overrides this with false.
-  bool chief_only() const override { return !options_.split || typeid(*this) != typeid(InferenceRunner); }
+  /// A subclass may count on running only on the chief. To be split, it overrides this with true.
+  bool helps_chief() const override { return options_.split && typeid(*this) == typeid(InferenceRunner); }
 
   /// Adding a score to a run does not make this another piece.
   std::string state_key() const override {
@@ -120,9 +120,9 @@ class InferenceRunner : public TriggeredCallback<B> {
     for (const Score& score : options_.scores) tallies.scores.emplace_back(score.options());
     {
       const auto scope = context.evaluation_scope();
-      const bool splits = can_split_ && context.worker_count() > 1 && context.on_all_workers();
+      const bool splits = helps_chief() && can_split_ && context.worker_count() > 1 && context.on_all_workers();
       if (splits) evaluate_in_turns(context, tallies);
-      if (context.rank() > 0) return;
+      if (helps_chief() && context.rank() > 0) return;
       if (!splits || !can_split_) evaluate_alone(context, tallies);
     }
     if (tallies.examples == 0) return warn_once(context, "the input gave no example, so nothing is published");

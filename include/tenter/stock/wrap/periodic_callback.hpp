@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <typeinfo>
 #include <utility>
 
 #include "tenter/core/cadence.hpp"
@@ -34,6 +35,7 @@ class PeriodicCallback : public detail::GatedCallback<B> {
     declarations.include(this->inner());
     declarations.nothing_else(*this);
   }
+  bool helps_chief() const override { return typeid(*this) == typeid(PeriodicCallback) && this->inner().helps_chief(); }
   bool needs_steps() const override { return cadence_.needs_steps() || this->inner().needs_steps(); }
   bool needs_epochs() const override { return cadence_.needs_epochs() || this->inner().needs_epochs(); }
   void state(State& state) override {
