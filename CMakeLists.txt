@@ -22,6 +22,7 @@ if(NOT TENTER_CORE_ONLY)
   add_library(tenter::tenter ALIAS tenter)
   target_link_libraries(tenter INTERFACE tenter::core Eigen3::Eigen nlohmann_json::nlohmann_json)
   include(cmake/tenter-compiled.cmake)
+  include(cmake/tenter-mlflow.cmake)
 endif()
 
 if(TENTER_INSTALL)

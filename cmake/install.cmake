@@ -12,7 +12,7 @@ install(EXPORT tenter-core-targets NAMESPACE tenter:: DESTINATION ${package_dir}
 if(TARGET tenter)
   install(TARGETS tenter EXPORT tenter-targets)
   install(EXPORT tenter-targets NAMESPACE tenter:: DESTINATION ${package_dir})
-  install(FILES cmake/tenter-compiled.cmake DESTINATION ${package_dir})
+  install(FILES cmake/tenter-compiled.cmake cmake/tenter-mlflow.cmake DESTINATION ${package_dir})
 endif()
 
 configure_package_config_file(cmake/tenter-config.cmake.in tenter-config.cmake INSTALL_DESTINATION ${package_dir}

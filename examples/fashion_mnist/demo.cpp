@@ -2,7 +2,11 @@
 #include "demo.hpp"
 
 #include <csignal>
+#include <cstdlib>
 #include <tenter/tenter.hpp>
+#ifdef DEMO_HAS_MLFLOW
+#include <tenter/mlflow.hpp>
+#endif
 
 #include "augment.hpp"
 #include "dataset.hpp"
@@ -51,6 +55,17 @@ std::int64_t add_input(Trainer<>& trainer, const Examples& set, const Flags& fla
       .batches_per_pass();
 }
 
+void report_to_mlflow(Trainer<>& trainer, [[maybe_unused]] const Flags& flags, [[maybe_unused]] std::int64_t epochs) {
+#ifdef DEMO_HAS_MLFLOW
+  trainer.add<MlflowSink>({.params = {{"model", flags.cnn ? "cnn" : "mlp"},
+                                      {"epochs", epochs},
+                                      {"seed", flags.seed},
+                                      {"augment", flags.augment}}});
+#else
+  trainer.log().warn("MLFLOW_TRACKING_URI is set, but this was built without libcurl; install that, and build again");
+#endif
+}
+
 void report_on(const Examples& set, Session<>& session, Node logits) {
   const BatchesOptions batches = batches_of(set, 100);
   const Tensor f1 = F1({.scores = logits, .labels = "labels", .average = Average::none}).over(session, batches);
@@ -97,6 +112,8 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
                          .checkpoint_every = {.steps = flags.checkpoint_every.value_or(0)},
                          .keep = flags.keep,
                          .signals = {SIGTERM, SIGINT, SIGUSR1}});  // the one that mpirun passes on
+  const char* tracker = std::getenv("MLFLOW_TRACKING_URI");
+  if (rank == 0 && tracker != nullptr && *tracker != '\0') report_to_mlflow(trainer, flags, epochs);
 
   const std::int64_t first_step = trainer.step();
   if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir {}", quoted_for_shell(flags.logdir));

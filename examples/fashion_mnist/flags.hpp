@@ -11,6 +11,7 @@
 #include <vector>
 
 inline constexpr std::string_view usage = R"(Trains a classifier on Fashion-MNIST. Run it again to resume.
+It reports to MLflow if MLFLOW_TRACKING_URI is set.
 
   --model NAME              mlp (784-256-128-100-10, the default) or cnn (two convolutions with pooling)
   --epochs N                default 12 for mlp, 6 for cnn

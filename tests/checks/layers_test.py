@@ -18,11 +18,11 @@ ALLOWED = {
     "stock": {"data", "io"},
     "debug": {"stock", "data", "io"},
 }
-OPTIONAL = {"torch", "mpi"}
+OPTIONAL = {"torch", "mpi", "mlflow"}
 # Folders that only keep released paths working, and how many those are.
 FORWARDING = {"hooks": 23, "callbacks": 21}
 OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "torch": "torch", "ATen": "torch",
-           "c10": "torch", "mpi.h": "mpi", "regex": "<regex>", "fmt": "core",
+           "c10": "torch", "mpi.h": "mpi", "curl": "mlflow", "regex": "<regex>", "fmt": "core",
            "cxxabi.h": "core", "immintrin.h": "core", "arm_neon.h": "core"}  # the compiler's own
 FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
 
@@ -91,6 +91,7 @@ def main():
     assert list(violations("io/a.hpp", "std::filesystem::remove(path);"))
     assert list(violations("hooks/a.hpp", "struct New {};"))
     assert list(violations("tenter.hpp", '#include "tenter/mpi/workers.hpp"'))
+    assert list(violations("stock/a.hpp", "#include <curl/curl.h>"))
     assert not list(violations("debug/a.hpp", '#include "tenter/io/file.hpp"'))
 
     headers = {str(path.relative_to(INCLUDE)): path.read_text() for path in sorted(INCLUDE.rglob("*.*"))}

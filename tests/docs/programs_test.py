@@ -1,11 +1,13 @@
 """Runs each whole program of the manual twice in an empty folder: it must succeed, without a warning, both times."""
 
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 SAMPLES = (Path(sys.argv[1]) / "tests" / "doc_samples").resolve()
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # or a sample would report to the developer's own tracker
 
 places = subprocess.check_output([SAMPLES], text=True).split()
 assert any(place.startswith("README.md") for place in places), places

@@ -2,7 +2,8 @@
 
 A block with `int main` is a program, which the output runs when given its place, as in README.md:16; with no
 argument it lists the places. A page's other blocks are joined into one function body. A block marked
-`cpp torch` or `cpp mpi` is an excerpt instead, and its lines must stand in that order in one example.
+`cpp torch` or `cpp mpi` is an excerpt instead, and its lines must stand in that order in one example. One marked
+`cpp mlflow` is a program that is left out where libcurl is missing.
 """
 
 import re
@@ -39,26 +40,30 @@ def is_excerpt(code):
     return any(holds(source) for source in (ROOT / "examples").rglob("*.[ch]pp"))
 
 
+def only_with(mark, code):
+    return f"\n#ifdef SAMPLES_HAVE_{mark.upper()}\n{code}\n#endif\n" if mark else code
+
+
 def main(output):
     includes, parts, programs = ["#include <tenter/tenter.hpp>"], [], []
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         statements = ""
         for mark, line, code in blocks_of(page):
-            if mark:
+            if mark not in ("", "mlflow"):
                 if not is_excerpt(code):
                     sys.exit(f"{page}:{line}: this excerpt matches no example")
                 continue
-            includes += re.findall(r"^#include.*", code, re.MULTILINE)
+            includes += [only_with(mark, include) for include in re.findall(r"^#include.*", code, re.MULTILINE)]
             code = f'#line {line} "{page}"\n' + re.sub(r"^#include.*", "", code, flags=re.MULTILINE)
             if "int main()" in code:
                 # Only the real main may leave out its return.
                 code = re.sub(r"(^int main\((?s:.*?))^}", r"\1return 0; }", code, flags=re.MULTILINE)
-                programs.append(f'{{"{page.name}:{line}", sample_{len(parts)}::main}}')
-                parts.append(f"namespace sample_{len(parts)} {{\n{code}}}\n")
+                programs.append(only_with(mark, f'{{"{page.name}:{line}", sample_{len(parts)}::main}},'))
+                parts.append(only_with(mark, f"namespace sample_{len(parts)} {{\n{code}}}\n"))
             else:
                 statements += code
         parts.append(f"namespace sample_{len(parts)} {{\nusing namespace tenter;\nauto page() {{\n{statements}}}\n}}\n")
-    Path(output).write_text("\n".join([*dict.fromkeys(includes), *parts, MAIN.replace("PROGRAMS", ", ".join(programs))]))
+    Path(output).write_text("\n".join([*dict.fromkeys(includes), *parts, MAIN.replace("PROGRAMS", " ".join(programs))]))
 
 
 if __name__ == "__main__":

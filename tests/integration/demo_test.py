@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import os
 import re
 import shlex
 import struct
@@ -101,6 +102,7 @@ def check_bad_input(scratch, sample):
 
 
 def main():
+    os.environ.pop("MLFLOW_TRACKING_URI", None)  # or the demo would report to the developer's own tracker
     if not DEMO.exists() or not DATA.exists():
         print("skipped: the demo or the package dataset-fashion-mnist is missing")
         return 77

@@ -18,6 +18,10 @@ CORE_PROGRAM = """
 int main() { return tenter::to_string(tenter::Tensor(2.5)) == "2.5" ? 0 : 1; }
 """
 FULL_PROGRAM = "#include <Eigen/Core>\n#include <nlohmann/json_fwd.hpp>\n" + CORE_PROGRAM
+CURL_PROGRAM = """
+#include <tenter/mlflow/detail/transport.hpp>
+int main() { tenter::detail::mlflow::CurlTransport().cancel(); }
+"""
 
 
 def run(*command, cwd=None):
@@ -123,6 +127,29 @@ def check_fetching(work, source):
             f"-DCMAKE_PREFIX_PATH={work / 'bundle'}")
 
 
+def check_mlflow(work, prefix, build):
+    """tenter::mlflow comes either way where libcurl is, and its absence is explained."""
+    find = "find_package(tenter REQUIRED COMPONENTS mlflow)"
+    if (Path(build) / "integration/mlflow_driver").exists():
+        consume(work / "mlflow", find, CURL_PROGRAM, f"-DCMAKE_PREFIX_PATH={prefix}", target="tenter::mlflow")
+        consume(work / "mlflow_subdirectory", f'add_subdirectory("{ROOT}" tenter)', CURL_PROGRAM,
+                target="tenter::mlflow")
+    hidden = (f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_CURL=ON")
+    refusal = ""
+    try:
+        project(work / "no_curl", find, CURL_PROGRAM, *hidden, target="tenter::mlflow")
+    except AssertionError as error:
+        refusal = str(error)
+    assert "libcurl4-openssl-dev" in refusal, refusal
+
+    demo = Path(shutil.copytree(ROOT / "examples/fashion_mnist", work / "demo_without_curl"))
+    configure(demo, *hidden)
+    commands = json.loads((demo / "build/compile_commands.json").read_text())
+    command = next(entry["command"] for entry in commands if entry["file"].endswith("/demo.cpp"))
+    assert "MLFLOW" not in command, command
+    run(*shlex.split(command), "-fsyntax-only", cwd=demo / "build")
+
+
 def check_examples(work, prefix):
     """Each must configure and find all its includes when copied out. The main build compiles the same sources."""
     for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp") if "libtorch" not in path.parent.name):
@@ -165,6 +192,7 @@ def main(build):
                 "FetchContent_MakeAvailable(tenter)", FULL_PROGRAM)
 
         check_fetching(work, source)
+        check_mlflow(work, prefix, build)
         check_examples(work, prefix)
 
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,10 +17,16 @@
 
 namespace tenter::detail {
 
+class Journal;
+
 /// What a session's sinks and savers have in common.
 struct SessionFiles {
   /// A saver has found no checkpoint, and has not written one yet: after a kill, the run starts over.
   std::atomic<bool> awaits_first_checkpoint = false;
+  bool has_checkpoints = false;
+  std::vector<std::weak_ptr<Journal>> journals;
+  /// If set, it is called as a checkpoint's save starts. Its result is called, on any thread, once that is on the disk.
+  std::function<SaveQueue::Job()> checkpoint_watcher;
   SaveQueue queue;
 };
 
@@ -38,6 +45,12 @@ class Journal {
   ~Journal();
 
   bool is_open() const { return file_ != nullptr; }
+  const std::string& folder() const { return folder_; }
+  const std::string& file_name() const { return pattern_; }
+  /// What the file held at the snapshot that was last taken or restored.
+  const Extent& position() const { return saved_; }
+  /// What a reader of the file can see.
+  const Extent& flushed() const { return file_ ? file_->extent() : saved_; }
 
   /// Drops all that lies past the position. False if there is no such position, and then `start` must follow.
   bool resume();

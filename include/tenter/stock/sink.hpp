@@ -57,9 +57,10 @@ class Sink : public SessionRunHook<B> {
   void state(State& state) override { this->kept_state(state); }
 
   void begin(SessionRunContext<B>& context) override {
-    journal_ = std::make_shared<detail::Journal>(logdir_, filename_, detail::lock_directory(context, logdir_),
-                                                 context.template shared<detail::SessionFiles>(""), context.clock(),
-                                                 context.log());
+    const auto files = context.template shared<detail::SessionFiles>("");
+    journal_ = std::make_shared<detail::Journal>(logdir_, filename_, detail::lock_directory(context, logdir_), files,
+                                                 context.clock(), context.log());
+    files->journals.push_back(journal_);
   }
 
   void after_create_session(SessionRunContext<B>& context) override {

@@ -139,6 +139,7 @@ TENTER_ENTRY_BODY Checkpointer::Checkpointer(std::string_view owner, const std::
 TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
                                          Log& log) {
   lock_ = std::move(lock);
+  session->has_checkpoints = true;
   slot_.open(std::move(session));
   log_ = &log;
   graph_written_ = false;
@@ -221,8 +222,11 @@ TENTER_COLD_BODY bool Checkpointer::needs_graph() const {
 TENTER_COLD_BODY void Checkpointer::save(std::int64_t step, const StateDict& snapshot, std::string graph, bool defer) {
   lock_->renew();
   written_.reset();
-  slot_.start(snapshot, defer, [this, step, defer, graph = std::move(graph)](const StateDict& tensors) {
+  const auto& watcher = slot_.session().checkpoint_watcher;
+  const SaveQueue::Job landed = watcher ? watcher() : nullptr;
+  slot_.start(snapshot, defer, [this, step, defer, landed, graph = std::move(graph)](const StateDict& tensors) {
     if (!defer || is_sound(step, tensors)) write(step, tensors, graph);
+    if (written_ && landed) landed();
   });
 }
 
