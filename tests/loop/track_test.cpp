@@ -105,6 +105,25 @@ TEST_CASE("tracked engines and distributions go on with the same numbers") {
   CHECK(other == std::minstd_rand());
 }
 
+TEST_CASE("an engine that the other standard library saved is refused, and not misread") {
+  // libc++ writes the words of the state, as the standard says. libstdc++ adds its place among them.
+  std::string words = "1";
+  for (std::size_t i = 1; i < std::mt19937::state_size; ++i) words += " 1";
+#ifndef __GLIBCXX__
+  words += " 624";
+#endif
+  std::mt19937 engine;
+  CHECK_ERROR(transfer(words, engine), ValueError, "another C++ standard library");
+  CHECK(engine == std::mt19937());
+}
+
+TEST_CASE("a char keeps its bits, whether it has a sign where it was saved or not") {
+  std::int64_t saved = GENERATE(-23, 233);
+  char letter = 0;
+  transfer(saved, letter);
+  CHECK(letter == '\xE9');
+}
+
 TEST_CASE("anything is tracked through a save and a load function") {
   Loop loop;
   std::string opaque("\xff\0z", 3);

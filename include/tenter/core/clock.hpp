@@ -30,7 +30,11 @@ class ManualClock : public Clock {
   Seconds now() const override { return Seconds(now_.load()); }
   Seconds wall_time() const override { return now(); }
   void sleep_for(Seconds time) override { advance(time); }
-  void advance(Seconds time) { now_ += time.count(); }
+  void advance(Seconds time) {
+    // libc++ before 18 has no += for an atomic double.
+    double before = now_;
+    while (!now_.compare_exchange_weak(before, before + time.count())) continue;
+  }
 
  private:
   std::atomic<double> now_ = 0;

@@ -50,7 +50,9 @@ class File {
   /// Fills `bytes` from `offset` on, and returns how many were read: fewer only at the end of the file.
   std::size_t read(std::uint64_t offset, std::span<std::byte> bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
-  void write(std::uint64_t offset, std::string_view text) const { write(offset, std::as_bytes(std::span(text))); }
+  void write(std::uint64_t offset, std::string_view text) const {
+    write(offset, std::as_bytes(std::span(text.data(), text.size())));
+  }
   void truncate(std::uint64_t size) const;
   /// Returns once what was written is on the disk. Of a folder, that is its list of names.
   void sync() const;
@@ -119,7 +121,7 @@ namespace tenter::detail {
 [[gnu::noinline]] inline bool is_worth_retrying(int result, int& failures) {
   if (result >= 0) return false;
   for (const int fact : {ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, ENAMETOOLONG, ELOOP, EACCES, EPERM, EROFS, EINVAL,
-                         EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP}) {
+                         EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP, ENOTSUP}) {
     if (result == -fact) return false;
   }
   return result == -EINTR || pause_before_retry(++failures);

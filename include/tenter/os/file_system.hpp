@@ -137,7 +137,15 @@ TENTER_BODY int FileSystem::write(int file, std::uint64_t offset, std::span<cons
   return result_or_errno(::pwrite(file, bytes.data(), transfer_size(bytes.size()), static_cast<off_t>(offset)));
 }
 
-TENTER_BODY int FileSystem::sync(int file) { return result_or_errno(::fsync(file)); }
+TENTER_BODY int FileSystem::sync(int file) {
+#ifdef F_FULLFSYNC
+  // On macOS, fsync leaves the data in the drive's cache. It stands in only where the file system lacks the full sync:
+  // after a sync that failed, a second one could succeed with the data gone.
+  const int result = result_or_errno(::fcntl(file, F_FULLFSYNC));
+  if (result != -ENOTSUP && result != -ENOTTY && result != -EINVAL) return result;
+#endif
+  return result_or_errno(::fsync(file));
+}
 
 TENTER_BODY int FileSystem::truncate(int file, std::uint64_t size) {
   return result_or_errno(::ftruncate(file, static_cast<off_t>(size)));

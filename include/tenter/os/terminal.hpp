@@ -22,6 +22,7 @@ void write_to_console(std::FILE* stream, std::string_view text);
 
 #ifdef TENTER_CORE_BODIES
 
+#include <fcntl.h>
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): masks are not in <csignal>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -45,6 +46,16 @@ TENTER_BODY int terminal_columns(std::FILE* stream) {
 TENTER_BODY bool owns_keyboard() { return ::tcgetpgrp(STDIN_FILENO) == ::getpgrp(); }
 
 TENTER_COLD_BODY void write_to_console(std::FILE* stream, std::string_view text) {
+#ifdef F_SETNOSIGPIPE
+  // macOS sends SIGPIPE to any thread of the process, so blocking it in this one would not do.
+  ::flockfile(stream);
+  const int usual = ::fcntl(::fileno(stream), F_GETNOSIGPIPE);
+  ::fcntl(::fileno(stream), F_SETNOSIGPIPE, 1);
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+  if (usual == 0) ::fcntl(::fileno(stream), F_SETNOSIGPIPE, 0);
+  ::funlockfile(stream);
+#else
   const auto is_pending = [] {
     sigset_t pending;
     return ::sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
@@ -59,6 +70,7 @@ TENTER_COLD_BODY void write_to_console(std::FILE* stream, std::string_view text)
   std::fflush(stream);
   if (int taken = 0; !was_pending && is_pending()) ::sigwait(&pipe_only, &taken);
   ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
+#endif
 }
 
 }  // namespace tenter::detail

@@ -143,7 +143,9 @@ void decode_field(const Tensor& saved, T& field) {
     text.imbue(std::locale::classic());
     T parsed = field;
     if (!(text >> parsed) || text >> word) {
-      throw ValueError("it was saved by another kind of random engine or distribution");
+      throw ValueError(
+          "it was saved by another kind of random engine or distribution, or with another C++ standard library; "
+          "use the type and the library that saved it");
     }
     field = parsed;
   } else if constexpr (PlainSequence<T>) {
