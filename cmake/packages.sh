@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# need_packages NAME...: installs the Debian packages that are missing, after saying so. Elsewhere it names them.
+# need_packages NAME...: installs the Debian packages that are missing, after saying so. Fails, and names them, if
+# it cannot. On another system it only names them.
 
 need_packages() {
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
@@ -8,7 +9,7 @@ need_packages() {
     return
   fi
 
-  local package missing=() as_root=()
+  local package missing=() as_root=(env)
   for package; do
     if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package:$(dpkg --print-architecture)" 2>/dev/null ||
       dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
@@ -17,14 +18,13 @@ need_packages() {
   done
   if [ ${#missing[@]} -eq 0 ]; then return; fi
 
-  if [ "$(id -u)" -ne 0 ]; then
-    if ! command -v sudo >/dev/null; then
-      echo "Missing packages. As root, run: apt-get install ${missing[*]}" >&2
-      exit 1
-    fi
-    as_root=(sudo)
+  if [ "$(id -u)" -ne 0 ]; then as_root=(sudo env); fi
+  if command -v "${as_root[0]}" >/dev/null; then
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2 &&
+      "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null &&
+      return
   fi
-  echo "Installing with apt-get: ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  echo "Missing packages. As root, run: apt-get install ${missing[*]}" >&2
+  return 1
 }
