@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(tenter VERSION 0.1.0 DESCRIPTION "Training-loop hooks for C++" LANGUAGES CXX)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/tenter/version.hpp)
+file(STRINGS include/tenter/version.hpp version_lines REGEX "^#define TENTER_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version_lines}")
+list(JOIN version . version)
+project(tenter VERSION ${version} DESCRIPTION "Training-loop hooks for C++" LANGUAGES CXX)
 
 option(TENTER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENTER_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -3,20 +3,10 @@ include(FetchContent)
 
 find_package(Threads REQUIRED)
 
-if(NOT TARGET fmt::fmt)
-  find_package(fmt 9 QUIET)
-endif()
-if(NOT TARGET fmt::fmt)
-  message(STATUS "tenter: fmt 9 or later was not found; fetching it")
-  set(FMT_INSTALL ${TENTER_INSTALL})
-  FetchContent_Declare(fmt GIT_REPOSITORY https://github.com/fmtlib/fmt.git GIT_TAG 11.2.0 GIT_SHALLOW ON)
-  FetchContent_MakeAvailable(fmt)
-endif()
-
-# Fetches a header-only library without running its own CMake, which would set options of the whole build.
+# Fetches a library's headers without running its own CMake, which would set options of the whole build.
 # `folder` is what an install of tenter then has to carry along.
 function(tenter_fetch_headers name target repository tag root folder)
-  message(STATUS "tenter: ${name} was not found; fetching it")
+  message(STATUS "tenter: found no usable ${name}; fetching ${tag}")
   FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON SOURCE_SUBDIR none)
   FetchContent_MakeAvailable(${name})
   FetchContent_GetProperties(${name} SOURCE_DIR source)
@@ -25,6 +15,15 @@ function(tenter_fetch_headers name target repository tag root folder)
   set(tenter_bundled_targets ${tenter_bundled_targets} ${target} PARENT_SCOPE)
   set(tenter_bundled_folders ${tenter_bundled_folders} "${source}/${root}/${folder}" PARENT_SCOPE)
 endfunction()
+
+if(NOT TARGET fmt::fmt)
+  find_package(fmt 9 QUIET)
+endif()
+if(NOT TARGET fmt::fmt)
+  # As headers alone, it needs no build before an install, and suits a shared library as well as a program.
+  tenter_fetch_headers(fmt fmt::fmt https://github.com/fmtlib/fmt.git 11.2.0 include fmt)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY=1)
+endif()
 
 if(TENTER_CORE_ONLY)
   return()

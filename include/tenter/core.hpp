@@ -16,3 +16,4 @@
 #include "tenter/loop/track.hpp"
 #include "tenter/loop/track_on_host.hpp"
 #include "tenter/train/trainer.hpp"
+#include "tenter/version.hpp"

@@ -22,6 +22,10 @@ CURL_PROGRAM = """
 #include <tenter/mlflow/detail/transport.hpp>
 int main() { tenter::detail::mlflow::CurlTransport().cancel(); }
 """
+VERSION_CHECK = """#include <tenter/version.hpp>
+static_assert(TENTER_VERSION_MAJOR == {} && TENTER_VERSION_MINOR == {} && TENTER_VERSION_PATCH == {});
+"""
+COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 
 
 def run(*command, cwd=None):
@@ -59,6 +63,13 @@ def consume(folder, lines, program, *options, target="tenter::tenter"):
     print(f"{folder.name}: ok")
 
 
+def consume_as_library(folder, lines, *options):
+    folder.mkdir()
+    (folder / "library.cpp").write_text(FULL_PROGRAM.replace("main", "check"))
+    lines += "\nadd_library(library SHARED library.cpp)\ntarget_link_libraries(library PRIVATE tenter::tenter)"
+    consume(folder, lines, "int check();\nint main() { return check(); }", *options, target="library")
+
+
 def compiled_parts(commands):
     """What a build compiles for tenter::compiled: each source's text, and the flags that name no path."""
     return {(Path(entry["file"]).read_text(), *re.findall(r" -(?:D|f|std)\S+", entry["command"]))
@@ -71,7 +82,8 @@ def check_ways_to_compile(work, prefix, build):
     folder = work / "compiled"
     shutil.copytree(ROOT / "examples/kmeans", folder / "kmeans")
     lines = ("find_package(tenter REQUIRED)\nadd_subdirectory(kmeans)\n"
-             'file(GENERATE OUTPUT fmt.txt CONTENT "$<TARGET_LINKER_FILE:fmt::fmt>")')
+             "get_target_property(type fmt::fmt TYPE)\nif(NOT type STREQUAL INTERFACE_LIBRARY)\n"
+             'file(GENERATE OUTPUT fmt.txt CONTENT "$<TARGET_LINKER_FILE:fmt::fmt>")\nendif()')
     installed = project(folder, lines, readme, f"-DCMAKE_PREFIX_PATH={prefix}", target="tenter::compiled")
     run("cmake", "--build", folder / "build")
     run(folder / "build/kmeans/kmeans", cwd=folder)
@@ -83,10 +95,12 @@ def check_ways_to_compile(work, prefix, build):
     assert all("-DTENTER_COMPILED" in entry["command"] for entry in [*added, *installed])
 
     folders = (Path(build) / "tests/include_folders.txt").read_text().splitlines()
-    compiler = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-pthread", f"-I{prefix / 'include'}",
+    compiler = [*COMPILER, "-std=c++20", "-pthread", f"-I{prefix / 'include'}",
                 *(f"-idirafter{path}" for path in folders if path and Path(path) != ROOT / "include")]
-    fmt = Path((folder / "build/fmt.txt").read_text())
-    libraries = [fmt, f"-Wl,-rpath,{fmt.parent}"]
+    libraries = ["-DFMT_HEADER_ONLY=1", f"-I{prefix / 'include/tenter-bundled'}"]  # where fmt was fetched
+    if (folder / "build/fmt.txt").exists():
+        fmt = Path((folder / "build/fmt.txt").read_text())
+        libraries = [fmt, f"-Wl,-rpath,{fmt.parent}"]
     (folder / "tenter.cpp").write_text("#include <tenter/compiled.hpp>\n")
     run(*compiler, "-DTENTER_COMPILED", "build/CMakeFiles/app.dir/main.cpp.o", "tenter.cpp", *libraries,
         "-o", "build/one_file", cwd=folder)
@@ -112,19 +126,55 @@ def sources_without_builds(target):
     return target
 
 
-def check_fetching(work, source):
-    """With Eigen hidden, the fetch is pointed at a local copy; the install must then carry it along."""
-    eigen = next((path for path in (Path("/usr/include/eigen3"), Path("/usr/local/include/eigen3")) if path.exists()),
-                 None)
-    if not eigen:
-        print("fetching: skipped, there is no local copy of Eigen to fetch")
+def check_pkg_config(folder, prefix):
+    """Builds with nothing but the flags that pkg-config gives."""
+    if not shutil.which("pkg-config"):
+        print("pkg-config: skipped, it is not installed")
         return
-    hidden = "-DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON"
-    configure(source, hidden, f"-DFETCHCONTENT_SOURCE_DIR_EIGEN3={eigen}", "-DTENTER_BUILD_TESTS=OFF",
-              "-DTENTER_BUILD_EXAMPLES=OFF")
+    folder.mkdir()
+    path = os.pathsep.join(filter(None, [str(prefix / "share/pkgconfig"), os.environ.get("PKG_CONFIG_PATH")]))
+    query = ("env", f"PKG_CONFIG_PATH={path}", "pkg-config")
+    for name, program in (("tenter", FULL_PROGRAM), ("tenter-core", CORE_PROGRAM)):
+        version = run(*query, "--modversion", name).strip()
+        (folder / "main.cpp").write_text(VERSION_CHECK.format(*version.split(".")) + program)
+        run(*COMPILER, "-std=c++20", "main.cpp", *shlex.split(run(*query, "--cflags", "--libs", name)), cwd=folder)
+        run(folder / "a.out")
+    assert "eigen" not in run(*query, "--print-requires", "tenter-core")
+    print(f"{folder.name}: ok")
+
+
+def check_version(work, prefix):
+    """CMake gives the version that C++ sees, to a project that asks for the first release but not for a later one."""
+    lines = ('find_package(tenter 99 QUIET)\nif(tenter_FOUND)\nmessage(FATAL_ERROR "version 99 was found")\nendif()\n'
+             "find_package(tenter 0.1 REQUIRED)\nadd_compile_definitions(MAJOR=${tenter_VERSION_MAJOR} "
+             "MINOR=${tenter_VERSION_MINOR} PATCH=${tenter_VERSION_PATCH})")
+    program = VERSION_CHECK.format("MAJOR", "MINOR", "PATCH") + "int main() {}"
+    consume(work / "version", lines, program, f"-DCMAKE_PREFIX_PATH={prefix}")
+
+
+def local_copies(work, build):
+    """Options that hide each dependency, and point its fetch at a copy of the headers that `build` uses."""
+    folders = [*filter(None, (Path(build) / "tests/include_folders.txt").read_text().splitlines())]
+    hidden, copies = [], []
+    for name, headers in (("fmt", "include/fmt"), ("Eigen3", "Eigen"), ("nlohmann_json", "include/nlohmann")):
+        original = next(path for folder in folders if (path := Path(folder) / Path(headers).name).is_dir())
+        shutil.copytree(original, work / "sources" / name / headers)
+        hidden.append(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON")
+        copies.append(f"-DFETCHCONTENT_SOURCE_DIR_{name.upper()}={work / 'sources' / name}")
+    return hidden, copies
+
+
+def check_fetching(work, source, build):
+    """What is fetched suits a shared library, and is carried along by the manual's install, which builds nothing."""
+    hidden, copies = local_copies(work, build)
+    consume_as_library(work / "fetched_subdirectory", f'add_subdirectory("{source}" tenter)', *hidden, *copies)
+    configure(source, *hidden, *copies, "-DTENTER_BUILD_TESTS=OFF", "-DTENTER_BUILD_EXAMPLES=OFF")
     run("cmake", "--install", source / "build", "--prefix", work / "bundle")
-    consume(work / "fetched_eigen", "find_package(tenter REQUIRED)", FULL_PROGRAM, hidden,
-            f"-DCMAKE_PREFIX_PATH={work / 'bundle'}")
+    shutil.rmtree(work / "sources")
+    consume_as_library(work / "fetched_installed", "find_package(tenter REQUIRED)", *hidden,
+                       f"-DCMAKE_PREFIX_PATH={work / 'bundle'}")
+    assert "Requires: \n" in (work / "bundle/share/pkgconfig/tenter.pc").read_text()
+    check_pkg_config(work / "fetched_pkg_config", work / "bundle")
 
 
 def check_mlflow(work, prefix, build):
@@ -171,6 +221,8 @@ def main(build):
         prefix = (work / "first").rename(work / "moved prefix")
         find = "find_package(tenter 0.1 REQUIRED)"
         check_ways_to_compile(work, prefix, build)
+        check_version(work, prefix)
+        check_pkg_config(work / "pkg_config", prefix)
         consume(work / "core_only", "find_package(tenter REQUIRED COMPONENTS core)", CORE_PROGRAM,
                 f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON", target="tenter::core")
 
@@ -191,7 +243,7 @@ def main(build):
                 f"FetchContent_Declare(tenter GIT_REPOSITORY {source.as_uri()} GIT_TAG main)\n"
                 "FetchContent_MakeAvailable(tenter)", FULL_PROGRAM)
 
-        check_fetching(work, source)
+        check_fetching(work, source, build)
         check_mlflow(work, prefix, build)
         check_examples(work, prefix)
 
