@@ -4,6 +4,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from conan import ConanFile
 from conan.errors import ConanInvalidConfiguration
@@ -17,7 +18,7 @@ class Tenter(ConanFile):
     description = "Training-loop hooks for C++"
     license = "Apache-2.0"
     package_type = "header-library"
-    settings = "os", "arch", "compiler", "build_type"
+    settings: Any = "os", "arch", "compiler", "build_type"
     exports_sources = "LICENSE", "include/*", "cmake/tenter-*.cmake"
     no_copy_source = True
     test_package_folder = "tests/packaging/test_package"

@@ -23,6 +23,7 @@ if(NOT TARGET fmt::fmt)
   # As headers alone, it needs no build before an install, and suits a shared library as well as a program.
   tenter_fetch_headers(fmt fmt::fmt https://github.com/fmtlib/fmt.git 11.2.0 include fmt)
   target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY=1)
+  add_library(fmt::fmt-header-only ALIAS fmt::fmt)
 endif()
 
 if(TENTER_CORE_ONLY)

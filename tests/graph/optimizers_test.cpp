@@ -191,7 +191,7 @@ TEST_CASE("SGD on gathered rows touches only those, and equals the dense update"
 
 TEST_CASE("an embedding's other rows stand still under Adam, unless it is dense or tied") {
   enum Way { sparse, dense, tied };
-  const int kind = GENERATE(sparse, dense, tied);
+  const int kind = GENERATE(as<int>{}, sparse, dense, tied);
   Graph graph;
   const Node token = graph.placeholder<std::int64_t>("token", {-1});
   Embedding table(3, 2, "table", {.sparse = kind != dense});

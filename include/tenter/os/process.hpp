@@ -33,6 +33,7 @@ TENTER_BODY int process_id() { return ::getpid(); }
 
 TENTER_BODY bool process_is_alive(int id) {
   if (id <= 0 || (::kill(id, 0) != 0 && errno != EPERM)) return false;
+#ifdef __linux__
   // A worker that was killed with its launcher stays a zombie until some other process collects it.
   char path[32];
   std::snprintf(path, sizeof(path), "/proc/%d/stat", id);
@@ -42,6 +43,9 @@ TENTER_BODY bool process_is_alive(int id) {
   const char* end_of_name = std::fgets(line, sizeof(line), file) ? std::strrchr(line, ')') : nullptr;
   std::fclose(file);
   return end_of_name == nullptr || std::strncmp(end_of_name, ") Z", 3) != 0;
+#else
+  return true;
+#endif
 }
 
 [[gnu::cold]] inline std::uint64_t measure_memory() {
