@@ -1,7 +1,7 @@
 // Would it pay to exchange each layer's gradient while the backward pass goes on? Run it with `mpirun -np 2`.
 // A layer's backward pass is its two products. The ways take turns, so that a drift in speed meets them alike.
 #include <algorithm>
-#include <chrono>
+#include <tenter/core/session.hpp>
 #include <tenter/graph.hpp>
 #include <tenter/mpi.hpp>
 #include <vector>
