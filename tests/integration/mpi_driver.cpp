@@ -77,7 +77,8 @@ int train(const std::filesystem::path& logdir, const std::string& scene) {
                                 .chief_only = false});
   std::int64_t sent = 0;
   trainer.add<CallbackFactory>({.trigger_step = [&] {
-    for (int i = 0; i < 1000 && graph.step() == 1 && scene == "tags"; ++i) trainer.metrics().scalar(fmt::format("once/{}", i), i);
+    for (int i = 0; i < 1000 && graph.step() == 1 && scene == "tags"; ++i)
+      trainer.metrics().scalar(fmt::format("once/{}", i), i);
     const std::int64_t before = std::exchange(sent, workers->bytes_sent());
     if (graph.step() == 3) fmt::print("a plain step sent {} bytes\n", sent - before);
   }});
