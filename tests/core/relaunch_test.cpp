@@ -57,7 +57,57 @@ BACKEND_TEST("applying a new rate leaves a schedule's own value in force", "[pro
   CHECK(run.launch(2, 4) == 2);
 }
 
-TEST_CASE("so is a parameter that has a setter of the user's", "[promise10]") {
+BACKEND_TEST("a milestone that is moved past the checkpoint waits for its turn again", "[promise10]") {
+  const bool as_factor = GENERATE(false, true);
+  const auto at = [=](std::int64_t epoch) {
+    return [=](auto& trainer) {
+      trainer.template add<ScheduledHyperParamSetter>({.schedule = {{epoch, 0.25}}, .as_factor = as_factor});
+    };
+  };
+  RampLaunches<TestType> run;
+  CHECK(run.launch(1, 3, at(2)) == 2.25);
+  CHECK(run.launch(1, 7, at(6)) == 3.25);
+}
+
+BACKEND_TEST("the rate that a removed schedule has left is named, and one option replaces it", "[promise10]") {
+  RampLaunches<TestType> run;
+  run.launch(1, 2, factor<TestType>(linear_decay(2, 0.25)));
+  CHECK(run.launch(1, 3) == 0.25);
+  CHECK_THAT(run.log, has("warning: learning_rate is 1 in the program and 0.25 in the checkpoint"));
+  run.apply_settings = true;
+  CHECK(run.launch(1, 4) == 1);
+  CHECK(run.launch(1, 5) == 1);
+  CHECK_THAT(run.log, !has("learning_rate"));
+}
+
+BACKEND_TEST("a trainer that continues a model multiplies the first base, not what was left of it", "[promise10]") {
+  Ramp<TestType> ramp(1);
+  for (const std::int64_t epoch : {1, 2}) {
+    TrainerOptions options = ramp.epochs(epoch, 2);
+    options.starting_epoch = epoch;
+    options.session.initialize = epoch == 1;
+    Trainer trainer(ramp.backend, "train", options);
+    factor<TestType>([&](auto) { return 1.0 / static_cast<double>(2 * epoch); })(trainer);
+    trainer.train();
+  }
+  CHECK(ramp.weight() == -1.5);
+}
+
+BACKEND_TEST("early stopping says what a relaunch cannot bring back, and heeds lift_stop", "[promise10]") {
+  const auto stopper = [](bool restore_best) {
+    return [=](Trainer<TestType>& trainer) {
+      trainer.add(scores<TestType>("score", {1, 2, 3, 4, 5, 6}));
+      trainer.template add<EarlyStopping>({.metric = "score", .patience = 2, .restore_best = restore_best});
+    };
+  };
+  RampLaunches<TestType> run;
+  CHECK(run.launch(1, 9, stopper(false)) == 3);
+  run.lift_stop = true;
+  CHECK(run.launch(1, 9, stopper(true)) == 2);
+  CHECK_THAT(run.log, has("warning: EarlyStopping: the best weights so far, of step 1, were not kept"));
+}
+
+TEST_CASE("a change is named too for a parameter that has a setter of the user's", "[promise10]") {
   RampLaunches<Loop<>> run;
   double noise = 0;
   const auto with = [&](double initial) {

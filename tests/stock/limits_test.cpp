@@ -42,6 +42,17 @@ BACKEND_TEST("the total counts the time of all launches, and a larger one trains
   CHECK(run.launch({.total = 9min}).step == 9);
 }
 
+TEST_CASE("the trainers of a sweep can share one launch's limit") {
+  Rig<Graph> rig;
+  rig.during_train = [&] { rig.clock->advance(Seconds(1)); };
+  const auto limit = std::make_shared<TimeLimit<>>(TimeLimitOptions{.launch = Seconds(7)});
+  for (const char* expected : {"finished at step 5", "stopped at step 2 (preempted)"}) {
+    Trainer trainer(rig.backend, "train", rig.epochs(1, 5));
+    trainer.add(limit);
+    CHECK_THAT(to_string(trainer.train()), has(expected));
+  }
+}
+
 TEST_CASE("limits that make no sense are refused") {
   CHECK_ERROR(TimeLimit({.launch = {}}), ValueError, "give 'launch', 'total' or both");
   CHECK_ERROR(TimeLimit({.total = Seconds(-1)}), ValueError, "positive");

@@ -80,6 +80,47 @@ TEST_CASE("in the user's loop, an evaluation scope holds the average that is sav
   CHECK(occurrences("warning: MaxSaver keeps the weights of WeightAverage", rig.log->text()) == (scoped ? 0 : 1));
 }
 
+TEST_CASE("an update that an evaluation scope undoes is named") {
+  Rig<Loop<>> rig;
+  Trainer trainer(rig.backend, {.session = rig.options(), .max_steps = 3});
+  trainer.add<WeightAverage>();
+  for ([[maybe_unused]] const auto step : trainer.steps()) {
+    const auto scope = trainer.evaluation_scope();
+    rig.w += 1;
+  }
+  CHECK(occurrences("warning: the weights changed within an evaluation_scope()", rig.log->text()) == 1);
+}
+
+BACKEND_TEST("a relaunch that moves from_step past the checkpoint starts the average anew", "[promise10]") {
+  std::vector<StateDict> snapshots;
+  for (const std::int64_t from_step : {1, 7}) {
+    Rig<TestType> rig;
+    Trainer trainer(rig.backend, "train", {.session = rig.options(), .max_steps = from_step + 2});
+    trainer.template add<WeightAverage>({.equal_weight = true, .from_step = from_step});
+    trainer.add(SnapshotKeeper<TestType>(snapshots, 0));
+    trainer.train();
+    CHECK(rig.weight() == from_step + 1);
+  }
+}
+
+TEST_CASE("a scheduled number is not averaged, and a target is not trained") {
+  Graph graph;
+  const Node beta = graph.variable("beta", 0.0, {.trainable = false});
+  const Node target = graph.variable("target", 0.0);
+  const bool is_stopped = GENERATE(true, false);
+  const Node loss = graph.variable("w", 1.0) * beta + (is_stopped ? stop_gradient(target) : target);
+  Trainer trainer(graph, Sgd().minimize(loss), Surroundings().epochs(1, 4));
+  trainer.add(HyperParamSetterWithFunc({.param = beta, .value = warm_up(5)}));
+  trainer.add(WeightAverage());
+  trainer.add(TargetNetwork({"w", "target"}));
+  if (!is_stopped) {
+    CHECK_ERROR(trainer.train(), ValueError, "an optimizer trains the target 'target' too");
+    return;
+  }
+  trainer.train();
+  CHECK(graph.value(beta).scalar() == 1);
+}
+
 BACKEND_TEST("an error in an evaluation leaves the model's own weights in place", "") {
   Rig<TestType> rig;
   Trainer trainer(rig.backend, "train", rig.epochs(1, 3));
@@ -112,6 +153,7 @@ TEST_CASE("every element is averaged, counts are copied, and an infinite mask st
     for (float& value : values) value += 1;
     count = step;
   }
+  trainer.close();
   CHECK(std::count(values.begin(), values.end(), 2.0F) == 34);
   CHECK(values[3] == -infinity);
   CHECK(count == 3);

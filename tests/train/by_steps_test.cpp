@@ -98,6 +98,39 @@ TEST_CASE("steps() gives the number of the update being made, and counts no held
   CHECK(recorder.records == Strings{"score@1=1", "score@2=1", "score@3=1"});
 }
 
+TEST_CASE("what the code below a loop publishes after max_steps is recorded") {
+  Rig<Loop<>> rig;
+  Trainer trainer(rig.backend, up_to(rig, 2));
+  std::vector<StateDict> snapshots;
+  trainer.add(SnapshotKeeper<Loop<>>(snapshots, 0));
+  const auto& recorder = trainer.add(Recorder<Loop<>>());
+  SECTION("without epochs") {
+    for ([[maybe_unused]] const auto step : trainer.steps()) rig.w += 1;
+    trainer.metrics().scalar("test", rig.w);
+  }
+  SECTION("amid an epoch, whose checkpoint that code leaves alone") {
+    for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
+      for ([[maybe_unused]] const int batch : trainer.steps(std::vector{1, 2, 3})) rig.w += 1;
+      trainer.metrics().scalar("test", std::exchange(rig.w, 100));
+    }
+  }
+  CHECK(trainer.close().reason == Reason::finished);
+  CHECK(recorder.records == Strings{"test@2=2"});
+  CHECK(snapshots.at(0).at("w").scalar() == 2);
+}
+
+TEST_CASE("a limit that leaves nothing to do, or no epoch to close, is named") {
+  Rig<Graph> rig;
+  Trainer first(rig.backend, "train", {.steps_per_epoch = 9, .session = rig.options(), .max_steps = 4});
+  first.add(MetricTable());
+  first.train();
+  CHECK_THAT(rig.log->text(), has("max_steps came before the first epoch's end, which MetricTable waits for"));
+  TrainerOptions options = up_to(rig, 2);
+  options.session.initialize = false;
+  Trainer(rig.backend, "train", options).train();
+  CHECK_THAT(rig.log->text(), has("there is nothing to do: the step is 4 and max_steps is 2"));
+}
+
 TEST_CASE("steps() can be left and taken up again") {
   Rig<Loop<>> rig;
   Trainer trainer(rig.backend, up_to(rig, 4));
@@ -204,7 +237,10 @@ BACKEND_TEST("a watcher of a node is told that it needs a period", "[promise5]")
   Rig<TestType> rig;
   Trainer trainer(rig.backend, "train", up_to(rig, 4));
   trainer.template add<EarlyStopping>({.metric = "w"});
-  SECTION("alone") { CHECK_ERROR(trainer.train(), NotFoundError, "give 'every'"); }
+  SECTION("alone") {
+    CHECK_ERROR(trainer.train(), NotFoundError, "give 'every'");
+    CHECK(rig.weight() == (std::is_same_v<TestType, Graph> ? 0 : 4));  // a Loop's closures might yet publish it
+  }
   SECTION("beside a summary") {
     trainer.template add<SummarySaverHook>({.names = {"w"}, .every = {.steps = 2}});
     trainer.train();

@@ -79,13 +79,13 @@ class SessionRunContext {
   [[nodiscard]] std::shared_ptr<void> evaluation_scope() const {
     ++evaluations_;
     std::shared_ptr<void> scope;
-    if constexpr (requires(B & model) { model.evaluation_scope(); }) scope = backend().evaluation_scope();
+    if constexpr (requires(B & any) { any.evaluation_scope(); }) scope = backend().evaluation_scope();
     if (!parts_.stand_in.is_waiting()) return scope;
     const bool amid_update = args_ && !parts_.calls.hook();
-    return parts_.stand_in.put_in(
-        detail::weights_of(backend()),
-        [&model = backend()](const StateDict& weights) { model.load(weights, StateScope::weights); }, std::move(scope),
-        step() + (amid_update ? 1 : 0), amid_update);
+    B& model = backend();
+    return parts_.stand_in.put_in({[&model] { return detail::weights_of(model); },
+                                   [&model](const StateDict& weights) { model.load(weights, StateScope::weights); }},
+                                  std::move(scope), step() + (amid_update ? 1 : 0), amid_update, log());
   }
   /// What evaluators see, and so what a piece keeps for a good score: the model's weights, unless others stand in.
   /// They may borrow the model's memory.

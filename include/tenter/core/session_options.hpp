@@ -28,7 +28,7 @@ struct SessionOptions {
   std::shared_ptr<Workers> workers{};
   /// Where the program gives a hyperparameter another value than the run was started with, the program's wins.
   bool apply_settings = false;
-  /// Trains on after an earlier launch's `request_stop_for_good`.
+  /// Trains on after an earlier launch's `request_stop_for_good`, early stop or convergence.
   bool lift_stop = false;
   /// How long a worker that has failed, or left its step, waits for the others to hear of it before it ends the job.
   Seconds worker_patience{30};

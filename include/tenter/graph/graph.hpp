@@ -58,6 +58,7 @@ struct GraphNotes {
   /// A weight that a run has changed while no session was open, since the variables were last initialized.
   const NodeData* changed_by_run = nullptr;
   std::vector<Minimization> minimizations{};
+  LeftParameters left_parameters{};
 };
 
 GraphNotes& notes(Graph& graph);
@@ -213,6 +214,7 @@ template <class G>
 struct GraphFacts {
   static std::vector<ModelSetting> settings(const G& graph);
   static std::vector<std::string> rates(const G& graph);
+  static LeftParameters* left_parameters(G& graph) { return &graph.notes_.left_parameters; }
   static bool is_trained(const G& graph, std::string_view name);
   static std::vector<std::string> fellow_rates(const G& graph, std::string_view name);
   static std::string remark_on_fresh_start(const G& graph);

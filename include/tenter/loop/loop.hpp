@@ -252,6 +252,7 @@ class Loop {
   std::deque<Entry> entries_;
   std::map<std::string_view, Entry*> by_name_;
   std::map<std::string, Parameter, std::less<>> parameters_;
+  detail::LeftParameters left_parameters_;
   detail::TrackerList trackers_;
   std::set<std::string> weights_;
   detail::OneAtATime running_{
@@ -309,6 +310,7 @@ struct detail::ModelFacts<Loop<V>> : NoModelFacts<Loop<V>> {
     }
     return names;
   }
+  static LeftParameters* left_parameters(Loop<V>& loop) { return &loop.left_parameters_; }
   static void note_opening(Loop<V>& loop) {
     loop.replaying_ = false;
     for (const auto& function : loop.when_opening_) function();

@@ -53,7 +53,8 @@ class MetricWatcher : public TriggeredCallback<B> {
     older_records_ = 0;
     evaluations_ = context.evaluations();
     const auto reading = latest();
-    if (!reading && !is_declared() && !context.find(metric_) && context.declarations().complete()) {
+    const bool reads_node = context.find(metric_) && (has_period() || context.has_epochs() || !context.max_steps());
+    if (!reading && !is_declared() && !reads_node && context.declarations().complete()) {
       throw NotFoundError(complaint());
     }
     // A watcher that is new to a resumed run has not seen the weights of a restored reading.

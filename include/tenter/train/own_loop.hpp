@@ -64,6 +64,7 @@ class OwnLoop {
   void advance(Reader& reader);
   bool look_ahead(Reader& reader);
   bool carry_out_requests();
+  void end_loop();
   void close_session();
   bool ran_out();
   void begin_step();
@@ -135,7 +136,9 @@ TENTER_BODY bool OwnLoop::next_update() {
     finish_step();
     if (position_.pending() != Boundary::none) return close_session();
     if (std::exchange(place_, Place::outside) != Place::outside) engine_.act_on_requests();
-    engine_.should_stop() ? close_session() : begin_step();
+    if (!engine_.should_stop()) return begin_step();
+    // After a proper end, what the code below the loop publishes is still recorded.
+    if (!parts_.requests.stop()->ok()) close_session();
   };
   return guarded(next) && place_ == Place::in_step;
 }
@@ -203,7 +206,7 @@ TENTER_BODY void OwnLoop::advance(Reader& reader) {
   engine_.agree_on_requests();
   const bool has_element = size_ || limit() ? carry_out_requests() && (pull(reader) || ran_out()) : look_ahead(reader);
   if (!has_element) return;
-  engine_.stopping() ? close_session() : begin_step();
+  engine_.stopping() ? end_loop() : begin_step();
 }
 
 TENTER_BODY void OwnLoop::begin_step() {
@@ -235,8 +238,15 @@ TENTER_BODY bool OwnLoop::carry_out_requests() {
     return false;
   }
   if (!engine_.stopping()) return true;
-  close_session();
+  end_loop();
   return false;
+}
+
+/// Amid an epoch. After `max_steps` the code below the inner loop gets its records, but changes no checkpoint.
+TENTER_COLD_BODY void OwnLoop::end_loop() {
+  if (!parts_.requests.stops_as(Reason::finished)) return close_session();
+  leave();
+  kept_ = copy_of(StateScope::all);
 }
 
 /// At once, so that the user's code below the inner loop is not part of what is saved.

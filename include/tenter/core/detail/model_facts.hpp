@@ -1,6 +1,7 @@
 // What tenter's own backends tell a session beyond the `Backend` concept, so that it can name a likely mistake.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,13 @@ struct ModelSetting {
   bool is_parameter = false;
 };
 
+/// A parameter as a session's setters have left it, and the base that their factors multiplied.
+struct LeftParameter {
+  double value = 0;
+  double base = 0;
+};
+using LeftParameters = std::map<std::string, LeftParameter>;
+
 /// Whether a parameter of that name is taken for a learning rate.
 constexpr bool is_rate(std::string_view name) {
   name = name.substr(name.rfind('/') + 1);
@@ -26,6 +34,8 @@ struct NoModelFacts {
   static std::vector<ModelSetting> settings(const B& /*backend*/) { return {}; }
   /// The names of the parameters that are learning rates.
   static std::vector<std::string> rates(const B& /*backend*/) { return {}; }
+  /// Where it keeps those from one session to the next, if it does.
+  static LeftParameters* left_parameters(B& /*backend*/) { return nullptr; }
   /// Whether an optimizer changes the parameter of that name.
   static bool is_trained(const B& /*backend*/, std::string_view /*name*/) { return false; }
   /// The rates of the other optimizers that minimize the same loss as the one whose rate has that name.

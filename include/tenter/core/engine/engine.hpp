@@ -88,6 +88,7 @@ class Engine {
   void open_now();
   void check_needs();
   void remark_on_start();
+  void remark_on_end();
   void start(std::optional<StateDict>&& snapshot);
   /// Goes back to the last checkpoint, or else to the very start. False if neither can be done.
   bool restart();

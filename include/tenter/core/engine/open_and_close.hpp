@@ -75,7 +75,7 @@ TENTER_COLD_BODY void Engine::check_needs() {
     if (position.has_plan()) {
       throw StateError(
           "{} needs epochs, which this run by steps does not have; give it a period in steps, as in "
-          ".every = {{.steps = 1000}}",
+          ".every = {{.steps = 1000}} or .step_based = true",
           slot.name);
     }
     throw StateError("{} needs epochs, which a bare session does not have; use a Trainer, or a period in steps",
@@ -102,8 +102,8 @@ TENTER_COLD_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
 
 TENTER_COLD_BODY void Engine::remark_on_start() {
   if (!options_.is_chief) return;
-  const std::string remark =
-      parts_.life.restored() ? parts_.position.why_done(model_.step()) : model_.remark_on_fresh_start();
+  std::string remark = model_.step() > 0 || parts_.life.restored() ? parts_.position.why_done(model_.step()) : "";
+  if (remark.empty() && !parts_.life.restored()) remark = model_.remark_on_fresh_start();
   if (!remark.empty()) options_.log->info("{}", remark);
 }
 
@@ -119,6 +119,7 @@ TENTER_COLD_BODY Outcome Engine::close() {
   const Ending ending = endings_.attempt([&] {
     parts_.coordinator->agree(Coordinator::Point::close);
     if (requests.stops_as(Reason::finished) || requests.stops_as(Reason::end_of_input)) learning_.sum_up();
+    remark_on_end();
     FirstError errors;
     errors.attempt([&] { hooks_.send_regardless(requests.stops_as(Reason::preempted) ? Phase::suspend : Phase::end); });
     requests.set_rollback(false);
@@ -131,6 +132,16 @@ TENTER_COLD_BODY Outcome Engine::close() {
   outcome_.step = model_.step();
   shut_down();
   return outcome_;
+}
+
+TENTER_COLD_BODY void Engine::remark_on_end() {
+  const Position& position = parts_.position;
+  if (!options_.is_chief || !position.is_last(model_.step()) || position.finished_epochs() > 0) return;
+  for (const HookSlot& slot : hooks_.slots()) {
+    if (!slot.hook->needs_epochs()) continue;
+    options_.log->info("max_steps came before the first epoch's end, which {} waits for; give it a period in steps",
+                       slot.name);
+  }
 }
 
 TENTER_COLD_BODY const Outcome& Engine::outcome() const {

@@ -161,6 +161,8 @@ TENTER_COLD_BODY void Relaunch::compare_parameter(const std::string& name, doubl
   // itself.
   const bool is_option = is_rate(name) || name.find("/groups/") != std::string::npos;
   if (!before && read && is_option && !saved.contains(run_key(name, "start"))) before = read();
+  const bool setters_are_gone = !has_setter && read && saved.contains(run_key(name, "start"));
+  if (setters_are_gone) before = read();
   if (before && Tensor(*before) != Tensor(wanted)) {
     const bool is_restored = has_setter || !read || read() != wanted;
     const bool program_wins = options_.apply_settings || !is_restored;
@@ -170,11 +172,12 @@ TENTER_COLD_BODY void Relaunch::compare_parameter(const std::string& name, doubl
                         ? "the program's value wins"
                         : "the checkpoint's value wins, unless the session's options have '.apply_settings = true'"));
     if (!program_wins) {
-      saved[run_key(name, "program")] = *before;
+      if (!setters_are_gone) saved[run_key(name, "program")] = *before;
       return;
     }
     if (read) model_.set_parameter(name, wanted);
     saved[run_key(name, "start")] = wanted;
+    if (!has_setter) saved.erase(run_key(name, "start"));
     if (!has_value_schedule(program, name)) saved[run_key(name, "base")] = absent_field();
   }
   saved[run_key(name, "program")] = wanted;

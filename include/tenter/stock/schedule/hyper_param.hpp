@@ -56,6 +56,7 @@ class TunedValue {
     if (param.setter) {
       value->set_ = param.setter;
       value->read_ = nullptr;
+      value->left_ = nullptr;
       value->from_program_ = param.initial_value;
     } else if (!value->set_) {
       value->bind(context.backend());
@@ -95,6 +96,11 @@ class TunedValue {
     base_ = base;
     apply();
   }
+  /// For a schedule that no longer gives `base`.
+  void take_back_base(double base) {
+    if (base_ == base) base_.reset();
+    apply();
+  }
   /// While a value is pinned, it stands in for the base.
   void pin(std::optional<double> pinned) {
     pinned_ = pinned;
@@ -121,6 +127,7 @@ class TunedValue {
         throw ValueError("'{}' is set here, but an optimizer trains it too; make it with {{.trainable = false}}",
                          name_);
       }
+      left_ = ModelFacts<B>::left_parameters(backend);
       read_ = [this, &backend] { return backend.parameter(name_); };
       set_ = [this, &backend](double value) { backend.set_parameter(name_, value); };
     } else {
@@ -144,6 +151,7 @@ class TunedValue {
   std::vector<double> factors_;
   /// What the parameter read after it was last set.
   std::optional<double> left_at_;
+  LeftParameters* left_ = nullptr;
   bool expects_base_ = false;
   bool knows_fellows_ = false;
   bool warned_ = false;
@@ -152,7 +160,11 @@ class TunedValue {
 #ifdef TENTER_CORE_BODIES
 
 TENTER_COLD_BODY void TunedValue::start() {
-  if (!start_) start_ = read_ ? read_() : from_program_;
+  if (!start_) {
+    start_ = read_ ? read_() : from_program_;
+    // A trainer that continues a model must not multiply what the factors of the one before it have left.
+    if (left_ && left_->contains(name_) && left_->at(name_).value == start_) start_ = left_->at(name_).base;
+  }
   if (!start_ && !base_ && !expects_base_) {
     throw ValueError("'{}' has no value for a factor to multiply; give its HyperParam an initial one", name_);
   }
@@ -190,6 +202,7 @@ TENTER_BODY void TunedValue::apply() {
   }
   set_(*now);
   if (read_ && !warned_) left_at_ = read_();
+  if (left_ && !warned_) (*left_)[name_] = {*left_at_, pinned_.value_or(base_.value_or(start_.value_or(0)))};
 }
 
 #endif

@@ -28,7 +28,7 @@ struct EarlyStoppingOptions {
   bool restore_best = false;
   /// When to look. If empty, every reading counts.
   Every every{};
-  /// Lifts the verdict of an earlier launch, and grants the full patience again.
+  /// Lifts the verdict of an earlier launch, and grants the full patience again. So does the session's `lift_stop`.
   bool reset = false;
 };
 
@@ -80,7 +80,13 @@ class EarlyStopping : public MetricWatcher<B> {
 
   void before_train() override {
     if (options_.restore_best) finite_.start(this->context().backend());
-    if (options_.reset && std::exchange(stopped_, false)) waited_ = 0;
+    SessionRunContext<B>& context = this->context();
+    if (options_.restore_best && best_ && best_weights_.empty() && context.is_chief()) {
+      context.log().warn(
+          "EarlyStopping: the best weights so far, of step {}, were not kept, so restore_best acts only after a gain",
+          best_step_);
+    }
+    if ((options_.reset || context.session().options().lift_stop) && std::exchange(stopped_, false)) waited_ = 0;
     if (stopped_) stop(", found in an earlier launch; '.reset = true' lifts that");
     Base::before_train();
   }

@@ -63,6 +63,7 @@ class StopOnConvergence : public MetricWatcher<B> {
   }
 
   void before_train() override {
+    if (this->context().session().options().lift_stop && small_changes_ >= options_.patience) small_changes_ = 0;
     if (!node_) Base::before_train();
     stop_if_converged();
   }

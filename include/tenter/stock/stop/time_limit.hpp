@@ -9,7 +9,8 @@ namespace tenter {
 
 /// Give one or both. Each takes effect at the first step boundary after it, so leave room for a step and a save.
 struct TimeLimitOptions {
-  /// Counted from the opening of the session. It preempts: the run is saved, and the exit code is 75.
+  /// Counted from the opening of this piece's first session, so give the trainers of a sweep one `shared_ptr`. It
+  /// preempts: the run is saved, and the exit code is 75.
   std::optional<Seconds> launch{};
   /// The sum over all launches, without the time between them. It ends the run, until a relaunch has a larger one.
   std::optional<Seconds> total{};
@@ -39,6 +40,7 @@ class TimeLimit : public SessionRunHook<B> {
 
   void begin(SessionRunContext<B>& context) override {
     opened_at_ = context.clock().now();
+    if (!launched_at_) launched_at_ = opened_at_;
     used_ = {};
     earlier_launches_.reset();
   }
@@ -53,13 +55,13 @@ class TimeLimit : public SessionRunHook<B> {
 
  private:
   void look(SessionRunContext<B>& context) {
-    const Seconds elapsed = context.clock().now() - opened_at_;
-    used_ = *earlier_launches_ + elapsed;
+    const Seconds now = context.clock().now();
+    used_ = *earlier_launches_ + now - opened_at_;
     const bool ends_anyway = context.steps_remaining() == 0 || (context.max_epoch() == context.epoch_num() &&
                                                                 context.steps_per_epoch() == context.local_step() + 1);
     if (ends_anyway) return;
     stop_if_used_up(context);
-    if (!options_.launch || elapsed < *options_.launch) return;
+    if (!options_.launch || now - *launched_at_ < *options_.launch) return;
     context.request_stop(fmt::format("this launch has had its {:g} s", options_.launch->count()), Reason::preempted);
   }
 
@@ -70,6 +72,7 @@ class TimeLimit : public SessionRunHook<B> {
   }
 
   Options options_;
+  std::optional<Seconds> launched_at_;
   Seconds opened_at_{};
   Seconds used_{};
   std::optional<Seconds> earlier_launches_;

@@ -77,6 +77,10 @@ class TargetNetwork : public detail::WeightFollower<B> {
     };
     scope_ = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
     pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope_), options_.from, options_.to);
+    for (const auto& pair : pairs_) {
+      if (!detail::ModelFacts<B>::is_trained(context.backend(), pair.first)) continue;
+      throw ValueError("an optimizer trains the target '{}' too; put stop_gradient on the target's output", pair.first);
+    }
     // A checkpoint of step 0 may be amid an accumulation, in which running statistics have moved.
     if (!std::exchange(started_, true) && context.step() == 0) follow(context, 1);
   }

@@ -23,8 +23,8 @@ struct WeightAverageOptions {
   bool at_end = true;
 };
 
-/// The first sample is the average, as in PyTorch's `AveragedModel`. Running statistics are averaged too.
-/// Half-precision weights are averaged in float32, and rounded only to be scored.
+/// The first sample is the average, as in PyTorch's `AveragedModel`. Running statistics are averaged too, but not a
+/// graph's hyperparameters. Half-precision weights are averaged in float32, and rounded only to be scored.
 template <class B = Graph>
 class WeightAverage : public detail::WeightFollower<B> {
  public:
@@ -52,23 +52,37 @@ class WeightAverage : public detail::WeightFollower<B> {
     average_.clear();
     samples_ = 0;
     detail::weights_of(context.backend());
-    context.score_instead([this, &context](bool amid_update) {
-      StateDict average = average_;
-      if (amid_update && samples_coming_update(context)) add_sample(average, context);
-      for (const auto& [name, weight] : detail::weights_of(context.backend())) {
-        const detail::StoredElements* elements = detail::stored_elements(weight);
-        if (elements && average.contains(name)) average[name] = elements->as_loaded(average[name]);
-      }
-      return average;
-    });
+    context.score_instead([this, &context](bool amid_update) { return scored(context, amid_update); });
+  }
+
+  /// A relaunch may have moved `from_step` past the samples so far.
+  void after_create_session(SessionRunContext<B>& context) override {
+    if (context.step() >= options_.from_step) return;
+    average_.clear();
+    samples_ = 0;
   }
 
   void after_last_save(SessionRunContext<B>& context) override {
     if (!options_.at_end || average_.empty() || context.stop_reason() == Reason::diverged) return;
-    context.backend().load(average_, StateScope::weights);
+    context.backend().load(scored(context, false), StateScope::weights);
   }
 
  private:
+  StateDict scored(const SessionRunContext<B>& context, bool amid_update) const {
+    StateDict average = average_;
+    if (amid_update && samples_coming_update(context)) add_sample(average, context);
+    if (average.empty()) return average;
+    const StateDict weights = detail::weights_of(context.backend());
+    for (const auto& [name, weight] : weights) {
+      const detail::StoredElements* elements = detail::stored_elements(weight);
+      if (elements && average.contains(name)) average[name] = elements->as_loaded(average[name]);
+    }
+    for (const detail::ModelSetting& setting : detail::ModelFacts<B>::settings(context.backend())) {
+      if (setting.is_parameter && weights.contains(setting.name)) average[setting.name] = weights.at(setting.name);
+    }
+    return average;
+  }
+
   bool samples_coming_update(const SessionRunContext<B>& context) const {
     const std::int64_t period = options_.every.steps;
     return period > 0 && context.next_step() >= options_.from_step && this->cadence().due_next(context);

@@ -90,6 +90,10 @@ class ScheduleSetter : public Callback<B> {
   bool move_to(std::int64_t position) {
     position_ = position;
     const std::optional<double> next = value_at(position);
+    if (!next && last_) {  // a relaunch has moved the schedule's start to later
+      as_factor_ ? value_->set_factor(factor_, 1) : value_->take_back_base(*last_);
+      last_.reset();
+    }
     if (!next || next == last_) return false;
     if (!all_finite(*next)) throw ValueError("the schedule of '{}' gives {} at {}", param_.name(), *next, position);
     last_ = next;
