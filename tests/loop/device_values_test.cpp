@@ -134,6 +134,18 @@ TEST_CASE("a loss on a device that was once not finite is found before the next 
   CHECK(list_checkpoints(folder.path()).back().step == (rollbacks > 0 ? 1000 : 0));
 }
 
+TEST_CASE("a run that is preempted before it has heard of such a loss does not save, and can be relaunched") {
+  const support::TempDir folder;
+  Job job(folder.path(), 1);
+  const Outcome outcome = job.run([&](std::int64_t step) {
+    if (step == 550) job.trainer.publish("loss", Remote{NAN});
+    if (step == 560) job.trainer.stop_handle().preempt();
+  });
+  CHECK(outcome.reason == Reason::preempted);
+  CHECK(list_checkpoints(folder.path()).back().step == 500);
+  CHECK(Job(folder.path(), 1).run().reason == Reason::finished);
+}
+
 TEST_CASE("state on a device that goes non-finite is named") {
   const support::TempDir folder;
   Job job(folder.path());

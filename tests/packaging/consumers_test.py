@@ -213,6 +213,18 @@ def check_examples(work, prefix):
     print("examples: ok")
 
 
+def check_libtorch_examples(work, prefix, build):
+    """They find libtorch by CMAKE_PREFIX_PATH alone, and keep libtorch.so, which brings in CUDA."""
+    found = re.search(r"^Torch_DIR:PATH=(.*)/share/cmake/Torch$", (Path(build) / "CMakeCache.txt").read_text(),
+                      re.MULTILINE)
+    for example in ROOT.glob("examples/libtorch*") if found else []:
+        copy = Path(shutil.copytree(example, work / "examples" / example.name))
+        configure(copy, f"-DCMAKE_PREFIX_PATH={found[1]};{prefix}")
+        rules = "".join(path.read_text() for name in ("build.ninja", "link.txt") for path in copy.rglob(name))
+        assert re.search(r'--no-as-needed,"[^"]*/libtorch\.so"', rules), example.name
+        print(f"{example.name}: ok")
+
+
 def main(build):
     os.environ.pop("CMAKE_CXX_COMPILER_LAUNCHER", None)
     with tempfile.TemporaryDirectory() as scratch:
@@ -246,6 +258,7 @@ def main(build):
         check_fetching(work, source, build)
         check_mlflow(work, prefix, build)
         check_examples(work, prefix)
+        check_libtorch_examples(work, prefix, build)
 
 
 if __name__ == "__main__":

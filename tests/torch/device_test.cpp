@@ -42,4 +42,25 @@ TEST_CASE("LBFGS gets its state back on its parameters' device") {
   CHECK(fit(torch::kCPU, &moved).at("weight") == fit(simulated_gpu::open(), &moved).at("weight"));
 }
 
+TEST_CASE("an optimizer of the user's gets its state back on its parameters' device") {
+  struct Own : optim::SGD {
+    using SGD::SGD;
+    void save(torch::serialize::OutputArchive& archive) const override { archive.write("trace", trace, true); }
+    void load(torch::serialize::InputArchive& archive) override {
+      archive.read("trace", trace = torch::Tensor(), true);
+    }
+    torch::Tensor trace = torch::ones({2});
+  };
+  Own on_cpu(std::vector{torch::ones({2})}, 0.1);
+  Own on_gpu(std::vector{torch::ones({2}).to(simulated_gpu::open())}, 0.1);
+  on_cpu.trace *= 3;
+  TorchLoop from;
+  TorchLoop to;
+  track(from, "optimizer", on_cpu);
+  track(to, "optimizer", on_gpu);
+  to.load(saved(from), StateScope::all);
+  CHECK(on_gpu.trace.device() == simulated_gpu::device);
+  CHECK(on_gpu.trace.cpu().equal(on_cpu.trace));
+}
+
 }  // namespace torch_test::devices

@@ -1,4 +1,5 @@
 // Weights files and checkpoints of libtorch models: their types, and tied weights.
+#include "torch/bf16_run.hpp"
 #include "torch/helpers.hpp"
 
 namespace torch_test::files {
@@ -47,6 +48,19 @@ TEST_CASE("half-precision weights are written from their own memory, and checked
     CHECK_FALSE(all_finite(entry));
     weight[at] = 0;
   }
+}
+
+TEST_CASE("a stored bf16 run resumes exactly, whether it was stored wide or narrow", "[promise7]") {
+  const std::string kind = GENERATE("wide", "narrow");
+  const support::TempDir folder;
+  const support::Surroundings around;
+  const auto stored = folder / "run/checkpoints/step-2.safetensors";
+  std::filesystem::create_directories(stored.parent_path());
+  std::filesystem::copy(TENTER_SOURCE_DIR "/tests/torch/data/" + kind + ".safetensors", stored);
+  CHECK(dtype_in(stored, "model/gradients/weight") == (kind == "wide" ? "F32" : "BF16"));
+  CHECK(train_bf16(folder / "run", around.options()).equal(train_bf16(folder / "unbroken", around.options())));
+  CHECK_THAT(around.log->text(), support::has("resuming from") && !support::has("warning"));
+  CHECK(dtype_in(folder / "run/checkpoints/step-6.safetensors", "passes") == "I32");
 }
 
 struct Tied : nn::Module {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -74,6 +75,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
       if (watches_[i].add(values[i], context.step())) continue;
       if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name(), detail::non_finite_feed(context));
     }
+    if (context.steps_remaining() == 0) hear_devices(context);  // at the end it would be too late to roll back
   }
 
   void trigger_epoch(SessionRunContext<B>& context) override { check_state(context); }
@@ -90,13 +92,25 @@ class NonFiniteGuard : public PeriodicHook<B> {
  private:
   void tick(SessionRunContext<B>& context) override { check_state(context); }
 
-  void check_state(SessionRunContext<B>& context) {
-    if (tripped_ || std::exchange(checked_, true)) return;
+  void hear_devices(SessionRunContext<B>& context) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {
-      if (const auto since = watches_[i].take_fault()) {
-        return trip(context, nodes_[i].name(), fmt::format(" (it went so in step {} or later)", *since));
+      const std::optional<std::int64_t> since = watches_[i].take_fault();
+      if (!since) continue;
+      const std::string cause = fmt::format(" (it went so in step {} or later)", *since);
+      // A preempted run need only not save: its relaunch is the roll-back that it would have had by now.
+      if (context.stop_reason() != Reason::preempted || rollbacks_ == options_.rollbacks) {
+        trip(context, nodes_[i].name(), cause);
+      } else if (!std::exchange(tripped_, true)) {
+        context.log().warn("'{}' is not finite{}; a relaunch goes back to the last checkpoint", nodes_[i].name(),
+                           cause);
       }
     }
+  }
+
+  void check_state(SessionRunContext<B>& context) {
+    if (tripped_ || std::exchange(checked_, true)) return;
+    hear_devices(context);
+    if (tripped_) return;
     if (const auto fault = finite_.fault_in(detail::numbers_of(context.backend()))) trip(context, *fault);
   }
 

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -126,6 +127,15 @@ inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& na
   return tracker;
 }
 
+/// Not every kind of device has one.
+inline std::optional<at::Generator> default_generator(const torch::Device& device) {
+  try {
+    return at::globalContext().defaultGenerator(device);
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+}
+
 /// The global generators of the devices that the module is on. One that a checkpoint lacks stays as it is.
 inline Tracker device_generators_tracker(const std::string& name, torch::nn::Module& module) {
   const auto each = [name, &module](auto visit) {
@@ -135,7 +145,7 @@ inline Tracker device_generators_tracker(const std::string& name, torch::nn::Mod
       if (device.is_cpu() || device.is_meta() || !seen.insert(device.str()).second) continue;
       // Not by the device's index: the next launch may be given another GPU.
       const auto entry = fmt::format("{}/{}/{}", name, c10::DeviceTypeName(device.type(), true), seen.size() - 1);
-      visit(entry, generator_tracker(entry, at::globalContext().defaultGenerator(device)));
+      if (const auto generator = default_generator(device)) visit(entry, generator_tracker(entry, *generator));
     }
   };
   Tracker tracker{.scope = StateScope::random, .opaque = true};
