@@ -21,6 +21,9 @@ target_include_directories(tenter_core INTERFACE $<BUILD_INTERFACE:${PROJECT_SOU
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tenter_core INTERFACE cxx_std_20)
 target_link_libraries(tenter_core INTERFACE fmt::fmt Threads::Threads)
+# libtorch brings the headers of another fmt. core/detail/format.hpp copes, unless a file includes fmt before tenter.
+target_compile_definitions(tenter_core INTERFACE
+                           "$<$<BOOL:$<FILTER:$<TARGET_PROPERTY:LINK_LIBRARIES>,INCLUDE,torch>>:FMT_HEADER_ONLY=1>")
 
 if(NOT TENTER_CORE_ONLY)
   add_library(tenter INTERFACE)

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "../../examples/libtorch_transformer/transformer.hpp"
+#include "../examples/libtorch_transformer/transformer.hpp"
 #include "support/temp_dir.hpp"
 #include "tenter/defaults.hpp"
 #include "tenter/stock/schedule/hyper_param_setter_with_func.hpp"

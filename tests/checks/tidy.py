@@ -20,7 +20,7 @@ ALL_HEADERS = "#define TENTER_GRAPH_INSTANCES\n#include <tenter/tenter.hpp>\n"
 def flags_of(entry):
     """Without the compiler and the closing `-o OBJECT -c SOURCE`, and with each flag's value joined to it."""
     words = shlex.split(entry["command"])[1:-4]
-    return "\0".join(words).replace("-isystem\0", "-isystem").replace("-idirafter\0", "-idirafter").split("\0")
+    return "\0".join(words).replace("-isystem\0", "-isystem").split("\0")
 
 
 def joined(programs):
@@ -54,7 +54,7 @@ def units_of(build):
         if file.stem.startswith("tenter_"):  # the parts of tenter::compiled: checked together, as headers alone
             units[build / "all_headers.cpp"] = [flag for flag in flags if flag != "-DTENTER_COMPILED"]
             (build / "all_headers.cpp").write_text(ALL_HEADERS)
-        elif "-idirafter" in entry["command"]:
+        elif "torch/csrc/api" in entry["command"]:
             groups.setdefault("torch", []).append((file, flags))
         elif re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT))):
             groups.setdefault("programs", []).append((file, flags))
