@@ -33,7 +33,8 @@ struct MlflowSinkOptions {
   /// Sends each record as it reaches the file, without waiting for a checkpoint. No point is doubled even so. But if
   /// a kill or a roll-back has steps done again with other values, the server keeps the first, and a warning says so.
   bool live = false;
-  /// The longest that the close waits for the server. What is left then goes with the next launch.
+  /// The longest that the close waits for the server. What is left then goes with the next launch. Raise it for a
+  /// launch that is only to deliver a long backlog.
   Seconds close_timeout{10};
 };
 
@@ -64,6 +65,9 @@ struct MlflowSinkOptions {
 /// URI that is not http(s) is one warning. The thread keeps trying, and a later launch sends what is left, even if it
 /// has nothing to train. A name that MLflow does not take is one warning too: "top@1" is sent as "top_1-" and a
 /// checksum. Of letters, it keeps the Latin, Greek, Cyrillic, Chinese, Japanese and Korean ones.
+///
+/// Give the server a SQL store. Its deprecated folder store cannot hold both "a" and "a/b", and doubles the points of a
+/// request that takes effect only after it was given up for lost and sent again.
 ///
 /// **Variables,** besides those of the options. They are read when the session opens.
 ///
