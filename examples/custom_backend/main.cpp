@@ -41,7 +41,7 @@ class Newton {
         if (request.fetches[i] != improve) results[i] = read(request.fetches[i], request);
       }
       // The update comes last and once: every read sees the old state, and an error changes nothing.
-      if (std::ranges::count(request.fetches, improve) == 0) return;
+      if (std::count(request.fetches.begin(), request.fetches.end(), improve) == 0) return;
       const double guess = read(root, request);
       model_.root_ = (guess + read(square, request) / guess) / 2;
       ++model_.step_;

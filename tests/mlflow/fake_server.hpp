@@ -124,7 +124,8 @@ class FakeServer : public Transport {
     const auto text = [&](const char* name) { return request.at(name).get<std::string>(); };
     if (route == "experiments/create") experiments.push_back(text("name"));
     if (route.starts_with("experiments/")) {
-      const auto found = std::ranges::find(experiments, request.value("experiment_name", experiments.back()));
+      const auto found =
+          std::find(experiments.begin(), experiments.end(), request.value("experiment_name", experiments.back()));
       const Json id = {{"experiment_id", std::to_string(found - experiments.begin())}};
       return found == experiments.end() ? error(404, "none")
                                         : ok(route.ends_with("create") ? id : Json{{"experiment", id}});

@@ -79,7 +79,9 @@ struct Training {
   }
   Run& run() const { return server->runs.at(0); }
   int warnings() const { return occurrences("warning:", log); }
-  std::ptrdiff_t calls(const char* route) const { return std::ranges::count(server->routes, route); }
+  std::ptrdiff_t calls(const char* route) const {
+    return std::count(server->routes.begin(), server->routes.end(), route);
+  }
 
   void check_whole() const {
     CHECK(server->runs.size() == 1);

@@ -28,7 +28,8 @@ class HeldPoints {
     if (point.step < key.first_step) read_history(point, key, client);
     const std::vector<Json>& values = key.values[point.step];
     if (point.repeat >= values.size()) return false;
-    if (std::ranges::none_of(values, [&](const Json& value) { return as_stored(value) == as_stored(point.value); })) {
+    if (std::none_of(values.begin(), values.end(),
+                     [&](const Json& value) { return as_stored(value) == as_stored(point.value); })) {
       notes.warn("redone", fmt::format("'{}' has another value at step {} than the one that was sent before. No point "
                                        "can be replaced, so for steps that were done again the server keeps the first",
                                        point.key, point.step));
@@ -38,7 +39,7 @@ class HeldPoints {
 
   /// Whether the server's folder store would need one path both as a file and as a folder, as for "a" and "a/b".
   bool clashes_with(const std::string& key) const {
-    return !keys_.contains(key) && std::ranges::any_of(keys_, [&](const auto& held) {
+    return !keys_.contains(key) && std::any_of(keys_.begin(), keys_.end(), [&](const auto& held) {
       return key.starts_with(held.first + "/") || held.first.starts_with(key + "/");
     });
   }

@@ -34,7 +34,8 @@ inline bool fits_in_key(std::string_view character) {
       {0x38E, 0x3A1},   {0x3A3, 0x3F5},   {0x400, 0x481},   {0x48A, 0x52F},    // Greek and Cyrillic
       {0x3041, 0x3096}, {0x30A1, 0x30FA}, {0x30FC, 0x30FF},                    // kana
       {0x4E00, 0x9FA5}, {0xAC00, 0xD7A3}};                                     // Han and Hangul
-  return std::ranges::any_of(letters, [&](const auto& range) { return code >= range.first && code <= range.second; });
+  return std::any_of(std::begin(letters), std::end(letters),
+                     [&](const auto& range) { return code >= range.first && code <= range.second; });
 }
 
 /// `name` itself if MLflow takes it. Otherwise '_' stands for what it does not, and a checksum of `name` follows, so
