@@ -117,7 +117,7 @@ class Tensor {
   template <Element T>
   std::span<const T> values() const {
     if (dtype_ != dtype_of<T> || !has_value()) refuse(to_string(dtype_of<T>));
-    return {reinterpret_cast<const T*>(bytes().data()), static_cast<std::size_t>(size_)};
+    return {reinterpret_cast<const T*>(first_byte()), static_cast<std::size_t>(size_)};
   }
   /// Memory that a copy shares, or that is borrowed, is first copied. A copy made later shares the memory again, and so
   /// sees what is written through this span: ask for the span anew after copying, or make the copy with `clone()`.
@@ -127,11 +127,7 @@ class Tensor {
     return {reinterpret_cast<T*>(mutable_bytes().data()), static_cast<std::size_t>(size_)};
   }
 
-  std::span<const std::byte> bytes() const {
-    if (borrowed_) [[unlikely]]
-      return {buffer_ ? buffer_.lazy()->data() : borrowed_, byte_count()};
-    return {buffer_ ? buffer_.data() : inline_.bytes, byte_count()};
-  }
+  std::span<const std::byte> bytes() const { return {first_byte(), byte_count()}; }
   std::span<std::byte> mutable_bytes() {
     if (borrowed_ || (buffer_ && !buffer_.writable(0))) unshare();
     return {address(), byte_count()};
@@ -147,7 +143,7 @@ class Tensor {
 
   /// The only element, whatever the dtype.
   double scalar() const {
-    if (size_ == 1 && dtype_ == DType::float32) return *reinterpret_cast<const float*>(bytes().data());
+    if (size_ == 1 && dtype_ == DType::float32) return *reinterpret_cast<const float*>(first_byte());
     if (size_ != 1) refuse("a single number");
     return at(0);
   }
@@ -244,6 +240,9 @@ class Tensor {
   }
 
   std::size_t byte_count() const { return static_cast<std::size_t>(size()) * detail::element_size(dtype_); }
+  const std::byte* first_byte() const { return borrowed_ ? foreign_bytes() : buffer_ ? buffer_.data() : inline_.bytes; }
+  /// Apart, so that `first_byte` stays small enough to inline.
+  [[gnu::noinline]] const std::byte* foreign_bytes() const { return buffer_ ? buffer_.lazy()->data() : borrowed_; }
   std::byte* address() { return buffer_ ? buffer_.data() : inline_.bytes; }
 
   detail::Buffer buffer_;

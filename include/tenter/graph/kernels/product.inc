@@ -82,7 +82,7 @@ TENTER_KERNEL void tile(const Product<T>& p, std::int64_t top, Prefetch ahead) {
   const std::int64_t columns = p.n;
   const std::int64_t b_stride = p.b_stride;
   for (const std::int64_t *column = p.a_columns, *end = column + p.k; column < end; ++column, b += b_stride) {
-    __builtin_prefetch(ahead.start, 0, 2);
+    if constexpr (Packs > 1) __builtin_prefetch(ahead.start, 0, 2);  // the narrowest tile has no load to spare
     ahead.start += ahead.stride;
     Pack<T> row[Packs];
 #pragma GCC unroll 4

@@ -15,7 +15,7 @@ class Indices {
   Indices(const Tensor& tensor, std::int64_t limit, const char* noun)
       : bytes_(tensor.bytes().data()), wide_(tensor.dtype() == DType::int64) {
     for (std::int64_t i = 0, size = tensor.size(); i < size; ++i) {
-      if ((*this)[i] < 0 || (*this)[i] >= limit) {
+      if (static_cast<std::uint64_t>((*this)[i]) >= static_cast<std::uint64_t>(limit)) {
         throw InvalidArgumentError("the {} {} at position {} is outside [0, {})", noun, (*this)[i], i, limit);
       }
     }
