@@ -170,11 +170,11 @@ struct Squares {
     if (row == down) row = 0, ++image;
   }
   /// Whether a cell of the current square lies within the image, and where.
-  [[gnu::always_inline]] bool has(int i, int j) const {
+  [[gnu::always_inline]] bool has(std::int64_t i, std::int64_t j) const {
     const auto within = [](std::uint64_t place, std::uint64_t size) { return place < size; };
     return within(2 * row - margin + i, height) && within(2 * column - margin + j, width);
   }
-  [[gnu::always_inline]] std::int64_t offset(int i, int j) const {
+  [[gnu::always_inline]] std::int64_t offset(std::int64_t i, std::int64_t j) const {
     return ((image * height + 2 * row - margin + i) * width + 2 * column - margin + j) * channels;
   }
 };

@@ -3,7 +3,7 @@
 
 /// From `Side` packs that lie `step` apart to four, in place: B^T for inputs, G for filters, and A for results.
 template <int Side, class P>
-TENTER_INLINE void widen(P* v, int step) {
+TENTER_INLINE void widen(P* v, std::int64_t step) {
   const P a = v[0];
   const P b = v[step];
   if constexpr (Side == 4) {
@@ -19,7 +19,7 @@ TENTER_INLINE void widen(P* v, int step) {
 
 /// The transposes of those, from four packs to `Side`: G^T for filters, and A^T for results.
 template <int Side, class P>
-TENTER_INLINE void narrow(P* v, int step) {
+TENTER_INLINE void narrow(P* v, std::int64_t step) {
   const P sum = v[step] + v[2 * step];
   const P difference = v[step] - v[2 * step];
   if constexpr (Side == 3) {
@@ -29,21 +29,22 @@ TENTER_INLINE void narrow(P* v, int step) {
   }
 }
 
-#define TENTER_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); ++i)
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define TENTER_EACH(i, count) _Pragma("GCC unroll 16") for (std::int64_t i = 0; i < (count); ++i)
 
 template <class T, int Side>
 TENTER_KERNEL void widen_squares(Squares squares, const T* images, const T* zeros, Planes<T> planes) {
   const std::int64_t ahead = 2 * squares.width * squares.channels * sizeof(T);
   for (std::int64_t row = 0; row < planes.rows; ++row, squares.advance()) {
-    const T* cells[Side * Side];
-    TENTER_EACH(i, Side * Side) {
+    const T* cells[std::size_t{Side} * Side];
+    TENTER_EACH(i, std::int64_t{Side} * Side) {
       cells[i] = squares.has(i / Side, i % Side) ? images + squares.offset(i / Side, i % Side) : zeros;
     }
     for (std::int64_t c = 0; c < squares.channels; c += lanes<T>) {
       const std::int64_t left = squares.channels - c;
       Pack<T> v[16];
       TENTER_EACH(i, 4) prefetch_after(cells[(Side - 1 - i / 2) * Side + i % 2] + c, ahead);
-      TENTER_EACH(i, Side * Side) v[i / Side * 4 + i % Side] = load(cells[i] + c, left);
+      TENTER_EACH(i, std::int64_t{Side} * Side) v[i / Side * 4 + i % Side] = load(cells[i] + c, left);
       TENTER_EACH(i, Side) widen<Side>(v + 4 * i, 1);
       TENTER_EACH(j, 4) widen<Side>(v + j, 4);
       TENTER_EACH(i, 16) store(planes.start + i * planes.size + row * planes.pitch + c, v[i]);
@@ -61,7 +62,7 @@ TENTER_KERNEL void narrow_squares(Squares squares, T* images, Finish<T> finish, 
       TENTER_EACH(i, 16) v[i] = load(planes.start + i * planes.size + row * planes.pitch + c);
       TENTER_EACH(j, 4) narrow<Side>(v + j, 4);
       TENTER_EACH(i, Side) narrow<Side>(v + 4 * i, 1);
-      TENTER_EACH(i, Side * Side) {
+      TENTER_EACH(i, std::int64_t{Side} * Side) {
         if (!squares.has(i / Side, i % Side)) continue;
         const std::int64_t at = squares.offset(i / Side, i % Side) + c;
         Pack<T> pack = v[i / Side * 4 + i % Side];

@@ -33,7 +33,7 @@ class Winograd {
     from_.down = to_.down = (to_.height + 1) / 2;
     from_.across = to_.across = (to_.width + 1) / 2;
     count_ = w.batch * to_.down * to_.across;
-    group_ = from_.channels * to_.channels <= 64 * 64 ? 48 : 96;
+    group_ = from_.channels * to_.channels <= 4096 ? 48 : 96;
     parts_ = parts_for(runtime, count_ / 24, 16 * product_cycles(count_, to_.channels, from_.channels));
 
     const std::int64_t length = std::max(group_, from_.channels);
