@@ -56,7 +56,7 @@ Node build_op(const std::string& op, const json& attrs, const Nodes& in) {
   if (op == "concat") {
     std::vector<Node> parts;
     for (std::size_t i = 0; i < in.size(); ++i) parts.push_back(in.at("x" + std::to_string(i)));
-    return concat(parts, attrs.at("axis"));
+    return tenter::concat(parts, attrs.at("axis"));
   }
   const Node x = in.at("x");
   if (op == "relu") return relu(x);

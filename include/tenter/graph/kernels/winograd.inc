@@ -29,6 +29,10 @@ TENTER_INLINE void narrow(P* v, std::int64_t step) {
   }
 }
 
+/// A plain constant, since GCC 11 ignores the pragma below on a loop whose bound makes a temporary.
+template <int Side>
+inline constexpr int area = Side * Side;
+
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TENTER_EACH(i, count) _Pragma("GCC unroll 16") for (std::int64_t i = 0; i < (count); ++i)
 
@@ -36,15 +40,15 @@ template <class T, int Side>
 TENTER_KERNEL void widen_squares(Squares squares, const T* images, const T* zeros, Planes<T> planes) {
   const std::int64_t ahead = 2 * squares.width * squares.channels * sizeof(T);
   for (std::int64_t row = 0; row < planes.rows; ++row, squares.advance()) {
-    const T* cells[std::size_t{Side} * Side];
-    TENTER_EACH(i, std::int64_t{Side} * Side) {
+    const T* cells[area<Side>];
+    TENTER_EACH(i, area<Side>) {
       cells[i] = squares.has(i / Side, i % Side) ? images + squares.offset(i / Side, i % Side) : zeros;
     }
     for (std::int64_t c = 0; c < squares.channels; c += lanes<T>) {
       const std::int64_t left = squares.channels - c;
       Pack<T> v[16];
       TENTER_EACH(i, 4) prefetch_after(cells[(Side - 1 - i / 2) * Side + i % 2] + c, ahead);
-      TENTER_EACH(i, std::int64_t{Side} * Side) v[i / Side * 4 + i % Side] = load(cells[i] + c, left);
+      TENTER_EACH(i, area<Side>) v[i / Side * 4 + i % Side] = load(cells[i] + c, left);
       TENTER_EACH(i, Side) widen<Side>(v + 4 * i, 1);
       TENTER_EACH(j, 4) widen<Side>(v + j, 4);
       TENTER_EACH(i, 16) store(planes.start + i * planes.size + row * planes.pitch + c, v[i]);
@@ -62,7 +66,7 @@ TENTER_KERNEL void narrow_squares(Squares squares, T* images, Finish<T> finish, 
       TENTER_EACH(i, 16) v[i] = load(planes.start + i * planes.size + row * planes.pitch + c);
       TENTER_EACH(j, 4) narrow<Side>(v + j, 4);
       TENTER_EACH(i, Side) narrow<Side>(v + 4 * i, 1);
-      TENTER_EACH(i, std::int64_t{Side} * Side) {
+      TENTER_EACH(i, area<Side>) {
         if (!squares.has(i / Side, i % Side)) continue;
         const std::int64_t at = squares.offset(i / Side, i % Side) + c;
         Pack<T> pack = v[i / Side * 4 + i % Side];
