@@ -95,6 +95,13 @@ def records(logdir, clock_tags):
     return [(line["step"], line["tag"], line["value"]) for line in lines if not re.search(clock_tags, line["tag"])]
 
 
+def contents(path, clock_tags):
+    """A file's bytes; of a CSV file, the rows that do not derive from the clock."""
+    if path.suffix != ".csv":
+        return path.read_bytes()
+    return [row for row in path.read_text().splitlines() if not re.search(clock_tags, row.split(",")[1].strip('"'))]
+
+
 def curves(logdir, clock_tags):
     """Each scalar's points as TensorBoard shows them, or None where that is not installed."""
     try:
@@ -114,7 +121,7 @@ def compare(logdir, unbroken, files=("final.safetensors",), clock_tags=CLOCK_TAG
 
 def compare_run(logdir, unbroken, files, clock_tags):
     for name in files:
-        assert (logdir / name).read_bytes() == (unbroken / name).read_bytes(), f"{name} differs"
+        assert contents(logdir / name, clock_tags) == contents(unbroken / name, clock_tags), f"{name} differs"
     got, expected = records(logdir, clock_tags), records(unbroken, clock_tags)
     assert expected, "the unbroken run has no records"
     first = next((pair for pair in zip(got, expected) if pair[0] != pair[1]), (len(got), len(expected)))
