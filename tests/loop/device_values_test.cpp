@@ -87,7 +87,7 @@ struct Job : support::Surroundings {
 
   Remote weights{0, 0};
   Remote target{0, 0};
-  Remote mask{0, -INFINITY};
+  Remote mask{0, -HUGE_VAL};
   Remote moments{0, 0};
   int archived = 0;
   std::map<std::int64_t, int> reads_in;

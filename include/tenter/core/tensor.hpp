@@ -52,7 +52,7 @@ class Tensor {
   /// A scalar. Integers other than uint8 become int64.
   template <class T>
   requires std::is_arithmetic_v<T> Tensor(T value) : size_(1), dtype_(dtype_of<detail::ElementFor<T>>) {
-    const auto element = static_cast<detail::ElementFor<T>>(value);
+    const auto element = static_cast<detail::ElementFor<T>>(value);  // NOLINT(bugprone-signed-char-misuse)
     std::memcpy(inline_.bytes, &element, sizeof(element));
   }
 

@@ -48,12 +48,14 @@ StepEvents step_events_of(const Type& piece) {
     requires std::same_as<decltype(&Type::before_run), decltype(&HookBase<B>::before_run)>;
     requires std::same_as<decltype(&Type::after_run), decltype(&HookBase<B>::after_run)>;
   };
-  constexpr bool is_hook = std::derived_from<Type, SessionRunHook<B>>;
-  constexpr bool ignores_steps = is_hook ? requires {
+  constexpr bool ignores_after_step = requires {
     requires std::same_as<decltype(&Type::after_step), decltype(&SessionRunHook<B>::after_step)>;
-  }
-              : requires { requires std::same_as<decltype(&Type::trigger_step), decltype(&Callback<B>::trigger_step)>; };
-              return typeid(piece) == typeid(Type) ? StepEvents{!ignores_runs, !ignores_steps} : StepEvents{};
+  };
+  constexpr bool ignores_trigger_step = requires {
+    requires std::same_as<decltype(&Type::trigger_step), decltype(&Callback<B>::trigger_step)>;
+  };
+  constexpr bool ignores_steps = std::derived_from<Type, SessionRunHook<B>> ? ignores_after_step : ignores_trigger_step;
+  return typeid(piece) == typeid(Type) ? StepEvents{!ignores_runs, !ignores_steps} : StepEvents{};
 }
 
 template <class B, class Given>
