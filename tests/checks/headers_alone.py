@@ -18,6 +18,8 @@ def flags_for(path):
     if layer == "torch":
         torch = Path(os.environ["TENTER_TOOLS"]) / "libtorch" / "include"
         return [f"-idirafter{torch}", f"-idirafter{torch}/torch/csrc/api/include", "-isystem/usr/include/eigen3"]
+    if layer == "compiled":
+        return ["-DTENTER_COMPILED", "-isystem/usr/include/eigen3"]
     if layer == "mpi":
         folders = subprocess.check_output(["mpicxx", "--showme:incdirs"], text=True).split()
         return ["-DOMPI_SKIP_MPICXX", "-isystem/usr/include/eigen3", *(f"-isystem{folder}" for folder in folders)]
