@@ -111,11 +111,22 @@ add_test(NAME api COMMAND api_programs)
 if(Python3_FOUND)
   file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md
        ${PROJECT_SOURCE_DIR}/docs/guides/*.md)
-  add_custom_command(OUTPUT doc_samples.cpp DEPENDS docs/samples.py ${pages}
-    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/samples.py doc_samples.cpp)
-  add_executable(doc_samples doc_samples.cpp)
-  target_link_libraries(doc_samples PRIVATE test_settings)
+  function(add_doc_samples name)
+    add_custom_command(OUTPUT ${name}.cpp DEPENDS docs/samples.py ${pages}
+      COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/samples.py ${name}.cpp ${ARGN})
+    add_executable(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE test_settings)
+  endfunction()
+  add_doc_samples(doc_samples)
   target_compile_options(doc_samples PRIVATE -Wno-unused)
+  if(TARGET libtorch::libtorch)
+    add_doc_samples(doc_samples_torch torch)
+    target_link_libraries(doc_samples_torch PRIVATE libtorch::libtorch)
+  endif()
+  if(MPI_FOUND)
+    add_doc_samples(doc_samples_mpi mpi)
+    target_link_libraries(doc_samples_mpi PRIVATE MPI::MPI_CXX)
+  endif()
 endif()
 
 # Tests of real processes, and of tenter as a package.

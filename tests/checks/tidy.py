@@ -47,7 +47,7 @@ def units_of(build):
     units, groups = {}, {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file, flags = Path(entry["file"]), flags_of(entry)
-        if file.stem in ("doc_samples", "catch_main"):  # generated from the manual; nothing but Catch2
+        if file.stem.startswith(("doc_samples", "catch_main")):  # generated from the manual; nothing but Catch2
             continue
         if "mpich_driver.dir" in entry["command"]:  # mpi_driver again
             continue

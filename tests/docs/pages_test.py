@@ -1,4 +1,4 @@
-"""The written pages stay short, their links lead somewhere, and each guide has code that the tests build."""
+"""The written pages stay short, their links lead somewhere, and each guide has a program that the tests build."""
 
 import re
 import sys
@@ -20,8 +20,8 @@ def faults_in(page):
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors_in(target)):
             yield f"{page.relative_to(ROOT)}: the link to {link} leads nowhere"
-    if page.parent.name == "guides" and "```cpp" not in page.read_text():
-        yield f"{page.relative_to(ROOT)} has no program"
+    if page.parent.name == "guides" and "int main(" not in page.read_text():
+        yield f"{page.relative_to(ROOT)} has no whole program"
 
 
 pages = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -1,9 +1,11 @@
-"""Turns the C++ blocks of the README and docs/ into one file to compile: samples.py OUTPUT.
+"""Turns the C++ blocks of the README and docs/ into one file to compile: samples.py OUTPUT [torch|mpi].
 
 A block with `int main` is a program, which the output runs when given its place, as in README.md:16; with no
-argument it lists the places. A page's other blocks are joined into one function body. A block marked
-`cpp torch` or `cpp mpi` is an excerpt instead, and its lines must stand in that order in one example. One marked
-`cpp mlflow` is a program that is left out where libcurl is missing.
+argument it lists the places. A page's other blocks are joined into one function body. One marked `cpp mlflow` is a
+program that is left out where libcurl is missing.
+
+A block marked `cpp torch` or `cpp mpi` is either the one program of that mark, which the second argument asks for, or
+an excerpt, whose lines must stand in that order in one example.
 """
 
 import re
@@ -11,6 +13,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MAIN = """
 int main(int argc, char** argv) {
   const std::map<std::string, int (*)()> programs{PROGRAMS};
@@ -44,13 +47,19 @@ def only_with(mark, code):
     return f"\n#ifdef SAMPLES_HAVE_{mark.upper()}\n{code}\n#endif\n" if mark else code
 
 
-def main(output):
+def program_marked(wanted):
+    (program,) = [f'#line {line} "{page}"\n{code}' for page in PAGES for mark, line, code in blocks_of(page)
+                  if mark == wanted and "int main(" in code]
+    return program
+
+
+def plain_samples():
     includes, parts, programs = ["#include <tenter/tenter.hpp>"], [], []
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
+    for page in PAGES:
         statements = ""
         for mark, line, code in blocks_of(page):
             if mark not in ("", "mlflow"):
-                if not is_excerpt(code):
+                if "int main(" not in code and not is_excerpt(code):
                     sys.exit(f"{page}:{line}: this excerpt matches no example")
                 continue
             includes += [only_with(mark, include) for include in re.findall(r"^#include.*", code, re.MULTILINE)]
@@ -63,8 +72,8 @@ def main(output):
             else:
                 statements += code
         parts.append(f"namespace sample_{len(parts)} {{\nusing namespace tenter;\nauto page() {{\n{statements}}}\n}}\n")
-    Path(output).write_text("\n".join([*dict.fromkeys(includes), *parts, MAIN.replace("PROGRAMS", " ".join(programs))]))
+    return "\n".join([*dict.fromkeys(includes), *parts, MAIN.replace("PROGRAMS", " ".join(programs))])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    Path(sys.argv[1]).write_text(program_marked(sys.argv[2]) if sys.argv[2:] else plain_samples())
