@@ -202,4 +202,22 @@ TEST_CASE("a categorical draw follows the softmax, and never picks a class that 
   CHECK_ERROR(evaluate(draws, {{row, floats({3}, {0, NAN, 0})}}), InvalidArgumentError, "row 0 of the logits");
 }
 
+TEST_CASE("a policy that is sampled between updates explores, and an evaluation does not move it on") {
+  const auto episode = [](bool evaluates) {
+    Graph graph;
+    const Node action = random_categorical(graph.variable("logits", Tensor(DType::float32, {1, 4})));
+    Session session(graph);
+    std::vector<double> actions;
+    for (int step = 0; step < 100; ++step) {
+      actions.push_back(session.run(action)[0].at(0));
+      const auto scope = graph.evaluation_scope();
+      if (evaluates) session.run(action);
+    }
+    return actions;
+  };
+  const std::vector<double> actions = episode(false);
+  for (const double action : {0, 1, 2, 3}) CHECK(std::count(actions.begin(), actions.end(), action) > 10);
+  CHECK(episode(true) == actions);
+}
+
 }  // namespace layers_test

@@ -32,6 +32,8 @@ struct NodeData {
   std::shared_ptr<const Op> op{};
   /// Updates that join every run in which this node feeds a change to the model.
   std::vector<NodeData*> followers{};
+  /// They join every run that computes it.
+  bool is_always_followed = false;
   /// Of a follower: it stays out of a training run whose optimizers change none of these variables, if there are any.
   std::vector<NodeData*> only_with{};
   /// Of a constant or a variable.

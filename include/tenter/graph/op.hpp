@@ -23,6 +23,8 @@ struct Runtime {
   const Deadline* deadline = nullptr;
   int threads = 1;
   KernelSet kernels = KernelSet::portable;
+  /// Whether this run is in an evaluation scope, and does not train.
+  bool evaluating = false;
   /// Tells the runs of one evaluation apart, so that each gets random numbers of its own. Zero in any other run.
   std::int64_t evaluation_run = 0;
   /// Made by the first kernel that wants it, so that only files with such kernels compile the pool.

@@ -12,9 +12,10 @@ namespace tenter {
 struct EmbeddingOptions {
   Initializer initializer = Initializer::small_normal;
   DType dtype = DType::float32;
-  /// A step changes only the rows that it looked up, so it costs the same for a table of any size. The other rows then
-  /// neither coast on their momentum nor decay. False updates all rows, as a use outside a lookup, `accumulate` and a
-  /// `transform` also do.
+  /// An update changes only the rows that were looked up and have a gradient, so it costs the same for a table of any
+  /// size. The other rows neither coast on their momentum nor decay. With `accumulate` or a `transform`, such as that
+  /// of several workers, the result is the same but the cost grows with the table. False updates all rows, as does a
+  /// use outside a lookup.
   bool sparse = true;
 };
 

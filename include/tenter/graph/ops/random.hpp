@@ -1,6 +1,6 @@
 // Seeded random ops and dropout. An op's numbers depend on the graph's seed, its name and its counter, which
 // advances only with runs in which the op feeds a change to the model. Other runs see the next such run's numbers,
-// but for those of an evaluation scope, which each get their own.
+// but for those of an evaluation scope, which each get their own. `random_categorical` advances in side runs too.
 #pragma once
 
 #include <string>
@@ -39,7 +39,9 @@ Node random_uniform(Node like, const Shape& shape, const RandomUniformOptions& o
 Node random_normal(Graph& graph, const Shape& shape, const RandomNormalOptions& options = {});
 Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& options = {});
 
-/// One int64 class for each row of `logits`, drawn with the probabilities of their softmax.
+/// One int64 class for each row of `logits`, drawn with the probabilities of their softmax. Unlike the others, its
+/// counter advances in every run outside an evaluation scope, so a policy can be sampled between updates. Such a run
+/// updates the graph.
 Node random_categorical(Node logits, const RandomCategoricalOptions& options = {});
 
 /// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`. Its
@@ -68,6 +70,14 @@ struct Advance final : Update {
   Advance() : Update("advance", 1, Purpose::assignment) {}
   void apply(const Inputs& in, std::span<Tensor* const> variables) const override {
     if (in.size() == 1 || in[1].values<bool>()[0]) ++variables[0]->mutable_values<std::int64_t>()[0];
+  }
+};
+
+/// Adds one to a counter, unless the run is an evaluation's.
+struct AdvanceUnlessEvaluating final : Update {
+  AdvanceUnlessEvaluating() : Update("advance", 1, Purpose::assignment) {}
+  void apply(const Inputs& in, std::span<Tensor* const> variables) const override {
+    if (!runtime(in).evaluating) ++variables[0]->mutable_values<std::int64_t>()[0];
   }
 };
 
@@ -212,7 +222,8 @@ TENTER_BODY Node random_categorical(Node logits, const RandomCategoricalOptions&
   const Node counter = graph.variable("counter", 0, {.is_weight = false});
   const Node node =
       graph.add(detail::Categorical(detail::RandomStream(graph.seed(), counter.name())), {counter, logits});
-  detail::data(node).followers.push_back(&detail::data(graph.add(detail::Advance(), {counter})));
+  detail::data(node).followers.push_back(&detail::data(graph.add(detail::AdvanceUnlessEvaluating(), {counter})));
+  detail::data(node).is_always_followed = true;
   return node;
 }
 

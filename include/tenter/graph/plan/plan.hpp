@@ -136,7 +136,8 @@ template <class = void>
     for (std::size_t i = 0; is_training && i < static_cast<const Update&>(*node->op).targets; ++i) {
       marks.of(node->inputs[i]).is_trained = true;
     }
-    for (std::size_t i = 0; feeds_change && i < node->followers.size(); ++i) followers.push_back(node->followers[i]);
+    if (!feeds_change && !node->is_always_followed) continue;
+    for (NodeData* follower : node->followers) followers.push_back(follower);
   }
   return trains;
 }

@@ -29,7 +29,8 @@ class Runner {
     const Running running(runtime_, request.deadline);
     Plan& plan = plan_for(request);
     runtime_.kernels = notes_.kernels;
-    runtime_.evaluation_run = notes_.evaluation_scopes > 0 && !plan.trains ? notes_.evaluation_runs++ : 0;
+    runtime_.evaluating = notes_.evaluation_scopes > 0 && !plan.trains;
+    runtime_.evaluation_run = runtime_.evaluating ? notes_.evaluation_runs++ : 0;
     // The flag stays down if this run fails with only some shapes renewed.
     bool resize = !std::exchange(plan.shapes_are_current, false);
     for (std::size_t i = 0; i < plan.feeds.size(); ++i) resize |= feed(plan, i, *request.feed_values[i]);

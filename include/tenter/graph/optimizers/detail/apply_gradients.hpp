@@ -26,6 +26,8 @@ class ApplyGradients final : public Update {
     std::size_t gradient = 0;
     bool is_sparse = false;
     bool decays = true;
+    /// Rows whose gradient is zero are left out.
+    bool is_lazy = false;
   };
 
   ApplyGradients(const OptimizerOptions& options, UpdateRule rule, std::vector<Target> variables)
@@ -66,12 +68,14 @@ class ApplyGradients final : public Update {
         };
         gradient.dtype() == DType::float32 ? call(rule_.on_floats) : call(rule_.on_doubles);
       };
-      if (target.is_sparse) {
-        const auto rows = in[target.gradient + 1].values<std::int64_t>();
-        const std::int64_t width = gradient.size() / std::ssize(rows);
-        parallel_rows(runtime(in), std::ssize(rows), width, [&](std::int64_t row) {
-          if (rows[row] >= 0 && rows[row] < state[1 + i * (1 + slots_)]->shape()[0])
-            update(rows[row] * width, row * width, width);
+      if (target.is_sparse || target.is_lazy) {
+        const std::int64_t* numbers =
+            target.is_sparse ? in[target.gradient + 1].values<std::int64_t>().data() : nullptr;
+        const std::int64_t width = gradient.size() / gradient.shape()[0];
+        parallel_rows(runtime(in), gradient.shape()[0], width, [&](std::int64_t row) {
+          const std::int64_t number = numbers ? numbers[row] : row;
+          if (number < 0 || number >= state[1 + i * (1 + slots_)]->shape()[0]) return;
+          if (!target.is_lazy || !is_zero(gradient, row * width, width)) update(number * width, row * width, width);
         });
       } else if (elementwise_) {
         parallel_pass(runtime(in), gradient.size(), [&](auto begin, auto end) { update(begin, begin, end - begin); });
@@ -82,6 +86,13 @@ class ApplyGradients final : public Update {
   }
 
  private:
+  static bool is_zero(const Tensor& gradient, std::int64_t from, std::int64_t size) {
+    return dispatch_floating(gradient.dtype(), [&]<class T>(T) {
+      const T* first = gradient.values<T>().data() + from;
+      return std::all_of(first, first + size, [](T slope) { return slope == 0; });
+    });
+  }
+
   UpdateRule rule_;
   std::vector<Target> variables_;
   std::size_t slots_;

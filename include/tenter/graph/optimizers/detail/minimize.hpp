@@ -44,6 +44,8 @@ class Minimizer {
       if (all[i]) {
         variables_.push_back(candidates[i]);
         gradients_.push_back(all[i]);
+        is_lazy_.push_back(data(candidates[i]).has_sparse_updates &&
+                           dynamic_cast<const SparseGradient*>(data(all[i]).op.get()) != nullptr);
       } else if (!chosen.empty()) {
         throw ValueError("minimize: '{}' does not depend on '{}'", loss.name(), chosen[i].name());
       }
@@ -89,7 +91,7 @@ class Minimizer {
   [[gnu::cold]] void keep_touched_rows(bool ignores_zeros) {
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       const auto* sparse = dynamic_cast<const SparseGradient*>(data(gradients_[i]).op.get());
-      if (!sparse || !(ignores_zeros || data(variables_[i]).has_sparse_updates)) continue;
+      if (!sparse || !(ignores_zeros || is_lazy_[i])) continue;
       const auto [numbers, values] = call(*sparse, &SparseGradient::rows, gradients_[i]);
       rows_[i] = numbers;
       if (numbers) gradients_[i] = values;
@@ -114,7 +116,8 @@ class Minimizer {
       }
     }
     for (std::size_t i = 0; i < variables_.size(); ++i) {
-      targets[i] = {inputs.size(), static_cast<bool>(rows_[i]), !options.decays || options.decays(variables_[i])};
+      targets[i] = {inputs.size(), static_cast<bool>(rows_[i]), !options.decays || options.decays(variables_[i]),
+                    options.elementwise && is_lazy_[i]};
       decayed_ += targets[i].decays ? 1 : 0;
       inputs.push_back(gradients_[i]);
       if (rows_[i]) inputs.push_back(rows_[i]);
@@ -151,6 +154,8 @@ class Minimizer {
   std::vector<Node> gradients_;
   /// Where not empty, the gradient holds only the rows of these numbers.
   std::vector<Node> rows_;
+  /// Whether it is a table whose rows without a gradient stay as they are.
+  std::vector<bool> is_lazy_;
   /// 1 in a run that applies the gradients, and 0 in one that only accumulates.
   Node gate_;
   std::vector<Node> updates_;
