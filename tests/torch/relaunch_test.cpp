@@ -187,4 +187,54 @@ TEST_CASE("a loader with worker threads may be left early, in any way") {
   CHECK(loader->begin()->front() == 0);
 }
 
+TEST_CASE("a part that is thawed with train() at the top of epoch 2 is in that mode after a resume in epoch 3") {
+  const auto launch = [](Snapshots& snapshots, int preempt_in) {
+    torch::manual_seed(1);
+    const support::Surroundings around;
+    Net net;
+    net.norm->eval();
+    for (torch::Tensor& parameter : net.norm->parameters()) parameter.set_requires_grad(false);
+    optim::SGD optimizer(net.parameters(), 0.1);
+    TorchLoop loop;
+    track(loop, "model", net);
+    track(loop, "optimizer", optimizer);
+    Trainer trainer(loop, around.epochs(3, 5));
+    trainer.add(Keeper(snapshots, 0));
+    int passes = 0;
+    for (const auto epoch : trainer.epochs()) {
+      if (epoch == 2) {
+        net.norm->train();
+        for (torch::Tensor& parameter : net.norm->parameters()) parameter.set_requires_grad(true);
+      }
+      for ([[maybe_unused]] const int batch : trainer.steps(std::vector<int>(5))) {
+        net.zero_grad();
+        (net.forward(torch::randn({4, 2})) - 1).square().mean().backward();
+        optimizer.step();
+        if (++passes == preempt_in) trainer.stop_handle().preempt();
+      }
+    }
+    trainer.close();
+    return saved(loop, StateScope::weights);
+  };
+  Snapshots unbroken;
+  Snapshots snapshots;
+  launch(snapshots, 12);
+  CHECK(launch(snapshots, 0) == launch(unbroken, 0));
+}
+
+TEST_CASE("eval() for a test after the loop does not make a longer relaunch train in that mode") {
+  Snapshots snapshots;
+  for (const std::int64_t max_steps : {2, 4}) {
+    const support::Surroundings around;
+    Net net;
+    TorchLoop loop;
+    track(loop, "model", net);
+    Trainer trainer(loop, {.session = around.options(), .max_steps = max_steps});
+    trainer.add(Keeper(snapshots, 0));
+    for ([[maybe_unused]] const auto step : trainer.steps()) CHECK(net.norm->is_training());
+    net.eval();
+    CHECK(trainer.close().step == max_steps);
+  }
+}
+
 }  // namespace torch_test::relaunch

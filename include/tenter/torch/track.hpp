@@ -27,6 +27,7 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn:
   loop.track(name, detail::module_tracker(module, options.prefix));
   if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", module));
   loop.track(name + "/training", detail::training_tracker(loop, name, module));
+  loop.track(name + "/modes", detail::modes_tracker(loop, name + "/modes", module));
   loop.track(name + "/generators", detail::device_generators_tracker(name + "/generators", module));
 }
 

@@ -127,6 +127,43 @@ inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& na
   return tracker;
 }
 
+/// The same for the parts that have been switched between train and eval mode. While the module as a whole is in eval
+/// mode nothing is saved: that is for an evaluation, and a relaunch must not train in it.
+inline Tracker modes_tracker(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module) {
+  using Facts = ModelFacts<Loop<torch::Tensor>>;
+  const auto at_start = std::make_shared<std::map<std::string, bool>>();
+  const auto parts = [name, &module] {  // parents first, because `train` passes its argument down
+    std::vector<std::pair<std::string, torch::nn::Module*>> found{{name, &module}};
+    for (const auto& part : module.named_modules(name, false)) found.emplace_back(part.key(), part.value().get());
+    return found;
+  };
+  Facts::when_opening(loop, [parts, at_start] {
+    for (const auto& [key, part] : parts()) (*at_start)[key] = part->is_training();
+  });
+  Tracker tracker{.opaque = true};
+  tracker.save = [&loop, &module, name, parts, at_start](StateDict& state) {
+    if (!loop.finalized() || !module.is_training()) return;
+    for (const auto& [key, part] : parts()) {
+      const auto start = at_start->find(key);
+      if (start != at_start->end() && start->second != part->is_training()) state[key] = part->is_training();
+    }
+    state[name + "/saved"] = true;
+  };
+  tracker.load = [&loop, name, parts, at_start](const StateDict& state) {
+    if (!loop.finalized() || !state.contains(name + "/saved")) return;
+    std::vector<std::pair<torch::nn::Module*, bool>> modes;
+    for (const auto& [key, part] : parts()) {
+      const auto start = Facts::is_replaying(loop) ? at_start->end() : at_start->find(key);
+      modes.emplace_back(part, start != at_start->end() ? start->second : part->is_training());
+      State::restoring_from(state)(key, modes.back().second);
+    }
+    for (const auto& [part, training] : modes) {
+      if (part->is_training() != training) part->train(training);
+    }
+  };
+  return tracker;
+}
+
 /// Not every kind of device has one.
 inline std::optional<at::Generator> default_generator(const torch::Device& device) {
   try {
