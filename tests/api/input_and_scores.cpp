@@ -43,7 +43,8 @@ std::vector<Tensor> scoring(HookHost<>& host, const Loader<>& loader) {
                                .inputs = {"a"},
                                .function = [](std::span<const Tensor> whole) { return whole[0]; },
                                .condense = [](std::span<const Tensor> batch) { return std::vector{batch[0]}; },
-                               .several_values = true});
+                               .several_values = true,
+                               .settings = "k = 5"});
   host.add<InferenceRunner>(InferenceRunnerOptions<>{
       .input = loader,
       .names = {"a"},

@@ -1,3 +1,4 @@
+#include "support/either_host.hpp"
 #include "support/ramp.hpp"
 #include "support/scores.hpp"
 #include "tenter/tenter.hpp"
@@ -280,6 +281,46 @@ TEST_CASE("another batch size amid an epoch is named, even where the range has n
   }
   CHECK(occurrences("warning: batch 8 of epoch 1 has 10 examples, and had 5", log) == (later == 10 ? 1 : 0));
   CHECK(occurrences("warning", log) == (later == 10 ? 1 : 0));
+}
+
+TEST_CASE("a relaunch names a tracked container of another length, unless that starts empty", "[promise10]") {
+  std::vector<StateDict> snapshots;
+  const bool beside_graph = GENERATE(false, true);
+  const auto launch = [&]<class B>(Rig<B>&& rig, std::size_t length, std::int64_t max_epoch) {
+    std::vector<double> values(length, 1);
+    Trainer trainer(rig.backend, "train", rig.epochs(max_epoch, 1));
+    track(trainer, "values", values);
+    trainer.add(SnapshotKeeper<B>(snapshots, 0));
+    trainer.train();
+    CHECK(values.size() == 4);
+    return rig.log->text();
+  };
+  const auto log_of = [&](std::size_t length, std::int64_t max_epoch) {
+    return beside_graph ? launch(Rig<Graph>(), length, max_epoch) : launch(Rig<Loop<>>(), length, max_epoch);
+  };
+  log_of(4, 1);
+  CHECK_THAT(log_of(6, 2), has("'values' has the shape [6] in the program and [4] in the checkpoint"));
+  CHECK_THAT(log_of(4, 3), !has("values"));
+  CHECK_THAT(log_of(0, 4), !has("values"));
+}
+
+TEST_CASE("a relaunch names a score's threshold and average", "[promise10]") {
+  std::vector<StateDict> snapshots;
+  const auto launch = [&](std::int64_t max_epoch, Average average, double threshold) {
+    Rig<Loop<>> rig;
+    add_echo(rig, "score", "given");
+    add_echo(rig, "label", "truth");
+    const BatchesOptions data{.data = {{"given", counting(5)}, {"truth", Tensor::of<double>({5}, {0, 1, 0, 0, 1})}}};
+    const F1 f1({.scores = "score", .labels = "label", .average = average, .threshold = threshold});
+    Trainer trainer(rig.backend, "train", rig.epochs(max_epoch, 1));
+    trainer.add<InferenceRunner>({.input = data, .scores = {f1}});
+    trainer.add(SnapshotKeeper<Loop<>>(snapshots, 0));
+    trainer.train();
+    return rig.log->text();
+  };
+  launch(1, Average::binary, 2.5);
+  CHECK_THAT(launch(2, Average::binary, 0.5), has("threshold"));
+  CHECK_THAT(launch(3, Average::macro, 0.5), has("average"));
 }
 
 }  // namespace relaunch_test

@@ -481,4 +481,11 @@ TEST_CASE("the timeline of a long run stays small, in order, and exact for its l
   CHECK(saved.at("t/times").size() <= 2048);
 }
 
+TEST_CASE_METHOD(Training, "without checkpoints, the close does not promise that a relaunch delivers", "[threads]") {
+  saver = Saver::none;
+  go_down();
+  launch(6);
+  CHECK_THAT(log, has("is not up to date") && !has("the next launch sends the rest"));
+}
+
 }  // namespace mlflow_sink_test

@@ -207,4 +207,59 @@ TEST_CASE("a target is paired with its source by name, and a mismatch is refused
   CHECK_ERROR(TargetNetwork({"a", "b", 0}), ValueError, "rate");
 }
 
+TEST_CASE("with an average by epochs, the best file holds the weights that were scored", "[promise4]") {
+  const TempDir dir;
+  Rig<Loop<>> rig;
+  const auto add_pieces = [&](Trainer<Loop<>>& trainer) {
+    trainer.add<WeightAverage>({.equal_weight = true, .every = {.epochs = 1}});
+    trainer.add<MaxSaver>({.logdir = dir.path(), .metric = "score", .filename = "best"});
+  };
+  double score = 0;
+  SECTION("evaluated below the user's inner loop") {
+    Trainer trainer(rig.backend, rig.epochs(3, std::nullopt));
+    add_pieces(trainer);
+    for ([[maybe_unused]] const auto epoch : trainer.epochs()) {
+      for ([[maybe_unused]] const int batch : trainer.steps(std::vector{1, 2})) rig.w += 1;
+      const auto scope = trainer.evaluation_scope();
+      trainer.metrics().scalar("score", score = rig.w);
+    }
+    trainer.close();
+  }
+  SECTION("evaluated by steps, on an epoch's last") {
+    Trainer trainer(rig.backend, "train", rig.epochs(3, 2));
+    add_pieces(trainer);
+    trainer.add<PeriodicEvalHook>(
+        {.function = [&] { trainer.metrics().scalar("score", score = rig.w); }, .every = {.steps = 2}});
+    trainer.train();
+  }
+  CHECK(read_safetensors(dir / "best.safetensors").at("w").scalar() == score);
+}
+
+TEST_CASE("weights in a plain struct, which cannot be blended, get one warning", "[promise8]") {
+  struct Net {
+    float weight;
+    float bias;
+  };
+  const Surroundings around;
+  Net online{};
+  Net target{};
+  std::array<std::uint8_t, 2> fixed_mask{1, 0};
+  Loop loop;
+  track(loop, "online", online, StateScope::weights);
+  track(loop, "mask", fixed_mask, StateScope::weights);
+  Trainer trainer(loop, {.session = around.options(), .max_steps = 3});
+  std::string expected = "WeightAverage: 'online' is stored as bytes";
+  if (GENERATE(true, false)) {
+    trainer.add<WeightAverage>({.equal_weight = true});
+  } else {
+    track(loop, "target", target, StateScope::weights);
+    trainer.add<TargetNetwork>({.from = "online", .to = "target", .rate = 0.5});
+    expected = "TargetNetwork: 'target' is stored as bytes";
+  }
+  for ([[maybe_unused]] const auto step : trainer.steps()) online.weight += 1;
+  trainer.close();
+  CHECK_THAT(around.log->text(), has(expected));
+  CHECK(occurrences("warning", around.log->text()) == 1);
+}
+
 }  // namespace weight_followers_test

@@ -59,4 +59,42 @@ TEST_CASE("uneven shares, and a resume on more workers amid an accumulation, giv
   CHECK(std::abs(resumed.validation_loss - expected.validation_loss) < 1e-6);
 }
 
+TEST_CASE("a gradient that only the chief has amid an accumulation is not doubled by a resume") {
+  const int workers_after = GENERATE(2, 1);
+  const auto launch = [](int size, Snapshots& snapshots, bool preempts) {
+    return support::on_workers(size, [&](const std::shared_ptr<support::ThreadWorkers>& workers) {
+      nn::Module model;
+      const torch::Tensor common = model.register_parameter("common", torch::zeros({1}));
+      const torch::Tensor rare = model.register_parameter("rare", torch::zeros({1}));
+      optim::SGD optimizer(model.parameters(), 1);
+      TorchLoop loop;
+      int passes = 0;
+      track(loop, "model", model);
+      track(loop, "passes", passes);
+      loop.update("train", [&] {
+        (passes == 0 && workers->rank() == 0 ? common + rare : common * 1).sum().backward();
+        if (++passes % 2 != 0) return;
+        average_gradients(model, *workers);
+        optimizer.step();
+        optimizer.zero_grad();
+      });
+      const support::Surroundings around;
+      TrainerOptions options = around.epochs(1, 2);
+      options.session.workers = workers;
+      Trainer trainer(loop, "train", options);
+      trainer.add(Keeper(snapshots, 0));
+      trainer.add(support::Recorder<TorchLoop>([&](const std::string& event, SessionRunContext<TorchLoop>& context) {
+        if (event == "after_run" && preempts) context.stop_handle().preempt();
+      }));
+      trainer.train();
+      return rare.item<float>();
+    })[0];
+  };
+  Snapshots unbroken;
+  Snapshots snapshots;
+  CHECK(launch(2, unbroken, false) == -0.5F);
+  launch(2, snapshots, true);
+  CHECK(launch(workers_after, snapshots, false) == -0.5F);
+}
+
 }  // namespace torch_test

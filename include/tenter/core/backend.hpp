@@ -118,6 +118,7 @@ namespace detail {
 template <class B>
 class Binding;
 class Engine;
+class OwnLoop;
 class Team;
 
 /// The types of `B`, or a plain message on what is wrong with it.

@@ -75,7 +75,14 @@ class Metrics {
 
  private:
   friend class detail::Engine;
+  friend class detail::OwnLoop;
   friend class detail::Team;
+
+  using Readings = std::map<std::string, MetricReading, std::less<>>;
+  struct Mark {
+    std::size_t pending = 0;
+    Readings readings{};
+  };
 
   std::pair<const std::string, MetricReading>& entry(std::string_view tag);
   MetricRecord& append(MetricKind kind, std::string_view tag);
@@ -85,6 +92,10 @@ class Metrics {
 
   /// Moves the pending records from number `first` on to the present step.
   void refile(std::size_t first);
+
+  Mark mark() const { return {pending_.size(), readings_}; }
+  /// Forgets what was published since `mark`. Nothing may have been flushed meanwhile.
+  void rewind(const Mark& mark);
 
   /// Hands over what is pending. `write` may publish more, which waits for the next time.
   template <class Write>
@@ -101,7 +112,7 @@ class Metrics {
   std::function<std::int64_t()> step_;
   const detail::Calls* calls_ = nullptr;
   Log* log_ = nullptr;
-  std::map<std::string, MetricReading, std::less<>> readings_;  // never shrinks: records point at its keys
+  Readings readings_;  // never shrinks: records point at its keys
   /// The kind of each tag whose first record was not a scalar.
   StateDict kinds_;
   /// Those that have had a warning, with no values.
@@ -216,6 +227,14 @@ TENTER_BODY void Metrics::refile(std::size_t first) {
   for (MetricRecord& record : std::span(pending_).subspan(first)) {
     record.step = step_();
     if (record.kind == MetricKind::scalar) entry(record.tag).second.step = record.step;
+  }
+}
+
+TENTER_COLD_BODY void Metrics::rewind(const Mark& mark) {
+  while (pending_.size() > mark.pending) pending_.pop_back();
+  for (auto& [tag, reading] : readings_) {
+    const auto before = mark.readings.find(tag);
+    reading = before != mark.readings.end() ? before->second : MetricReading{};
   }
 }
 

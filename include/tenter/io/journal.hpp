@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -24,6 +25,8 @@ struct SessionFiles {
   /// A saver has found no checkpoint, and has not written one yet: after a kill, the run starts over.
   std::atomic<bool> awaits_first_checkpoint = false;
   bool has_checkpoints = false;
+  /// The `keep` of each folder's first checkpoint saver.
+  std::map<const DirectoryLock*, std::int64_t> keeps;
   std::vector<std::weak_ptr<Journal>> journals;
   /// If set, it is called as a checkpoint's save starts. Its result is called, on any thread, once that is on the disk.
   std::function<SaveQueue::Job()> checkpoint_watcher;

@@ -23,7 +23,8 @@ namespace tenter {
 ///
 /// So pointers into them stay valid, and the memory of a `Tensor::borrow` is written: do not track one that views a
 /// data set. A struct is stored as its bytes, and needs the same layout on resume; one with a pointer does not compile,
-/// where that is among the first 64 values of an aggregate. A column-major matrix is copied for a save.
+/// where that is among the first 64 values of an aggregate. No guard or average sees the numbers in those bytes, so
+/// give a struct of weights a member `state(State&)`. A column-major matrix is copied for a save.
 template <class V, detail::Trackable T>
 void track(Loop<V>& loop, const std::string& name, T& object, std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::tracker_for(name, object);

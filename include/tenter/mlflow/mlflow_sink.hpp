@@ -74,11 +74,12 @@ struct MlflowSinkOptions {
 /// | Variable | Gives |
 /// |---|---|
 /// | `MLFLOW_RUN_ID` | A run that exists, to report to in place of the sink's own |
-/// | `MLFLOW_TRACKING_USERNAME`, `MLFLOW_TRACKING_PASSWORD` | Basic authentication, unless the URI has `name:password@`
-/// | | `MLFLOW_TRACKING_TOKEN` | A bearer token, if there is no such pair | | `MLFLOW_TRACKING_SERVER_CERT_PATH` | The
-/// certificates to trust | | `MLFLOW_TRACKING_CLIENT_CERT_PATH` | A PEM file with the client's certificate and key | |
-/// `MLFLOW_TRACKING_INSECURE_TLS` | If "true" or "1", the server's certificate is not checked | |
-/// `MLFLOW_HTTP_REQUEST_TIMEOUT` | The seconds that one request may take; 120 by default |
+/// | `MLFLOW_TRACKING_USERNAME`, `MLFLOW_TRACKING_PASSWORD` | Basic authentication, unless the URI has its own |
+/// | `MLFLOW_TRACKING_TOKEN` | A bearer token, if there is no such pair |
+/// | `MLFLOW_TRACKING_SERVER_CERT_PATH` | The certificates to trust |
+/// | `MLFLOW_TRACKING_CLIENT_CERT_PATH` | A PEM file with the client's certificate and key |
+/// | `MLFLOW_TRACKING_INSECURE_TLS` | If "true" or "1", the server's certificate is not checked |
+/// | `MLFLOW_HTTP_REQUEST_TIMEOUT` | The seconds that one request may take; 120 by default |
 ///
 /// No credential is logged or stored, and no redirect is followed.
 template <class B = Graph>

@@ -73,6 +73,7 @@ class OwnLoop {
   bool pull(Reader& reader);
   void replay(Reader& reader);
   void check_batch_size(Reader& reader) const;
+  void keep_state_and_metrics();
   void put_back_kept_state();
   StateDict copy_of(StateScope scope) const;
 
@@ -83,6 +84,8 @@ class OwnLoop {
   const SessionOptions& options_;
   /// A snapshot's state, while user code runs whose effects it holds already, or must not get.
   std::optional<StateDict> kept_;
+  /// The same for the metrics, where that code has published already.
+  std::optional<Metrics::Mark> kept_metrics_;
   /// The size of this epoch's range.
   std::optional<std::int64_t> size_;
   Place place_ = Place::outside;
@@ -174,7 +177,7 @@ TENTER_BODY bool OwnLoop::guarded(FunctionRef function) {
 
 TENTER_COLD_BODY void OwnLoop::enter_epoch() {
   if (position_.epoch_open()) {
-    kept_ = copy_of(StateScope::all);
+    keep_state_and_metrics();
     model_.note_replay();
     if (!position_.epoch_random().empty()) model_.load(position_.epoch_random(), StateScope::random);
   } else {
@@ -234,7 +237,7 @@ TENTER_BODY bool OwnLoop::look_ahead(Reader& reader) {
 TENTER_BODY bool OwnLoop::carry_out_requests() {
   if (engine_.carry_out_requests()) {
     leave();
-    kept_ = copy_of(StateScope::all);  // the user's code below the inner loop is about to run out of turn
+    keep_state_and_metrics();  // the user's code below the inner loop is about to run out of turn
     return false;
   }
   if (!engine_.stopping()) return true;
@@ -301,16 +304,32 @@ TENTER_COLD_BODY void OwnLoop::replay(Reader& reader) {
 
 /// A range need not tell its length, and then this is the only sign that steps no longer mean the same examples.
 TENTER_COLD_BODY void OwnLoop::check_batch_size(Reader& reader) const {
-  const std::optional<std::int64_t> saved = position_.batch_size();
-  const std::optional<std::int64_t> now = saved ? reader.batch_size() : std::nullopt;
-  if (!now || now == saved || !options_.is_chief) return;
+  constexpr std::int64_t unknown = -1;
+  const std::int64_t saved = position_.batch_size().value_or(unknown);
+  const std::int64_t now = saved == unknown ? unknown : reader.batch_size().value_or(unknown);
+  const int workers = options_.workers ? options_.workers->size() : 1;
+  const int saved_workers = parts_.life.saved_workers();
+  if (!options_.is_chief || (now != unknown && now * workers == saved * saved_workers)) return;
+  if (workers != saved_workers && (!size_ || limit())) {
+    return options_.log->warn(
+        "epoch {} began on {} worker(s) and goes on with {}; if each reads a shard of its own, this epoch repeats or "
+        "misses examples, unless the size of all their batches together is as before",
+        epoch(), saved_workers, workers);
+  }
+  if (now == unknown || now == saved) return;
   options_.log->warn(
       "batch {} of epoch {} has {} examples, and had {} when the checkpoint was saved, so this epoch repeats or misses "
       "some; change the batch size only between epochs",
-      steps_done(), epoch(), *now, *saved);
+      steps_done(), epoch(), now, saved);
+}
+
+TENTER_COLD_BODY void OwnLoop::keep_state_and_metrics() {
+  kept_ = copy_of(StateScope::all);
+  kept_metrics_ = parts_.metrics.mark();
 }
 
 TENTER_COLD_BODY void OwnLoop::put_back_kept_state() {
+  if (kept_metrics_) parts_.metrics.rewind(*std::exchange(kept_metrics_, std::nullopt));
   if (kept_) model_.load(*kept_, StateScope::all);
   kept_.reset();
 }

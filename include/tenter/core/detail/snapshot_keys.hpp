@@ -24,6 +24,8 @@ inline constexpr std::string_view per_worker_suffix = "@per_worker";
 inline constexpr std::string_view epoch_random_prefix = "tenter/position/epoch_random/";
 /// For each worker but the chief, what differs from the chief's state.
 inline constexpr std::string_view workers_prefix = "tenter/workers/";
+/// Ends the name of an entry there that the chief has and this worker has not.
+inline constexpr std::string_view absent_suffix = "@absent";
 inline constexpr std::string_view worker_count_key = "tenter/workers/count";
 
 /// The key of the hook that an entry of a snapshot belongs to, or nothing.

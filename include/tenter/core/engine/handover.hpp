@@ -42,7 +42,10 @@ class Handover {
       std::size_t at = workers_prefix.size();
       for (; node.key()[at] >= '0' && node.key()[at] <= '9'; ++at) rank = rank * 10 + (node.key()[at] - '0');
       if (node.key()[at] == '/' && rank < differences_.size()) {
-        differences_[rank][node.key().substr(at + 1)] = std::move(node.mapped());
+        std::string key = node.key().substr(at + 1);
+        const bool is_absent = key.ends_with(absent_suffix);
+        if (is_absent) key.resize(key.size() - absent_suffix.size());
+        differences_[rank][key] = is_absent ? Tensor() : std::move(node.mapped());
       }
     }
   }
@@ -53,6 +56,7 @@ class Handover {
   StateDict own_part(int rank) {
     StateDict own = std::move(differences_[static_cast<std::size_t>(rank)]);
     own.merge(chiefs_);
+    std::erase_if(own, [](const auto& entry) { return !entry.second.has_value(); });
     return own;
   }
 
@@ -144,18 +148,21 @@ class Handover {
   }
 
   void take_from(const StateDict& entries, const std::string& key) {
-    if (const auto found = entries.find(key); found != entries.end()) chiefs_[key] = found->second;
+    const auto found = entries.find(key);
+    if (found != entries.end() && found->second.has_value()) chiefs_[key] = found->second;
   }
 
+  /// A worker that has no such entry, as for a parameter that its batches did not reach, counts as zero.
   bool take_mean(const std::string& key) {
-    const auto chiefs = chiefs_.find(key);
-    if (chiefs == chiefs_.end() || !is_floating(chiefs->second.dtype())) return false;
-    const Tensor& first = chiefs->second;
     std::vector<const Tensor*> all;
     for (const StateDict& entries : differences_) {
-      const auto found = entries.find(key);
-      all.push_back(found == entries.end() ? &first : &found->second);
-      if (all.back()->dtype() != first.dtype() || all.back()->shape() != first.shape()) return false;
+      const StateDict& holder = entries.contains(key) ? entries : chiefs_;
+      if (holder.contains(key) && holder.at(key).has_value()) all.push_back(&holder.at(key));
+    }
+    if (all.empty() || !is_floating(all[0]->dtype())) return false;
+    const Tensor& first = *all[0];
+    for (const Tensor* each : all) {
+      if (each->dtype() != first.dtype() || each->shape() != first.shape()) return false;
     }
     Tensor mean(first.dtype(), first.shape());
     const auto fill = [&]<class T>(std::span<T> values) {
@@ -166,12 +173,12 @@ class Handover {
       }
     };
     mean.dtype() == DType::float32 ? fill(mean.mutable_values<float>()) : fill(mean.mutable_values<double>());
-    chiefs->second = std::move(mean);
+    chiefs_[key] = std::move(mean);
     return true;
   }
 
   StateDict chiefs_;
-  /// By rank. The chief's is empty.
+  /// By rank. The chief's is empty, and a tensor without a value stands for an entry that the worker lacks.
   std::vector<StateDict> differences_;
   /// The weights that differed, such as batch norm's running statistics.
   std::vector<std::string> chiefs_weights_;

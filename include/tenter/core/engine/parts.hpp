@@ -33,6 +33,9 @@ class Life {
   /// Whether the state came from a checkpoint.
   bool restored() const { return restored_; }
   void set_restored(bool restored) { restored_ = restored; }
+  /// How many workers wrote that checkpoint.
+  int saved_workers() const { return saved_workers_; }
+  void set_saved_workers(int count) { saved_workers_ = count; }
   /// Whether each hooked run advances the step, where the model does not.
   bool counts_runs() const { return counts_runs_; }
   void set_counts_runs(bool counts) { counts_runs_ = counts; }
@@ -42,6 +45,7 @@ class Life {
   bool closed_ = false;
   bool restored_ = false;
   bool counts_runs_ = false;
+  int saved_workers_ = 1;
 };
 
 struct Parts {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tenter/core/engine/hook_list.hpp"
 #include "tenter/core/session_options.hpp"
@@ -32,6 +33,8 @@ class Relaunch {
   void compare_settings(const StateDict& program, StateDict& saved);
   /// Has the model compute as it did before, where the machine can.
   void compare_kernels(const StateDict& saved);
+  /// Before the model is restored, since a container then takes the length that it was saved with.
+  std::vector<std::string> resized_objects(const StateDict& program, const StateDict& saved) const;
   /// Once the model is restored. Puts the program's values into it and into `saved`, where they win.
   void compare_parameters(const StateDict& program, StateDict& saved);
   void compare_hooks(const StateDict& program, const StateDict& saved);
@@ -124,6 +127,28 @@ TENTER_COLD_BODY void Relaunch::compare_kernels(const StateDict& saved) {
   if (const std::string line = model_.resume_kernels(as_text(kernels->second)); !line.empty()) {
     say(Log::Level::info, line);
   }
+}
+
+TENTER_COLD_BODY std::vector<std::string> Relaunch::resized_objects(const StateDict& program,
+                                                                    const StateDict& saved) const {
+  if (!speaks_) return {};
+  StateDict objects;
+  if (model_.state_is_the_users()) model_.save(objects, StateScope::all);
+  for (const auto& [key, tensor] : program) {
+    if (owner_of(key).starts_with("track(")) objects[key] = tensor;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [key, now] : objects) {
+    const auto before = saved.find(key);
+    // Text, such as a generator's, has no length of its own; and what starts empty is meant to grow.
+    const bool is_text = now.dtype() == DType::uint8 && now.shape().rank() == 1;
+    if (is_text || now.size() == 0 || before == saved.end() || before->second.shape() == now.shape()) continue;
+    constexpr std::string_view field = "::entries/";
+    lines.push_back(fmt::format("'{}' has the shape {} in the program and {} in the checkpoint; the checkpoint's wins",
+                                owner_of(key).empty() ? key : key.substr(key.find(field) + field.size()),
+                                to_string(now.shape()), to_string(before->second.shape())));
+  }
+  return lines;
 }
 
 /// The first release kept the base with each of a parameter's setters, and nothing of what the program had given.

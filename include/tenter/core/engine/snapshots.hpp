@@ -123,11 +123,13 @@ TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot)
 
   relaunch_.compare_settings(at_start_, saved);
   relaunch_.compare_kernels(saved);
+  const std::vector<std::string> resized = relaunch_.resized_objects(at_start_, saved);
   model_.load(saved, StateScope::all);
   model_.set_step(stored_number<std::int64_t>(step->second));
   relaunch_.compare_parameters(at_start_, saved);
   visit_loop(nullptr, &saved);
   keep_run_fields(saved);
+  for (const std::string& line : resized) relaunch_.say(Log::Level::info, line);
   relaunch_.compare_hooks(at_start_, saved);
   relaunch_.stop_speaking();
 }
@@ -136,6 +138,7 @@ TENTER_COLD_BODY StateDict Snapshots::own_part(StateDict&& job) {
   const int rank = options_.workers ? options_.workers->rank() : 0;
   const int workers = options_.workers ? options_.workers->size() : 1;
   Handover handover(std::move(job));
+  parts_.life.set_saved_workers(handover.saved_workers());
   if (handover.saved_workers() == workers) return handover.own_part(rank);
 
   Handover::Program program{.state = at_start_};

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,6 +47,9 @@ class Team final : public Coordinator {
     for (const HookSlot& slot : slots) own[slot.key] = true;
     for (const StateDict& theirs : gather(own)) {
       for (HookSlot& slot : slots) slot.on_all_workers = slot.on_all_workers && theirs.contains(slot.key);
+    }
+    for (const HookSlot& slot : slots) {
+      if (slot.on_all_workers) common_pieces_.emplace(slot.key);
     }
   }
 
@@ -132,10 +136,7 @@ class Team final : public Coordinator {
     StateDict chiefs = digests;
     broadcast(workers_, chiefs, 0);
     for (int from = 1; from < workers_.size(); ++from) {
-      StateDict differences;
-      for (const auto& [name, own] : digests) {
-        if (from == workers_.rank() && chiefs[name] != own) differences[name] = snapshot[name];
-      }
+      StateDict differences = from == workers_.rank() ? differences_of(snapshot, digests, chiefs) : StateDict();
       broadcast(workers_, differences, from);
       State::saving_to(snapshot, std::string(workers_prefix))(std::to_string(from), differences);
     }
@@ -149,6 +150,19 @@ class Team final : public Coordinator {
   using Ballot = std::array<std::int64_t, field_count>;
 
   bool is_chief() const { return workers_.rank() == 0; }
+
+  /// What this worker's `snapshot` has that the chief's has not, and a mark for the reverse.
+  StateDict differences_of(const StateDict& snapshot, const StateDict& digests, const StateDict& chiefs) const {
+    StateDict differences;
+    for (const auto& [name, own] : digests) {
+      if (!chiefs.contains(name) || chiefs.at(name) != own) differences[name] = snapshot.at(name);
+    }
+    for (const auto& [name, theirs] : chiefs) {
+      const bool could_have = !name.starts_with(loop_prefix) || common_pieces_.contains(owner_of(name));
+      if (could_have && !digests.contains(name)) differences[name + std::string(absent_suffix)] = true;
+    }
+    return differences;
+  }
 
   static std::int64_t urgency(Reason reason) {
     return reason == Reason::diverged ? 4 : reason == Reason::preempted ? 2 : reason == Reason::finished ? 1 : 3;
@@ -291,6 +305,8 @@ class Team final : public Coordinator {
   Workers& workers_;
   Metrics& metrics_;
   const Declarations& declarations_;
+  /// The keys of the pieces that every worker has.
+  std::set<std::string, std::less<>> common_pieces_;
   std::optional<Seconds> chief_time_;
   /// A worker's own wish to stop counts only once all have heard of it.
   std::optional<Reason> agreed_stop_;

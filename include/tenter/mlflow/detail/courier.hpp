@@ -41,7 +41,7 @@ class Courier {
   }
 
   /// Waits until the server has it all, but no longer than `timeout`.
-  void close(const Outcome& outcome, std::int64_t end_time, Seconds timeout) {
+  void close(const Outcome& outcome, std::int64_t end_time, Seconds timeout, bool can_resume) {
     std::unique_lock lock(mutex_);
     goal_.outcome = outcome;
     goal_.end_time = end_time;
@@ -56,10 +56,10 @@ class Courier {
     lock.unlock();
     stop();
     if (delivered) return;
-    const std::string text = fmt::format(
-        "{} is not up to date ({}); the next launch sends the rest, even with nothing "
-        "left to train",
-        client_.server().url, cause);
+    const std::string text =
+        fmt::format("{} is not up to date ({}); {}", client_.server().url, cause,
+                    can_resume ? "the next launch sends the rest, even with nothing left to train"
+                               : "without a checkpoint saver no launch can send the rest, which is in metrics.jsonl");
     was_told ? notes_.info("close", text) : notes_.warn("close", text);
   }
 

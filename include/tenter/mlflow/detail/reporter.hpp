@@ -71,7 +71,7 @@ class Reporter {
     }
     keep_up();
     if (is_fresh_) file_system().remove(identity_file());  // as for the journal, the next launch is another run
-    courier_->close(outcome, milliseconds(clock_.wall_time()), timeout);
+    courier_->close(outcome, milliseconds(clock_.wall_time()), timeout, files_->has_checkpoints);
     courier_->notes().pass_on(log_);
     if (waits_for_checkpoints() && journal_->flushed().size > courier_->goal().records.size) {
       log_.info("MLflow: the records since the last checkpoint are only in '{}'", description_.journal);

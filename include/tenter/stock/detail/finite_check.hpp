@@ -22,11 +22,9 @@ namespace tenter::detail {
 /// The hooks' own state is not looked at. What is on a device is checked there, and the host reads the verdict.
 class FiniteCheck {
  public:
-  template <class B>
-  void start(const B& backend) {
-    start(numbers_of(backend));
-  }
-  void start(const StateDict& state);
+  /// For a whole state, call it in `begin`, and again once the state is initialized or `restored`: a checkpoint may
+  /// catch an entry that starts as infinite, such as a running minimum, while it is finite.
+  void start(const StateDict& state, bool restored = false);
 
   /// The name of the first faulty entry.
   std::optional<std::string> fault_in(const StateDict& state) const;
@@ -48,8 +46,8 @@ inline bool has_nan(const Tensor& tensor) {
   return false;
 }
 
-TENTER_COLD_BODY void FiniteCheck::start(const StateDict& state) {
-  may_be_infinite_.clear();
+TENTER_COLD_BODY void FiniteCheck::start(const StateDict& state, bool restored) {
+  if (!restored) may_be_infinite_.clear();
   const bool host_only = devices_are_sound(state);
   for (const auto& [name, tensor] : state) {
     if (!(host_only && device_elements(tensor)) && !all_finite(tensor)) may_be_infinite_.insert(name);

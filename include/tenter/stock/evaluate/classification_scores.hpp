@@ -105,9 +105,12 @@ inline ScoreOptions class_score(const ClassScoreOptions& options, const char* na
   if (options.scores.empty() || options.labels.empty()) {
     throw ValueError("the score '{}' needs both 'scores' and 'labels'", name);
   }
+  constexpr const char* averages[] = {"automatic", "binary", "macro", "weighted", "micro", "none"};
   return {.name = options.name.empty() ? name : options.name,
           .inputs = {options.scores, options.labels},
-          .several_values = options.average == Average::none};
+          .several_values = options.average == Average::none,
+          .settings = fmt::format("{{.average = {}{}}}", averages[static_cast<int>(options.average)],
+                                  options.threshold ? fmt::format(", .threshold = {}", *options.threshold) : "")};
 }
 
 /// Keeps the labels, the predicted classes, and the number of scores in a row.

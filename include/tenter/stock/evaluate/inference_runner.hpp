@@ -91,6 +91,10 @@ class InferenceRunner : public TriggeredCallback<B> {
     TriggeredCallback<B>::state(state);
     state.setting("examples", options_.input.example_count);
     state.setting("at_end", options_.at_end);
+    for (const Score& score : options_.scores) {
+      const ScoreOptions& own = score.options();
+      if (!own.settings.empty()) state.setting(own.name + (own.several_values ? "/*" : ""), own.settings);
+    }
   }
 
   void setup_graph() override {

@@ -26,6 +26,8 @@ struct ScoreOptions {
   std::function<std::vector<Tensor>(std::span<const Tensor>)> condense{};
   /// Set it unless the result is a scalar. Then a misspelt metric is not ruled out before step one.
   bool several_values = false;
+  /// Optional: the choices that `function` was made with, as text. A relaunch in which it differs says so.
+  std::string settings{};
 };
 
 namespace detail {

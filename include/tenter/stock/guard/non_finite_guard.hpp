@@ -1,6 +1,7 @@
 // Ends a run whose loss or state has gone non-finite, or takes it back to the last checkpoint.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -24,8 +25,8 @@ struct NonFiniteGuardOptions {
   Every every{.steps = 100};
   /// How often one launch may go back to the last checkpoint before it gives up.
   int rollbacks = 0;
-  /// Called with 1, 2... once the checkpoint is restored. A resume is exact, so unless the fault was a passing one,
-  /// this must change something.
+  /// Called with 1, 2... on every worker, once the checkpoint is restored. A resume is exact, so unless the fault was a
+  /// passing one, this must change something.
   std::function<void(int)> after_rollback{};
 };
 
@@ -55,6 +56,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, options_.names);
+    finite_.start(detail::numbers_of(context.backend()));
     rollbacks_ = 0;
     tripped_ = closing_ = false;
   }
@@ -62,9 +64,10 @@ class NonFiniteGuard : public PeriodicHook<B> {
   void after_create_session(SessionRunContext<B>& context) override {
     this->cadence().reset();
     this->cadence().start(context);
-    finite_.start(context.backend());
+    finite_.start(detail::numbers_of(context.backend()), context.restored());
     watches_.assign(nodes_.size(), {});
     checked_ = false;
+    if (options_.rollbacks > 0 && context.worker_count() > 1 && context.on_all_workers()) hear_workers(context);
     if (std::exchange(tripped_, false) && options_.after_rollback) options_.after_rollback(rollbacks_);
   }
 
@@ -91,6 +94,14 @@ class NonFiniteGuard : public PeriodicHook<B> {
 
  private:
   void tick(SessionRunContext<B>& context) override { check_state(context); }
+
+  /// The fault may have shown in one worker's share alone, but all must make the same change.
+  void hear_workers(SessionRunContext<B>& context) {
+    for (const StateDict& theirs : context.gather({{"tripped", tripped_}, {"rollbacks", rollbacks_}})) {
+      tripped_ = tripped_ || theirs.at("tripped").scalar() != 0;
+      rollbacks_ = std::max(rollbacks_, static_cast<int>(theirs.at("rollbacks").scalar()));
+    }
+  }
 
   void hear_devices(SessionRunContext<B>& context) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {

@@ -79,7 +79,7 @@ class EarlyStopping : public MetricWatcher<B> {
   }
 
   void before_train() override {
-    if (options_.restore_best) finite_.start(this->context().backend());
+    if (options_.restore_best) finite_.start(detail::numbers_of(this->context().backend()));
     SessionRunContext<B>& context = this->context();
     if (options_.restore_best && best_ && best_weights_.empty() && context.is_chief()) {
       context.log().warn(

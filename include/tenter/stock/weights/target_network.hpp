@@ -96,6 +96,7 @@ class TargetNetwork : public detail::WeightFollower<B> {
       const bool rounds =
           share < 1 && detail::is_floating(target.dtype()) && detail::stored_type_of(target).is_narrow();
       Tensor& moved = rounds ? unrounded_.try_emplace(name, target).first->second : target;
+      if (share < 1) this->warn_of_bytes(context, name, moved, state.at(source));
       detail::move_toward(moved, state.at(source), share);
       if (rounds) target = moved;
     }

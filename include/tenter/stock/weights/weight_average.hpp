@@ -70,7 +70,7 @@ class WeightAverage : public detail::WeightFollower<B> {
  private:
   StateDict scored(const SessionRunContext<B>& context, bool amid_update) const {
     StateDict average = average_;
-    if (amid_update && samples_coming_update(context)) add_sample(average, context);
+    if (sample_is_coming(context, amid_update)) add_sample(average, context);
     if (average.empty()) return average;
     const StateDict weights = detail::weights_of(context.backend());
     for (const auto& [name, weight] : weights) {
@@ -83,9 +83,13 @@ class WeightAverage : public detail::WeightFollower<B> {
     return average;
   }
 
-  bool samples_coming_update(const SessionRunContext<B>& context) const {
-    const std::int64_t period = options_.every.steps;
-    return period > 0 && context.next_step() >= options_.from_step && this->cadence().due_next(context);
+  /// Whether the model's weights will be sampled before a saver keeps what is scored now.
+  bool sample_is_coming(const SessionRunContext<B>& context, bool amid_update) const {
+    if ((amid_update ? context.next_step() : context.step()) < options_.from_step) return false;
+    const bool ends_epoch =
+        context.steps_per_epoch() == context.local_step() + 1 && context.finished_epochs() < context.epoch_num();
+    if (ends_epoch && this->cadence().due_epoch(context)) return true;
+    return amid_update && options_.every.steps > 0 && this->cadence().due_next(context);
   }
 
   void tick(SessionRunContext<B>& context) override {
@@ -103,6 +107,7 @@ class WeightAverage : public detail::WeightFollower<B> {
         throw ValueError("'{}' has changed its shape from {} to {}, so it cannot be averaged", name,
                          to_string(mean.shape()), to_string(weight.shape()));
       }
+      if (fits) this->warn_of_bytes(context, name, mean, weight);
       detail::move_toward(mean, weight, fits ? share : 1);
     }
   }

@@ -27,12 +27,13 @@ class Checkpointer {
   void open(const SessionRunContext<B>& context) {
     if (slot_.background()) context.will_use_threads();
     open(lock_directory(context, logdir_), context.template shared<SessionFiles>(""), context.log());
+    if (lock_) finite_.start(numbers_of(context.backend()));
   }
 
   /// Once the state is initialized or restored, and after `join`.
   template <class B>
   void start(const SessionRunContext<B>& context) {
-    if (lock_) finite_.start(context.backend());
+    if (lock_) finite_.start(numbers_of(context.backend()), context.restored());
     if (context.restored()) slot_.session().awaits_first_checkpoint = false;
     idle_at_ = context.restored() ? std::optional(place_of(context)) : std::nullopt;
   }
@@ -145,6 +146,12 @@ TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, st
   graph_written_ = false;
   warned_ = false;
   if (!lock_) return;
+  if (const std::int64_t other = slot_.session().keeps.emplace(lock_.get(), keep_).first->second; other != keep_) {
+    log.warn(
+        "two checkpoint savers write to '{}', with 'keep' {} and {}, so one removes files that the other would keep; "
+        "add yours before add_defaults, or give it another logdir",
+        logdir_, other, keep_);
+  }
   create_folder(checkpoint_folder(logdir_));
   remove_leftovers(checkpoint_folder(logdir_));
   steps_ = checkpoint_steps(logdir_);
