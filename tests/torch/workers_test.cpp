@@ -97,4 +97,39 @@ TEST_CASE("a gradient that only the chief has amid an accumulation is not double
   CHECK(launch(workers_after, snapshots, false) == -0.5F);
 }
 
+TEST_CASE("gradients are averaged in one buffer, and one that no worker has stays missing") {
+  struct Parts : nn::Module {
+    torch::Tensor both = register_parameter("both", torch::zeros({2, 2}, torch::kFloat64).t());
+    torch::Tensor frozen = register_parameter("frozen", torch::zeros({5}), false);
+    torch::Tensor theirs = register_parameter("theirs", torch::zeros({1}));
+    torch::Tensor neither = register_parameter("neither", torch::zeros({1}));
+  };
+  Parts own;
+  Parts other;
+  const auto pattern = torch::tensor({{1.0, 2.0}, {3.0, 4.0}});
+  (own.both * pattern).sum().backward();
+  ((other.both * 3 * pattern).sum() + 8 * other.theirs.sum()).backward();
+
+  std::vector<float> sent;
+  average_gradients(other, [&](std::span<float> values) { sent.assign(values.begin(), values.end()); });
+  CHECK(sent == std::vector<float>{3, 6, 9, 12, 8, 0, 1, 1, 0});
+
+  struct Pair : Workers {
+    explicit Pair(const std::vector<float>& other) : other(other) {}
+    int rank() const override { return 0; }
+    int size() const override { return 2; }
+    void average(std::span<float> values) override {
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] + other.at(i)) / 2;
+    }
+    void average(std::span<double>) override { FAIL("doubles were sent"); }
+    void broadcast(std::string&, int) override { FAIL("there was a broadcast"); }
+    void vote(std::span<std::int64_t>, std::optional<Seconds>) override { FAIL("there was a vote"); }
+    const std::vector<float>& other;
+  } workers(sent);
+  average_gradients(own, workers);
+  CHECK(to_string(Traits::to_host(own.both.grad())) == "[[2, 4], [6, 8]]");
+  CHECK(own.theirs.grad().item<float>() == 4);
+  CHECK_FALSE(own.neither.grad().defined());
+}
+
 }  // namespace torch_test
