@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 COPIES = ROOT / "build" / "reference-input"
 # Internal classes whose members users call or override, or that lead to those.
-BASES = ("AnyHook|HookBase|WithCadence|Forwarder|GatedCallback|InterruptingHook|FetchingHook|ScheduleSetter|BestSaver"
+BASES = ("AnyHook|HookBase|WithPeriod|Forwarder|GatedCallback|FetchingHook|ScheduleSetter|BestSaver"
          "|WeightFollower|ResultAccess|Target|RequestList")
 PREAMBLE = r"(?:^///.*\n)*(?:^template .*\n)?"
 

@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tenter/callbacks/stop_on_convergence.hpp>
 #include <tenter/core.hpp>
-#include <tenter/hooks/feed_fn_hook.hpp>
-#include <tenter/hooks/logging_tensor_hook.hpp>
+#include <tenter/data/feed_fn_hook.hpp>
+#include <tenter/stock/print/logging_tensor_hook.hpp>
+#include <tenter/stock/stop/stop_on_convergence.hpp>
 #include <vector>
 
 using namespace tenter;

@@ -9,8 +9,19 @@ if(NOT TARGET tenter::tenter)
 endif()
 find_package(ZLIB REQUIRED)
 
-add_library(fashion_mnist_demo OBJECT demo.cpp)
-target_link_libraries(fashion_mnist_demo PUBLIC tenter::compiled ZLIB::ZLIB)
+find_package(CLI11 2.1 QUIET)
+if(NOT TARGET CLI11::CLI11)
+  include(FetchContent)
+  FetchContent_Declare(CLI11 GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git GIT_TAG v2.4.2 GIT_SHALLOW ON
+                       SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(CLI11)
+  add_library(CLI11::CLI11 INTERFACE IMPORTED)
+  target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
+endif()
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+
+add_library(fashion_mnist_demo OBJECT demo.cpp flags.cpp)
+target_link_libraries(fashion_mnist_demo PUBLIC tenter::compiled ZLIB::ZLIB PRIVATE CLI11::CLI11)
 if(TARGET tenter::mlflow)
   target_link_libraries(fashion_mnist_demo PUBLIC tenter::mlflow)
   target_compile_definitions(fashion_mnist_demo PRIVATE DEMO_HAS_MLFLOW)

@@ -137,10 +137,9 @@ int start(Flags flags, const std::shared_ptr<Workers>& workers) {
 
 int run_demo(int argc, char** argv, const std::function<std::shared_ptr<Workers>()>& join) {
   try {
-    const Flags flags = parse_flags({argv + 1, argv + argc});
-    if (flags.help) fmt::print("{}", usage);
+    const std::optional<Flags> flags = parse_flags(argc, argv);
     // The workers live within the try block, so that one that fails alone does not wait for the others.
-    return flags.help ? 0 : start(flags, join ? join() : nullptr);
+    return flags ? start(*flags, join ? join() : nullptr) : 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "error: {}\n", error.what());
     return dynamic_cast<const NanLossError*>(&error) ? Outcome{Reason::diverged}.exit_code() : 1;

@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <string_view>
 #include <tenter/tenter.hpp>
 #include <vector>
 
+#include "flags.hpp"
 #include "text.hpp"
 
 using namespace tenter;
@@ -22,48 +21,6 @@ constexpr std::int64_t heads = 4;
 constexpr std::int64_t width = 128;
 constexpr std::int64_t context = 64;
 constexpr std::int64_t batch_size = 12;
-
-constexpr std::string_view usage = R"(Trains a character-level GPT. Run it again to resume.
-
-  --text FILE    UTF-8 (default: the licences in /usr/share/common-licenses)
-  --logdir DIR   default runs/language_model, with the name of the text if one is given
-  --steps N      default 2000
-  --threads N    default 1
-)";
-
-struct Flags {
-  Flags(int argc, char** argv) {
-    for (int i = 1; i < argc && !help; i += 2) {
-      const std::string_view flag = argv[i];
-      const auto value = [&] {
-        if (i + 1 == argc) throw ValueError("{} needs a value", flag);
-        return std::string_view(argv[i + 1]);
-      };
-      if (flag == "--help" || flag == "-h") {
-        help = true;
-      } else if (flag == "--text") {
-        text = value();
-      } else if (flag == "--logdir") {
-        logdir = value();
-      } else if (flag == "--steps" || flag == "--threads") {
-        int& number = flag == "--steps" ? steps : threads;
-        const auto [end, error] = std::from_chars(value().begin(), value().end(), number);
-        if (error != std::errc() || end != value().end() || number < 1) {
-          throw ValueError("{} takes a whole number of 1 or more, not '{}'", flag, value());
-        }
-      } else {
-        throw ValueError("unknown flag '{}'; --help lists them", flag);
-      }
-    }
-    if (logdir.empty()) logdir = "runs/language_model" + (text.empty() ? "" : "_" + text.stem().string());
-  }
-
-  bool help = false;
-  std::filesystem::path text;
-  std::filesystem::path logdir;
-  int steps = 2000;
-  int threads = 1;
-};
 
 /// For each position of [batch, context] tokens, the logits of the next token.
 Node gpt(Node tokens, std::int64_t vocabulary) {
@@ -154,9 +111,8 @@ int train(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const Flags flags(argc, argv);
-  if (!flags.help) return train(flags);
-  fmt::print("{}", usage);
+  const auto flags = parse_flags(argc, argv);
+  return flags ? train(*flags) : 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "language_model: {}\n", error.what());
   return 1;

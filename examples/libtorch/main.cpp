@@ -79,10 +79,8 @@ int train(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const Flags flags = parse_flags({argv + 1, argv + argc});
-  if (!flags.help) return train(flags);
-  std::cout << usage;
-  return 0;
+  const auto flags = parse_flags(argc, argv);
+  return flags ? train(*flags) : 0;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

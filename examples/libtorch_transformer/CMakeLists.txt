@@ -9,7 +9,18 @@ if(NOT TARGET tenter::tenter)
   endif()
 endif()
 
-add_executable(libtorch_transformer main.cpp)
-target_link_libraries(libtorch_transformer PRIVATE tenter::compiled torch_library torch)
+find_package(CLI11 2.1 QUIET)
+if(NOT TARGET CLI11::CLI11)
+  include(FetchContent)
+  FetchContent_Declare(CLI11 GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git GIT_TAG v2.4.2 GIT_SHALLOW ON
+                       SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(CLI11)
+  add_library(CLI11::CLI11 INTERFACE IMPORTED)
+  target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
+endif()
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+
+add_executable(libtorch_transformer main.cpp flags.cpp)
+target_link_libraries(libtorch_transformer PRIVATE tenter::compiled torch_library torch CLI11::CLI11)
 # conda-forge's libtorch asks for a newer libstdc++ than the compiler links; it finds its own when it runs.
 target_link_options(libtorch_transformer PRIVATE LINKER:--allow-shlib-undefined)

@@ -7,34 +7,16 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
-#include <map>
 #include <stdexcept>
 #include <string>
 #include <tenter/tenter.hpp>
 #include <tenter/torch.hpp>
 #include <vector>
 
+#include "flags.hpp"
 #include "transformer.hpp"
 
 namespace {
-
-constexpr const char* usage = R"(Learns to predict the bytes of a text. Run it again to resume.
-
-  --text FILE     default /usr/share/common-licenses/GPL-3; its last tenth is held out
-  --logdir DIR    default runs/libtorch_transformer
-  --steps N       default 400
-  --every STEPS   how often to record, validate and save; default 50
-  --device NAME   as in cuda:0; default cpu
-)";
-
-using Flags = std::map<std::string, std::string>;
-
-std::int64_t count(const Flags& flags, const std::string& flag) {
-  const std::string& text = flags.at(flag);
-  const bool is_number = !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
-  if (is_number && std::stoll(text) > 0) return std::stoll(text);
-  throw std::invalid_argument(flag + " takes a whole number of 1 or more, not " + text);
-}
 
 torch::Tensor read_bytes(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
@@ -45,10 +27,10 @@ torch::Tensor read_bytes(const std::string& path) {
 }
 
 int train(const Flags& flags) {
-  const std::filesystem::path logdir = flags.at("--logdir");
-  const std::int64_t steps = count(flags, "--steps");
-  const tenter::Every every{.steps = count(flags, "--every")};
-  const torch::Tensor text = read_bytes(flags.at("--text"));
+  const std::filesystem::path& logdir = flags.logdir;
+  const std::int64_t steps = flags.steps;
+  const tenter::Every every{.steps = flags.every};
+  const torch::Tensor text = read_bytes(flags.text);
   const torch::Tensor training = text.slice(0, 0, text.size(0) * 9 / 10);
   const torch::Tensor held_out =
       text.slice(0, training.size(0)).unfold(0, context_length + 1, context_length).slice(0, 0, 256);
@@ -56,7 +38,7 @@ int train(const Flags& flags) {
   torch::manual_seed(0);
   torch::set_num_threads(1);
   Transformer model;
-  model.to(torch::Device(flags.at("--device")));
+  model.to(torch::Device(flags.device));
   auto optimizer = make_optimizer(model);
 
   tenter::Loop<torch::Tensor> loop;
@@ -84,19 +66,8 @@ int train(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  Flags flags{{"--text", "/usr/share/common-licenses/GPL-3"},
-              {"--logdir", "runs/libtorch_transformer"},
-              {"--steps", "400"},
-              {"--every", "50"},
-              {"--device", "cpu"}};
-  for (int i = 1; i < argc; i += 2) {
-    const std::string flag = argv[i];
-    if (flag == "--help" || flag == "-h") return std::fputs(usage, stdout) < 0 ? 1 : 0;
-    if (!flags.contains(flag)) throw std::invalid_argument("unknown flag '" + flag + "'; --help lists them");
-    if (i + 1 == argc) throw std::invalid_argument(flag + " needs a value");
-    flags[flag] = argv[i + 1];
-  }
-  return train(flags);
+  const auto flags = parse_flags(argc, argv);
+  return flags ? train(*flags) : 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());
   return 1;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "tenter/core/hook_host.hpp"
@@ -13,6 +14,7 @@
 #include "tenter/stock/print/weight_table.hpp"
 #include "tenter/stock/record/csv_sink.hpp"
 #include "tenter/stock/record/detail/default_curves.hpp"
+#include "tenter/stock/record/detail/mean_curves.hpp"
 #include "tenter/stock/record/json_lines_sink.hpp"
 #include "tenter/stock/record/summary_saver_hook.hpp"
 #include "tenter/stock/record/tensorboard_sink.hpp"
@@ -23,15 +25,16 @@ namespace tenter {
 
 struct DefaultsOptions {
   std::filesystem::path logdir{};
-  /// Scalars to show, record and guard. If empty, "loss" where the model has such a node.
-  /// The guard fetches them in every run. List here what comes from `publish`.
+  /// Scalars to show, record and guard. They join every run, and are shown and recorded as means. If empty, "loss"
+  /// where the model has or publishes one.
   std::vector<NodeName> names{};
   /// When `names`, the model's summary ops, its learning rates and the speed are recorded.
   Every summary_every{.steps = 100};
   /// If empty, every ten minutes, and under a `Trainer` after each epoch too, or each 1,000 steps of a run by steps.
   Every checkpoint_every{};
-  /// How many checkpoints stay; 0 keeps all.
-  std::int64_t keep = 3;
+  /// How many of the newest checkpoints stay, besides milestones; 0 makes each one a milestone. If empty, 3 stay, and
+  /// so does the one with the lowest mean loss, so that a run which blows up can go back.
+  std::optional<std::int64_t> keep{};
   /// These preempt the run. If empty, no handler is installed.
   std::vector<int> signals = SignalHookOptions().signals;
   /// How often a run that goes non-finite may go back to its last checkpoint.
@@ -40,6 +43,12 @@ struct DefaultsOptions {
   bool background = false;
   /// Leaves out the progress bar and the tables, as a sweep wants. Everything is still recorded.
   bool quiet = false;
+  /// Milestones: these checkpoints are saved too, and no launch or saver ever prunes them.
+  Every keep_every{};
+  /// Another run's checkpoint, or its folder. While `logdir` has no checkpoint of its own, this run branches from
+  /// there: it takes the curves and the state that fits, whatever else the program has changed, and leaves that run as
+  /// it is.
+  std::filesystem::path start_from{};
 };
 
 /// Adds a table of the weights, a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal
@@ -51,29 +60,36 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   std::vector<NodeName> names = options.names;
   if (names.empty() && detail::find_node(host.backend(), "loss")) names = {"loss"};
   constexpr std::int64_t many_steps = 1000;
-  const Every periodically{.steps = host.max_steps() && !host.has_epochs() ? many_steps : 0,
-                           .epochs = host.has_epochs() ? 1 : 0,
-                           .time = std::chrono::minutes(10)};
+  const Seconds ten_minutes = std::chrono::minutes(10);
+  const Every by_steps{.steps = host.max_steps() || host.has_epochs() ? many_steps : 0, .time = ten_minutes};
+  const Every periodically = host.has_epochs() ? Every{.epochs = 1, .time = ten_minutes} : by_steps;
   // The user's loop may yet turn out to be one over `steps()` alone.
-  const auto spare_epochs = [&](detail::AnyHook& piece) {
-    if (host.has_epochs()) piece.kept_cadence()->fall_back_to_steps(many_steps);
-  };
+  const Every without_epochs = host.has_epochs() ? by_steps : Every();
 
   const Declarations added = host.declarations();
+  if (added.has_role(Role::saver) && (!options.start_from.empty() || !options.keep_every.empty())) {
+    throw ValueError("add_defaults: a saver has been added already, so give that one 'start_from' and 'keep_every'");
+  }
   const auto prints = [&](Role role) { return !options.quiet && !added.has_role(role); };
   if (prints(Role::weight_table)) host.add(WeightTable<B>());
-  if (prints(Role::progress_bar)) host.add(ProgressBar<B>({.names = names}));
-  host.add(SummarySaverHook<B>({.names = names, .every = options.summary_every, .all = true}));
+  if (prints(Role::progress_bar)) host.add(ProgressBar<B>({.names = options.names, .means = true}));
+  host.add(detail::MeanCurves<B>(options.names, options.summary_every));
+  host.add(SummarySaverHook<B>({.every = options.summary_every, .all = true}));
   host.add(detail::DefaultCurves<B>(options.summary_every));
-  if (prints(Role::metric_table)) spare_epochs(host.add(MetricTable<B>({.every = periodically})));
+  if (prints(Role::metric_table)) host.add(MetricTable<B>({.every = periodically, .without_epochs = without_epochs}));
   if (!added.has_role(Role::sink, "tensorboard")) host.add(TensorBoardSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::sink, "jsonl")) host.add(JsonLinesSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::sink, "csv")) host.add(CsvSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::saver)) {
     const Every& every = options.checkpoint_every.empty() ? periodically : options.checkpoint_every;
-    auto& saver = host.add(CheckpointSaverHook<B>(
-        {.logdir = options.logdir, .every = every, .keep = options.keep, .background = options.background}));
-    if (options.checkpoint_every.empty()) spare_epochs(saver);
+    host.add(CheckpointSaverHook<B>({.logdir = options.logdir,
+                                     .every = every,
+                                     .keep = options.keep,
+                                     .background = options.background,
+                                     .keep_every = options.keep_every,
+                                     .without_epochs = options.checkpoint_every.empty() ? without_epochs : Every(),
+                                     .start_from = options.start_from},
+                                    {.keep = {3}}));
   }
   if (!added.has_role(Role::guard)) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));
   if (!added.has_role(Role::signal_handler) && !options.signals.empty())

@@ -3,6 +3,7 @@
 
 #include <Eigen/Core>
 
+#include "tenter/graph/detail/loss_digest.hpp"
 #include "tenter/graph/gradients.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/layers/conv2d.hpp"
@@ -29,6 +30,7 @@
 #include "tenter/graph/ops/softmax.hpp"
 #include "tenter/graph/ops/state.hpp"
 #include "tenter/graph/optimizers/average_gradients.hpp"
+#include "tenter/graph/optimizers/detail/waiting_gradients.hpp"
 #include "tenter/graph/optimizers/optimizer.hpp"
 #include "tenter/graph/optimizers/stock.hpp"
 #include "tenter/graph/optimizers/update.hpp"

@@ -19,8 +19,6 @@ ALLOWED = {
     "debug": {"stock", "data", "io"},
 }
 OPTIONAL = {"torch", "mpi", "mlflow"}
-# Folders that only keep released paths working, and how many those are.
-FORWARDING = {"hooks": 23, "callbacks": 21}
 OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "torch": "torch", "ATen": "torch",
            "c10": "torch", "mpi.h": "mpi", "curl": "mlflow", "regex": "<regex>", "fmt": "core",
            "cxxabi.h": "core", "immintrin.h": "core", "arm_neon.h": "core"}  # the compiler's own
@@ -42,22 +40,17 @@ def target_of(included):
     return OUTSIDE.get(included.split("/")[0], "the system" if included.endswith(".h") else "core")
 
 
-def is_forwarding(text):
-    return re.fullmatch(r'(//.*\n|#pragma once\n|\n)*#include "tenter/[^"]+"\n', text) is not None
-
-
 def violations(path, text):
     layer = layer_of(path)
     if layer not in {*ALLOWED, *OPTIONAL, "top"}:
-        if layer not in FORWARDING or not is_forwarding(text):
-            yield f"{path}: {layer}/ is not a layer that holds code"
+        yield f"{path}: {layer}/ is not a layer"
         return
     for included in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', text, re.MULTILINE):
         target = target_of(included)
         if layer in ALLOWED:
             allowed = target in {layer, "core", "os", *ALLOWED[layer]} or target.startswith(f"{layer}/")
         else:
-            allowed = target == layer or target not in {*OPTIONAL, *FORWARDING, "the system"}
+            allowed = target == layer or target not in {*OPTIONAL, "the system"}
         if not allowed:
             yield f"{path}: may not include {included}"
     code = re.sub(r"//.*", "", text)
@@ -78,8 +71,7 @@ def not_in_umbrella(headers):
             reached.add(path)
             waiting += re.findall(r'#include "tenter/([^"]+)"', headers[path])
     return [f"{path}: tenter.hpp does not include it" for path in headers
-            if path not in reached and layer_of(path) not in OPTIONAL and path != "compiled.hpp"
-            and not is_forwarding(headers[path])]
+            if path not in reached and layer_of(path) not in OPTIONAL and path != "compiled.hpp"]
 
 
 def main():
@@ -92,12 +84,10 @@ def main():
     assert list(violations("hooks/a.hpp", "struct New {};"))
     assert list(violations("tenter.hpp", '#include "tenter/mpi/workers.hpp"'))
     assert list(violations("stock/a.hpp", "#include <curl/curl.h>"))
-    assert not list(violations("debug/a.hpp", '#include "tenter/io/file.hpp"'))
+    assert not list(violations("debug/a.hpp", '#include "tenter/io/checkpoint.hpp"'))
 
     headers = {str(path.relative_to(INCLUDE)): path.read_text() for path in sorted(INCLUDE.rglob("*.*"))}
     found = [line for path, text in headers.items() for line in violations(path, text)] + not_in_umbrella(headers)
-    found += [f"{folder}/ holds the {count} released paths, and gets no new files" for folder, count in FORWARDING.items()
-              if sum(layer_of(path) == folder for path in headers) != count]
     print("\n".join(found) or f"{len(headers)} headers keep to their layers")
     return 1 if found else 0
 

@@ -23,7 +23,7 @@ Piece callback_factory(World& world, const Json& spec) {
     const auto emit = [&world, who = spec.at("name").get<std::string>(), event](Context& context) {
       world.trace.emit(who, event, World::counters(context));
     };
-    return {emit, spec.at(event)};
+    return emit;
   };
   CallbackFactoryOptions<> options{.setup_graph = slot("setup_graph"),
                                    .before_train = slot("before_train"),

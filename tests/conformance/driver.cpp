@@ -65,7 +65,8 @@ class Driver {
 
   SessionOptions options_for(const Json& step) {
     world_->restores = step.value("restore", false);
-    SessionOptions options{.is_chief = step.value("is_chief", true), .clock = world_, .log = world_};
+    SessionOptions options{
+        .initialize = true, .is_chief = step.value("is_chief", true), .clock = world_, .log = world_};
     if (!step.value("recover", true)) options.max_recoveries = 0;
     return options;
   }
@@ -157,7 +158,8 @@ class Driver {
 
   void describe_piece(const Json& spec) {
     const CallbackPtr callback = std::get<CallbackPtr>(make_piece(*world_, spec));
-    emit("describe", {{"text", callback->display_name()}, {"chief_only", callback->chief_only()}});
+    // Not `name()`, which the interpreter replaces by the case's own.
+emit("describe", {{"text", callback->state_key().substr(0, callback->state_key().find('('))}, {"chief_only", callback->chief_only()}});
   }
 
   Json final_values(const Json& name) const {

@@ -40,7 +40,9 @@ Model::Model(const Json& lines, Trace& trace, ManualClock& clock) : trace_(trace
 }
 
 Node Model::operand(const std::string& word, DType dtype) {
-  if (const auto found = nodes_.find(word); found != nodes_.end()) return found->second;
+  if (const auto found = nodes_.find(word); found != nodes_.end()) {
+    return found->second.dtype() == dtype ? found->second : cast(found->second, dtype);
+  }
   return dtype == DType::int64 ? graph.constant(std::stoll(word)) : graph.constant(std::stod(word));
 }
 
@@ -56,12 +58,13 @@ Node Model::build(const std::string& name, const std::string& op, const std::vec
   if (op == "div") return named(input(0) / input(1), name);
   if (op == "sqrt") return named(sqrt(input(0)), name);
   if (op == "assign" || op == "assign_add") {
-    const Node value = operand(arguments.at(1), input(0).dtype());
-    return named(op == "assign" ? assign(input(0), value) : assign_add(input(0), value), name);
+    const Node variable = nodes_.at(arguments.at(0));
+    const Node value = operand(arguments.at(1), variable.dtype());
+    return named(op == "assign" ? assign(variable, value) : assign_add(variable, value), name);
   }
   if (op == "group") {
     std::vector<Node> members(arguments.size());
-    for (std::size_t i = 0; i < members.size(); ++i) members[i] = input(i);
+    for (std::size_t i = 0; i < members.size(); ++i) members[i] = nodes_.at(arguments[i]);
     return group(members, name);
   }
   if (op == "summary") {

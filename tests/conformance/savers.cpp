@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "conformance/pieces.hpp"
-#include "tenter/core/detail/snapshot_keys.hpp"
 #include "tenter/stock/save/best_saver.hpp"
 #include "tenter/stock/save/checkpoint_saver_hook.hpp"
 #include "tenter/stock/save/model_saver.hpp"
@@ -18,11 +17,10 @@ struct SaveReporter : CheckpointSaverListener<> {
 
   void after_save(Context&, const std::filesystem::path& checkpoint) override {
     const StateDict saved = read_checkpoint(checkpoint);
-    const Json step = from_tensor(saved.at(std::string(detail::step_key)));
+    const Json step = from_tensor(Snapshot::from_tensors(saved).step());
     Json variables = {{"global_step", step}};
-    for (const auto& [name, tensor] : saved) {
-      if (!name.starts_with(detail::loop_prefix)) variables[name] = from_tensor(tensor);
-    }
+    for (const auto& [name, tensor] : model_part(saved)) variables[name] = from_tensor(tensor);
+
     world.trace.emit(who, "save", {{"step", step}, {"variables", variables}});
   }
 
@@ -51,7 +49,7 @@ Piece checkpoint_saver_hook(World& world, const Json& spec) {
   CheckpointSaverHookOptions<> options{.logdir = world.folder.path(),
                                        .every = tensorflow_period(spec, "save_steps", "save_secs"),
                                        .listeners = {std::make_shared<SaveReporter>(world, spec.at("name"))}};
-  options.keep = spec.value("max_to_keep", options.keep);
+  options.keep = spec.value("max_to_keep", 5);
   for (const Json& listener : spec.value("listeners", Json::array())) {
     options.listeners.push_back(std::make_shared<SaveProbe>(world, listener));
   }
@@ -65,7 +63,7 @@ std::optional<Piece> make_saver(World& world, const Json& spec) {
   if (type == "CheckpointSaverHook") return checkpoint_saver_hook(world, spec);
   if (type == "ModelSaver") {
     ModelSaverOptions options{.logdir = world.folder.path()};
-    options.keep = spec.value("max_to_keep", options.keep);
+    options.keep = spec.value("max_to_keep", 10);
     return std::make_shared<ModelSaver<>>(options);
   }
   const BestSaverOptions best{world.folder.path(), spec.value("stat_name", ""), spec.value("filename", "")};

@@ -68,27 +68,20 @@ class World : public tenter::ManualClock, public tenter::Log, public tenter::Act
 template <class Real>
 class Named : public Real {
  public:
-  Named(const World& world, std::string name, Real real)
-      : Named(world, std::move(name), real.display_name(), real.state_key(), real) {}
+  Named(const World& world, std::string name, Real real) : Named(world, std::move(name), real.state_key(), real) {}
 
   std::string name() const override { return name_; }
-  std::string display_name() const override { return display_name_; }
   std::string state_key() const override { return state_key_; }
   std::optional<tenter::StateDict> restore(Context& context) override {
     return world_.restores ? Real::restore(context) : std::nullopt;
   }
 
  private:
-  Named(const World& world, std::string name, std::string display_name, std::string state_key, Real& real)
-      : Real(std::move(real)),
-        world_(world),
-        name_(std::move(name)),
-        display_name_(std::move(display_name)),
-        state_key_(std::move(state_key)) {}
+  Named(const World& world, std::string name, std::string state_key, Real& real)
+      : Real(std::move(real)), world_(world), name_(std::move(name)), state_key_(std::move(state_key)) {}
 
   const World& world_;
   std::string name_;
-  std::string display_name_;
   std::string state_key_;
 };
 

@@ -71,7 +71,7 @@ TEST_CASE("a trainer counts runs only where the model does not count its steps",
   const auto twice = [&](auto& step) { step.run_with_hooks(plain), step.run_with_hooks(plain); };
   CHECK(Trainer(loop, twice, {.max_epoch = 1, .steps_per_epoch = 3}).train().step == 6);
   loop.update("counts", [] {});
-  CHECK(Trainer(loop, twice, support::Surroundings().epochs(1, 3)).train().step == 0);
+  CHECK_ERROR(Trainer(loop, twice, support::Surroundings().epochs(1, 3)).train(), ValueError, "step is still 0");
 }
 
 }  // namespace adapters_test

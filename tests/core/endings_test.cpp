@@ -47,7 +47,7 @@ BACKEND_TEST("an outcome tells the reason, the step, who asked and why", "[promi
   CHECK(later.count("cleanup") == 1);
 }
 
-BACKEND_TEST("each hook is cleaned up once and the caller gets the first error", "[promise6][scenario14][threads]") {
+BACKEND_TEST("each hook is cleaned up once and the caller gets the first error", "[promise6][threads]") {
   struct Threaded : Callback<TestType> {
     void before_train() override {
       thread = std::thread([this] { stop.wait(false); });
@@ -108,7 +108,7 @@ BACKEND_TEST("a destructor cleans up but never ends", "[promise6]") {
   CHECK(recorder->outcome.why == "it was left without close()");
 }
 
-BACKEND_TEST("a stop from any event starts no new step and hides no event", "[promise4][scenario17]") {
+BACKEND_TEST("a stop from any event starts no new step and hides no event", "[promise4]") {
   const auto [event, step, last] = GENERATE(table<std::string, int, int>({{"begin", 0, 0},
                                                                           {"after_create_session", 0, 0},
                                                                           {"before_epoch", 2, 2},
@@ -130,7 +130,7 @@ BACKEND_TEST("a stop from any event starts no new step and hides no event", "[pr
   CHECK(later.count("trigger_epoch") == last / 2);
 }
 
-BACKEND_TEST("another thread stops a session through a handle that may outlive it", "[scenario17][threads]") {
+BACKEND_TEST("another thread stops a session through a handle that may outlive it", "[threads]") {
   StopHandle handle;
   {
     Rig<TestType> rig;
@@ -148,7 +148,7 @@ BACKEND_TEST("another thread stops a session through a handle that may outlive i
   handle.request_stop();
 }
 
-BACKEND_TEST("a stop that arrives after should_stop() lets that step run", "[scenario17]") {
+BACKEND_TEST("a stop that arrives after should_stop() lets that step run", "") {
   Rig<TestType> rig;
   MonitoredSession session(rig.backend, rig.options());
   REQUIRE_FALSE(session.should_stop());
@@ -157,7 +157,7 @@ BACKEND_TEST("a stop that arrives after should_stop() lets that step run", "[sce
   CHECK(session.should_stop());
 }
 
-BACKEND_TEST("only the training input's end is the end of input", "[promise6][scenario16]") {
+BACKEND_TEST("only the training input's end is the end of input", "[promise6]") {
   Rig<TestType> rig;
   const auto run_out = [](auto&) { throw OutOfRangeError("no more"); };
   Trainer trainer(rig.backend, "train", rig.epochs(2, 3));
@@ -268,7 +268,7 @@ BACKEND_TEST("an error within a run is put down to the run, or to the hook whose
   }
 }
 
-BACKEND_TEST("preemption that comes with a passing fault ends a session as preempted", "[promise6][scenario18]") {
+BACKEND_TEST("preemption that comes with a passing fault ends a session as preempted", "[promise6]") {
   Rig<TestType> rig;
   std::optional<StateDict> store;
   MonitoredSession session(rig.backend, rig.options());

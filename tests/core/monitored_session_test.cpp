@@ -55,7 +55,7 @@ BACKEND_TEST("hooks see the step before and after each update", "[promise3]") {
   CHECK(seen == "011112");
 }
 
-BACKEND_TEST("an unhooked query calls no hook and leaves the step", "[scenario25]") {
+BACKEND_TEST("an unhooked query calls no hook and leaves the step", "") {
   Rig<TestType> rig;
   MonitoredSession session(rig.backend, rig.options());
   auto& needs_x = session.add(Fetcher<TestType>("twice_x"));
@@ -137,7 +137,7 @@ BACKEND_TEST("a step function is one step of several runs", "") {
   CHECK(recorder.events == "begin after_create_session before_run after_run before_run after_run after_step");
 }
 
-BACKEND_TEST("a deadline that passes in a hook or in the run names the phase", "[scenario26]") {
+BACKEND_TEST("a deadline that passes in a hook or in the run names the phase", "") {
   Rig<TestType> rig;
   MonitoredSession session(rig.backend, rig.options());
   const auto stall = [&] { rig.clock->advance(Seconds(1)); };

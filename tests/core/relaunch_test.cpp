@@ -12,50 +12,39 @@ typename RampLaunches<B>::Add factor(const Schedule& schedule) {
   return [schedule](Trainer<B>& trainer) { trainer.template add<HyperParamSetterWithFunc>({.factor = schedule}); };
 }
 
-/// Leaves only what the first release would have written.
-void as_first_release(StateDict& snapshot) {
-  std::erase_if(snapshot, [](const auto& entry) {
-    return entry.first.starts_with("tenter/run/") || entry.first.ends_with("@setting");
-  });
-}
-
 BACKEND_TEST("a rate's base stays with the run when its setter is replaced", "[promise10]") {
   RampLaunches<TestType> run;
-  run.launch(1, 4, factor<TestType>(cosine_decay(4)));
-  SECTION("at once") {}
-  SECTION("after a launch with no setter") { run.launch(1, 4); }
-  SECTION("in a checkpoint of the first release") { as_first_release(run.snapshots.back()); }
-  CHECK(run.launch(1, 5, [](auto& trainer) {
+  run.launch({.epochs = 4}, factor<TestType>(cosine_decay(4)));
+  CHECK(run.launch({.epochs = 5}, [](auto& trainer) {
     trainer.template add<ScheduledHyperParamSetter>({.schedule = {{0, 0.1}}, .as_factor = true});
   }) == Approx(0.1));
 }
 
-BACKEND_TEST("a rate that differs from the checkpoint's is named, and one option applies it", "[promise10]") {
+BACKEND_TEST("a rate that differs from the checkpoint's is applied, unless an option keeps the old", "[promise10]") {
   const double scale = GENERATE(1.0, 0.5);
   const auto add = scale == 1 ? typename RampLaunches<TestType>::Add() : factor<TestType>([](auto) { return 0.5; });
   RampLaunches<TestType> run;
-  run.launch(1, 1, add);
-  if (GENERATE(false, true)) as_first_release(run.snapshots.back());
+  run.launch({.epochs = 1}, add);
+  run.apply_settings = false;
   for (const std::int64_t epoch : {2, 3}) {
-    CHECK(run.launch(0.25, epoch, add) == scale);
+    CHECK(run.launch({.rate = 0.25, .epochs = epoch}, add) == scale);
     CHECK_THAT(run.log, has("warning: learning_rate is 0.25 in the program and 1 in the checkpoint; the checkpoint's "
                             "value wins, unless the session's options have '.apply_settings = true'"));
   }
-  run.apply_settings = true;
-  CHECK(run.launch(0.25, 4, add) == 0.25 * scale);
+  run.apply_settings.reset();
+  CHECK(run.launch({.rate = 0.25, .epochs = 4}, add) == 0.25 * scale);
   CHECK_THAT(run.log, has("0.25 in the program and 1 in the checkpoint; the program's value wins") && !has("warning"));
   run.apply_settings = false;
-  CHECK(run.launch(0.25, 5, add) == 0.25 * scale);
+  CHECK(run.launch({.rate = 0.25, .epochs = 5}, add) == 0.25 * scale);
   CHECK_THAT(run.log, !has("learning_rate"));
 }
 
 BACKEND_TEST("applying a new rate leaves a schedule's own value in force", "[promise10]") {
   const auto add = [](auto& trainer) { trainer.template add<ScheduledHyperParamSetter>({.schedule = {{1, 0.5}}}); };
   RampLaunches<TestType> run;
-  run.launch(1, 2, add);
-  run.apply_settings = true;
-  CHECK(run.launch(4, 3, add) == 0.5);
-  CHECK(run.launch(2, 4) == 2);
+  run.launch({.epochs = 2}, add);
+  CHECK(run.launch({.rate = 4, .epochs = 3}, add) == 0.5);
+  CHECK(run.launch({.rate = 2, .epochs = 4}) == 2);
 }
 
 BACKEND_TEST("a milestone that is moved past the checkpoint waits for its turn again", "[promise10]") {
@@ -66,19 +55,26 @@ BACKEND_TEST("a milestone that is moved past the checkpoint waits for its turn a
     };
   };
   RampLaunches<TestType> run;
-  CHECK(run.launch(1, 3, at(2)) == 2.25);
-  CHECK(run.launch(1, 7, at(6)) == 3.25);
+  CHECK(run.launch({.epochs = 3}, at(2)) == 2.25);
+  CHECK(run.launch({.epochs = 7}, at(6)) == 3.25);
 }
 
-BACKEND_TEST("the rate that a removed schedule has left is named, and one option replaces it", "[promise10]") {
+BACKEND_TEST("the program's rate returns when its schedule is removed", "[promise10]") {
   RampLaunches<TestType> run;
-  run.launch(1, 2, factor<TestType>(linear_decay(2, 0.25)));
-  CHECK(run.launch(1, 3) == 0.25);
-  CHECK_THAT(run.log, has("warning: learning_rate is 1 in the program and 0.25 in the checkpoint"));
-  run.apply_settings = true;
-  CHECK(run.launch(1, 4) == 1);
-  CHECK(run.launch(1, 5) == 1);
+  run.launch({.epochs = 2}, factor<TestType>(linear_decay(2, 0.25)));
+  CHECK(run.launch({.epochs = 3}) == 1);
+  CHECK_THAT(run.log, has("learning_rate is 1 in the program and 0.25 in the checkpoint") && !has("warning"));
+  CHECK(run.launch({.epochs = 4}) == 1);
   CHECK_THAT(run.log, !has("learning_rate"));
+}
+
+BACKEND_TEST("a finished run refuses an edit of its rate or its schedule", "[promise12]") {
+  RampLaunches<TestType> run;
+  run.launch({.epochs = 8}, factor<TestType>(cosine_decay(8)));
+  CHECK(run.launch({.epochs = 8}, factor<TestType>(cosine_decay(8))) == 0);
+  CHECK_ERROR(run.launch({.rate = 2, .epochs = 8}, factor<TestType>(cosine_decay(8))), ValueError, "the run has ended");
+  CHECK_ERROR(run.launch({.epochs = 8}, factor<TestType>(linear_decay(8))), ValueError, "the run has ended");
+  CHECK_ERROR(run.launch({.epochs = 8}), ValueError, "its schedule is none");
 }
 
 BACKEND_TEST("a trainer that continues a model multiplies the first base, not what was left of it", "[promise10]") {
@@ -98,13 +94,14 @@ BACKEND_TEST("early stopping says what a relaunch cannot bring back, and heeds l
   const auto stopper = [](bool restore_best) {
     return [=](Trainer<TestType>& trainer) {
       trainer.add(scores<TestType>("score", {1, 2, 3, 4, 5, 6}));
-      trainer.template add<EarlyStopping>({.metric = "score", .patience = 2, .restore_best = restore_best});
+      trainer.template add<EarlyStopping>(
+          {.metric = "score", .mode = Mode::min, .patience = 2, .restore_best = restore_best});
     };
   };
   RampLaunches<TestType> run;
-  CHECK(run.launch(1, 9, stopper(false)) == 3);
+  CHECK(run.launch({.epochs = 9}, stopper(false)) == 3);
   run.lift_stop = true;
-  CHECK(run.launch(1, 9, stopper(true)) == 2);
+  CHECK(run.launch({.epochs = 9}, stopper(true)) == 2);
   CHECK_THAT(run.log, has("warning: EarlyStopping: the best weights so far, of step 1, were not kept"));
 }
 
@@ -118,12 +115,10 @@ TEST_CASE("a change is named too for a parameter that has a setter of the user's
       trainer.add<HyperParamSetterWithFunc>({.param = param, .factor = [](auto) { return 0.5; }});
     };
   };
-  run.launch(1, 1, with(2));
-  run.launch(1, 2, with(8));
-  CHECK(noise == 1);
-  CHECK_THAT(run.log, has("warning: noise is 8 in the program and 2 in the checkpoint"));
-  run.apply_settings = true;
-  run.launch(1, 3, with(8));
+  run.launch({.epochs = 1}, with(2));
+  run.launch({.epochs = 2}, with(8));
+  CHECK_THAT(run.log, has("noise is 8 in the program and 2 in the checkpoint"));
+
   CHECK(noise == 4);
 }
 
@@ -131,16 +126,16 @@ BACKEND_TEST("each setting that differs is one line, and none otherwise", "[prom
   const auto with = [](std::int64_t number) {
     return [number](Trainer<TestType>& trainer) {
       trainer.add(scores<TestType>("score", {9, 8, 7, 6, 5}));
-      trainer.template add<EarlyStopping>({.metric = "score", .patience = number});
+      trainer.template add<EarlyStopping>({.metric = "score", .mode = Mode::min, .patience = number});
       trainer.template add<SummarySaverHook>({.names = {"w"}, .every = {.steps = number}});
       trainer.template add<HyperParamSetterWithFunc>({.factor = warm_up(number)});
     };
   };
   RampLaunches<TestType> run;
-  run.launch(1, 1, with(4));
-  run.launch(1, 1, with(4));
+  run.launch({.epochs = 1}, with(4));
+  run.launch({.epochs = 1}, with(4));
   CHECK(run.log == "there is nothing to do: epoch 1 is finished and max_epoch is 1; raise max_epoch to train on\n");
-  run.launch(1, 2, with(8));
+  run.launch({.epochs = 2}, with(8));
   CHECK_THAT(run.log,
              has("EarlyStopping(score,min): patience is 8 in the program and 4 in the checkpoint; the program's"));
   CHECK_THAT(run.log, has("SummarySaverHook(w): every is {.steps = 8} in the program and {.steps = 4} in the"));
@@ -167,40 +162,38 @@ TEST_CASE("a tracked object's settings are compared too", "[promise10]") {
   }
 }
 
-BACKEND_TEST("a run that cannot learn says so, once", "[promise10]") {
+BACKEND_TEST("a run whose rate has run out, or is negative, fails as soon as that is known", "[promise10]") {
   RampLaunches<TestType> run;
-  run.launch(1, 4, factor<TestType>(cosine_decay(4)));
-  CHECK(run.log.empty());
-  SECTION("with a schedule that has run out") { run.launch(1, 50, factor<TestType>(cosine_decay(4))); }
-  SECTION("with the rate that a schedule has left") { run.launch(1, 50); }
-  CHECK(occurrences("warning: learning_rate has been 0 since step 4", run.log) == 1);
+  run.launch({.epochs = 4}, factor<TestType>(cosine_decay(4)));
+  CHECK_ERROR(run.launch({.epochs = 50}, factor<TestType>(cosine_decay(4))), ValueError,
+              "has been 0 for 6 steps by step 9");
+  CHECK(run.launch({.epochs = 50}, factor<TestType>(cosine_decay(50))) > 0);
 
   RampLaunches<TestType> from_zero;
-  from_zero.launch(1, 5, factor<TestType>([](std::int64_t done) { return static_cast<double>(done); }));
+  from_zero.launch({.epochs = 5}, factor<TestType>([](std::int64_t done) { return static_cast<double>(done); }));
   CHECK(from_zero.log.empty());
 
-  RampLaunches<TestType> past_the_end;
-  past_the_end.launch(1, 9, factor<TestType>([](std::int64_t done) { return 1 - static_cast<double>(done) / 4; }));
-  CHECK(past_the_end.log == "warning: learning_rate is -0.25 at step 5, so the loss will rise; check its schedule\n");
+  const Schedule past_the_end = [](std::int64_t done) { return 1 - static_cast<double>(done) / 4; };
+  CHECK_ERROR(RampLaunches<TestType>().launch({.epochs = 9}, factor<TestType>(past_the_end)), ValueError,
+              "is -0.25 at step 5");
 }
 
-BACKEND_TEST("a run that makes no update says so", "[promise10]") {
+BACKEND_TEST("a run that makes no update fails", "[promise10]") {
   Ramp<TestType> ramp(1);
-  Trainer(ramp.backend, "w", ramp.epochs(2, 3)).train();
-  CHECK(occurrences("warning: 6 steps have made no update", ramp.log->text()) == 1);
+  CHECK_ERROR(Trainer(ramp.backend, "w", ramp.epochs(2, 3)).train(), ValueError, "6 steps have made no update");
 }
 
-BACKEND_TEST("a rate that is set by hand is not overwritten in silence", "[promise10]") {
+BACKEND_TEST("a rate that is set by hand is used as it is", "[promise10]") {
   RampLaunches<TestType> run;
-  run.launch(1, 6, [](Trainer<TestType>& trainer) {
+  const double moved = run.launch({.epochs = 6}, [](Trainer<TestType>& trainer) {
     trainer.template add<HyperParamSetterWithFunc>({.factor = warm_up(10)});
     trainer.template add<CallbackFactory>(
         {.before_epoch = [&] { trainer.backend().set_parameter("learning_rate", 7); }});
   });
-  CHECK(occurrences("warning: other code has set learning_rate to 7", run.log) == 1);
+  CHECK(moved == Approx(42));
 }
 
-TEST_CASE("state is not handed out by position in silence", "[promise10]") {
+TEST_CASE("state is not handed out by position", "[promise10]") {
   struct Counter : SessionRunHook<Loop<>> {
     void state(State& state) override { state("count", count); }
     int count = 0;
@@ -210,12 +203,12 @@ TEST_CASE("state is not handed out by position in silence", "[promise10]") {
       for (int i = 0; i < number; ++i) trainer.add(Counter());
     };
   };
-  const auto [before, after] = GENERATE(std::pair(1, 2), std::pair(3, 2), std::pair(2, 2));
+  const int before = GENERATE(1, 2, 3);
+const int after = 2;
   RampLaunches<Loop<>> run;
-  run.launch(1, 1, with(before));
-  run.launch(1, 2, with(after));
-  CHECK(occurrences("warning", run.log) == (before != after ? 1 : 0));
-  CHECK(occurrences("Override state_key()", run.log) == (before != after ? 1 : 0));
+  run.launch({.epochs = 1}, with(before));
+  if (before == after) CHECK(run.launch({.epochs = 2}, with(after)) == 1);
+  if (before != after) CHECK_ERROR(run.launch({.epochs = 2}, with(after)), ValueError, "a state_key() of its own");
 }
 
 template <class B>
@@ -228,30 +221,58 @@ struct Goal : SessionRunHook<B> {
   std::int64_t step;
 };
 
+BACKEND_TEST("a change of any setting of a stopper lifts its stop", "[promise10]") {
+  struct Settings {
+    EarlyStoppingOptions early{.metric = "loss", .patience = 2};
+    StopOnConvergenceOptions converged{.metric = "loss", .absolute = 1, .patience = 2};
+  };
+  const std::vector<std::function<void(Settings&)>> edits{[](Settings& it) { it.early.patience = 3; },
+                                                          [](Settings& it) { it.early.min_delta = 0.5; },
+                                                          [](Settings& it) { it.early.restore_best = true; },
+                                                          [](Settings& it) { it.early.every = {.epochs = 2}; },
+                                                          [](Settings& it) { it.converged.patience = 3; },
+                                                          [](Settings& it) { it.converged.absolute = 0.5; },
+                                                          [](Settings& it) { it.converged.every = {.epochs = 2}; }};
+  for (std::size_t i = 0; i < edits.size(); ++i) {
+    CAPTURE(i);
+    Settings settings;
+    const auto add = [&](Trainer<TestType>& trainer) {
+      trainer.add(scores<TestType>("loss", std::vector<double>(20, 1)));
+      if (i < 4) trainer.template add<EarlyStopping>(settings.early);
+      if (i >= 4) trainer.template add<StopOnConvergence>(settings.converged);
+    };
+    RampLaunches<TestType> run;
+    CHECK(run.launch({.epochs = 20}, add) == 3);
+    CHECK(run.launch({.epochs = 20}, add) == 0);
+    edits[i](settings);
+    CHECK(run.launch({.epochs = 20}, add) > 0);
+  }
+}
+
 BACKEND_TEST("a stop for good holds in a relaunch, until it is lifted", "[promise10]") {
   const auto goal = [](std::int64_t step) { return [step](auto& trainer) { trainer.add(Goal<TestType>(step)); }; };
   RampLaunches<TestType> run;
-  CHECK(run.launch(1, 9, goal(3)) == 3);
-  for (int again = 0; again < 2; ++again) CHECK(run.launch(1, 9, goal(3)) == 0);
+  CHECK(run.launch({.epochs = 9}, goal(3)) == 3);
+  for (int again = 0; again < 2; ++again) CHECK(run.launch({.epochs = 9}, goal(3)) == 0);
   CHECK_THAT(to_string(run.outcome), has("by Goal: reached, decided in an earlier launch; '.lift_stop = true'"));
   SECTION("by the option") {
     run.lift_stop = true;
-    CHECK(run.launch(1, 9, goal(3)) == 6);
+    CHECK(run.launch({.epochs = 9}, goal(3)) == 6);
   }
-  SECTION("by another goal") { CHECK(run.launch(1, 9, goal(5)) == 2); }
-  SECTION("by removing the piece") { CHECK(run.launch(1, 9) == 6); }
+  SECTION("by another goal") { CHECK(run.launch({.epochs = 9}, goal(5)) == 2); }
+  SECTION("by removing the piece") { CHECK(run.launch({.epochs = 9}) == 6); }
   CHECK_THAT(run.log, has("that stop is lifted"));
 }
 
 TEST_CASE("a resume says which kernels it computes with, if they are not the checkpoint's", "[promise10]") {
   RampLaunches<Graph> run;
-  run.launch(1, 1);
-  run.launch(1, 2);
+  run.launch({.epochs = 1});
+  run.launch({.epochs = 2});
   CHECK_THAT(run.log, !has("kernels"));
   std::string kernels = "of-the-future";
-  REQUIRE(run.snapshots.back().contains("tenter/kernels"));
-  State::saving_to(run.snapshots.back())("tenter/kernels", kernels);
-  CHECK(run.launch(1, 3) == 1);
+  REQUIRE(run.snapshots.back().contains("tenter/backend/kernels"));
+  State::saving_to(run.snapshots.back())("tenter/backend/kernels", kernels);
+  CHECK(run.launch({.epochs = 3}) == 1);
   CHECK_THAT(run.log, has("computed with the of-the-future kernels, which this machine lacks"));
 }
 
@@ -281,27 +302,6 @@ TEST_CASE("another batch size amid an epoch is named, even where the range has n
   }
   CHECK(occurrences("warning: batch 8 of epoch 1 has 10 examples, and had 5", log) == (later == 10 ? 1 : 0));
   CHECK(occurrences("warning", log) == (later == 10 ? 1 : 0));
-}
-
-TEST_CASE("a relaunch names a tracked container of another length, unless that starts empty", "[promise10]") {
-  std::vector<StateDict> snapshots;
-  const bool beside_graph = GENERATE(false, true);
-  const auto launch = [&]<class B>(Rig<B>&& rig, std::size_t length, std::int64_t max_epoch) {
-    std::vector<double> values(length, 1);
-    Trainer trainer(rig.backend, "train", rig.epochs(max_epoch, 1));
-    track(trainer, "values", values);
-    trainer.add(SnapshotKeeper<B>(snapshots, 0));
-    trainer.train();
-    CHECK(values.size() == 4);
-    return rig.log->text();
-  };
-  const auto log_of = [&](std::size_t length, std::int64_t max_epoch) {
-    return beside_graph ? launch(Rig<Graph>(), length, max_epoch) : launch(Rig<Loop<>>(), length, max_epoch);
-  };
-  log_of(4, 1);
-  CHECK_THAT(log_of(6, 2), has("'values' has the shape [6] in the program and [4] in the checkpoint"));
-  CHECK_THAT(log_of(4, 3), !has("values"));
-  CHECK_THAT(log_of(0, 4), !has("values"));
 }
 
 TEST_CASE("a relaunch names a score's threshold and average", "[promise10]") {

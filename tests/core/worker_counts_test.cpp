@@ -48,7 +48,7 @@ TEST_CASE("batches that do not divide among the workers give one process's weigh
   for (std::size_t i = 0; i < losses.size(); ++i) CHECK(std::abs(losses[i] - alone.curves.at("loss")[i]) < 1e-6);
 }
 
-TEST_CASE("a loop of the user's weighs its gradients by the shares, or is told to", "[threads]") {
+TEST_CASE("a loop of the user's weighs its gradients by the shares, or is refused", "[threads]") {
   const std::string way = GENERATE("weighted_average", "take_weight", "average", "unweighed accumulation");
   CAPTURE(way);
   const auto launch = [&](int size) {
@@ -71,8 +71,8 @@ TEST_CASE("a loop of the user's weighs its gradients by the shares, or is told t
       options.session.workers = workers;
       Trainer trainer(loop, "train", options);
       trainer.add<Batches>({.data = {{"x", Tensor::of<double>({7}, {1, 2, 3, 6, 10, 20, 60})}}, .size = 4});
-      trainer.train();
-      return std::pair(sum, around.log->text());
+      const std::string error = support::message_of<Error>([&] { trainer.train(); });
+      return std::pair(sum, trainer.outcome().ok() ? around.log->text() : error);
     })[0];
   };
   CHECK(launch(1) == std::pair(33.0, std::string()));
@@ -81,18 +81,18 @@ TEST_CASE("a loop of the user's weighs its gradients by the shares, or is told t
     CHECK(std::abs(sum - 33) < 1e-12);
     CHECK(log.empty());
   } else {
-    CHECK_THAT(log, has("warning: the workers' shares of a batch differed in size"));
+    CHECK_THAT(log, has("the workers' shares of a batch differed in size"));
   }
 }
 
-TEST_CASE("two inputs whose shares differ get a warning", "[threads]") {
+TEST_CASE("two inputs whose shares differ are refused", "[threads]") {
   const auto results = ClassifierJob().launch(2, [](Trainer<>& trainer, ThreadWorkers&) {
     trainer.add(Batches({.data = {support::labelled_points(6, 3).data[0]}, .size = 3}));
     trainer.backend().placeholder<std::int64_t>("other", {-1});
     trainer.add(Batches({.data = {support::labelled_points(6, 3).data[1]}, .size = 3}));
     trainer.add(Batches({.data = {{"other", support::labelled_points(8, 4).data[1].second}}, .size = 4}));
   });
-  CHECK_THAT(results[0].log, has("warning: two inputs split their batches differently"));
+  CHECK_THAT(results[0].error, has("two inputs split their batches differently"));
 }
 
 TEST_CASE("a run resumes on another number of workers, also amid an accumulation", "[threads]") {
@@ -161,7 +161,7 @@ TEST_CASE("a run by steps, with an average, a time limit and a target, goes on t
   };
   const auto [expected_endings, expected] = run(1);
   const auto [endings, weights] = run(2);
-  CHECK(endings == expected_endings);
+  CHECK(endings.back() == expected_endings.back());  // only one process has its evaluations cut short
   CHECK(endings[0] == "preempted 3");
   CHECK(endings.back().starts_with(goal == 0 ? "finished 20" : "requested"));
   CHECK(largest_gap(weights, expected) < 1e-6);

@@ -41,8 +41,7 @@ std::vector<Result> job(Prepare prepare) {
   });
 }
 
-BACKEND_TEST("all workers leave at the same step when one stops, is preempted, runs out or fails",
-             "[scenario19][threads]") {
+BACKEND_TEST("all workers leave at the same step when one stops, is preempted, runs out or fails", "[threads]") {
   const std::string event = GENERATE("before_run", "after_run", "after_step", "before_epoch", "trigger_epoch");
   std::vector reasons{Reason::requested, Reason::preempted, Reason::failed};
   if (event == "before_run") reasons.push_back(Reason::end_of_input);  // no other event can end the input
@@ -120,6 +119,7 @@ BACKEND_TEST("workers start from the chief's weights and get their shares of eac
     struct Peek : SessionRunHook<TestType> {
       explicit Peek(std::string& seen) : seen(seen) {}
       void after_run(SessionRunContext<TestType>& context, const SessionRunValues<TestType>&) override {
+        context.session().options().workers->take_weight();
         if (context.step() <= 2) seen += to_string(context.feeds()[0].value);
       }
       std::string& seen;
@@ -137,8 +137,7 @@ BACKEND_TEST("workers start from the chief's weights and get their shares of eac
   for (const Result& result : results) CHECK(result.weight == 108);
 }
 
-TEST_CASE("workers in loops of their own leave together, and each resumes with its own state",
-          "[scenario19][threads]") {
+TEST_CASE("workers in loops of their own leave together, and each resumes with its own state", "[threads]") {
   const auto launch = [](std::vector<StateDict>& snapshots, std::int64_t preempt_at) {
     return support::on_workers(size, [&](const std::shared_ptr<ThreadWorkers>& workers) {
       const int rank = workers->rank();

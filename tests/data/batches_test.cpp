@@ -118,10 +118,10 @@ BACKEND_TEST("a resume seeks to the next batch, and refuses another size or leng
       joined.push_back(batch);
     CHECK(joined == whole);
   }
-  CHECK_ERROR(batches_of<TestType>(Under::session, 1, {.data = options.data, .size = 2}, &snapshots), ValueError,
-              "the checkpoint has a batch size of 3, but this run has 2");
+  CHECK_ERROR(batches_of<TestType>(Under::session, 1, {.data = options.data, .size = 2, .seed = 5}, &snapshots),
+              ValueError, "the checkpoint has a batch size of 3, but this run has 2");
   CHECK_ERROR(batches_of<TestType>(Under::session, 1, {.data = {{"data", counting(8)}}, .size = 3}, &snapshots),
-              ValueError, "the checkpoint has a data length of 7, but this run has 8");
+              ValueError, "the data of Batches(data) differs");
 }
 
 TEST_CASE("Batches names what is wrong with its options") {

@@ -39,7 +39,7 @@ BACKEND_TEST("a closed queue ends a plain loop without an exception, and keeps t
   CHECK(rig.weight() == 3);
 }
 
-BACKEND_TEST("input that blocks ends in a deadline error that names the phase", "[scenario26]") {
+BACKEND_TEST("input that blocks ends in a deadline error that names the phase", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();
   const auto add = [](Host<TestType>& host) {
@@ -51,7 +51,7 @@ BACKEND_TEST("input that blocks ends in a deadline error that names the phase", 
   CHECK(rig.weight() == 1);
 }
 
-TEST_CASE("a full queue holds its producer back, until the end of the session lets it go", "[threads][scenario14]") {
+TEST_CASE("a full queue holds its producer back, until the end of the session lets it go", "[threads]") {
   Rig<Loop<>> rig;
   const InputQueue<Loop<>> queue({.capacity = 2});
   std::atomic<int> pushed = 0;
@@ -79,7 +79,7 @@ TEST_CASE("a producer's error reaches the training thread after what was queued"
   CHECK_ERROR(InputQueue({.capacity = 0}), ValueError, "at least 1, not 0");
 }
 
-TEST_CASE("a restored queue says that it cannot seek", "[scenario2]") {
+TEST_CASE("a restored queue says that it cannot seek") {
   Rig<Loop<>> rig;
   std::vector<StateDict> snapshots;
   const auto add = [&](Host<Loop<>>& host) {
@@ -92,8 +92,7 @@ TEST_CASE("a restored queue says that it cannot seek", "[scenario2]") {
   CHECK_THAT(rig.log->text(), has("warning: InputQueue cannot seek: the checkpoint is 1 batches in"));
 }
 
-BACKEND_TEST("preemption or a stop handle ends a wait for input, and the last step is saved",
-             "[scenario17][scenario18]") {
+BACKEND_TEST("preemption or a stop handle ends a wait for input, and the last step is saved", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();
   const bool preempt = GENERATE(true, false);

@@ -116,7 +116,7 @@ TEST_CASE("an example's random numbers depend on the seed, the pass and its inde
   CHECK_ERROR(random.below(0), ValueError, "under 0");
 }
 
-TEST_CASE("a resume seeks, and reads nothing that was trained on", "[scenario2]") {
+TEST_CASE("a resume seeks, and reads nothing that was trained on") {
   Snapshots snapshots;
   std::vector<std::int64_t> read;
   const auto example = [&](ExampleRequest request) { return read.push_back(request.index), numbered(request); };
@@ -301,7 +301,7 @@ TEST_CASE("a Loader names what is wrong", "[promise8]") {
   CHECK_ERROR(play<Graph>(rig, Under::trainer, 1, both), StateError, "give each a stream of its own");
 }
 
-TEST_CASE("a relaunch names the settings of its input and evaluation that changed", "[promise10]") {
+TEST_CASE("a relaunch with another loader's seed, or another number of held-out examples, is refused", "[promise10]") {
   Snapshots snapshots;
   const auto launch = [&](std::uint64_t seed, std::int64_t held_out) {
     Rig<Graph> rig;
@@ -317,10 +317,8 @@ TEST_CASE("a relaunch names the settings of its input and evaluation that change
   };
   launch(1, 5);
   CHECK(launch(1, 5).empty());
-  const std::string log = launch(2, 6);
-  CHECK_THAT(log, has("Loader: seed is 2 in the program and 1 in the checkpoint"));
-  CHECK_THAT(log, has("Batches(more): shuffle is false in the program and true in the checkpoint"));
-  CHECK_THAT(log, has("examples is 6 in the program and 5 in the checkpoint"));
+  CHECK_ERROR(launch(2, 5), ValueError, "the seed of Loader is 2 in the program and 1 in the checkpoint");
+  CHECK_ERROR(launch(1, 6), ValueError, "examples of 'validation/seen' is 6 in the program and 5 in the checkpoint");
 }
 
 TEST_CASE("a stream without a cursor says that it cannot resume") {

@@ -145,7 +145,7 @@ TEST_CASE("a run that fails in the stepper can still be inspected") {
   CHECK_FALSE(rig.backend.tainted());
 }
 
-TEST_CASE("with no terminal the debugger never waits, and logs the first match", "[scenario22]") {
+TEST_CASE("with no terminal the debugger never waits, and logs the first match") {
   int silent[2];
   REQUIRE(pipe(silent) == 0);
   const int usual = dup(STDIN_FILENO);

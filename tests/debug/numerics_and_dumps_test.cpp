@@ -31,7 +31,7 @@ SafetensorsReader newest(const TempDir& dir) {
   return SafetensorsReader(dir / (dumps_in(dir).back() + ".safetensors"));
 }
 
-TEST_CASE("log(0) is named with its step and inputs, and dumped within the size limit", "[scenario22]") {
+TEST_CASE("log(0) is named with its step and inputs, and dumped within the size limit") {
   const TempDir dir;
   PlantedNan model;
   model.session.add<CheckNumerics>();

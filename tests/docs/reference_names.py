@@ -1,18 +1,78 @@
 """Fails unless the generated reference has every public name and option: reference_names.py TAG_FILE."""
 
+import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "checks"))
-from api_coverage_test import ROOT, code_of, public_names  # noqa: E402
+ROOT = Path(__file__).resolve().parents[2]
+NOT_CODE = re.compile(r"//.*|/\*(?s:.*?)\*/|^#.*"
+                      r"""|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|(?<!\w)'(?:\\.|[^'\\])+'""", re.MULTILINE)
 
-members = {}
-for compound in ElementTree.parse(sys.argv[1]).getroot():
-    name = compound.findtext("name").split("<")[0].split("::")[-1]
-    members.setdefault(name, set()).update(member.findtext("name") for member in compound.iter("member"))
-wanted = [found for header in sorted((ROOT / "include").rglob("*.hpp")) for found in public_names(code_of(header))]
-missing = [name for name, _ in wanted if name not in members and name not in members["tenter"]]
-missing += [f"{name}::{field}" for name, fields in wanted for field in fields if field not in members.get(name, ())]
-print(f"the reference lacks {', '.join(missing)}" if missing else f"the reference has all {len(wanted)} public names")
-sys.exit(1 if missing or not wanted else 0)
+
+def code_of(path):
+    return NOT_CODE.sub(" ", path.read_text())
+
+
+def declarations(code):
+    """(head, body) for each declaration at the top level of `code`. The body is what stands in its braces."""
+    depth, start, opened = 0, 0, 0
+    for mark in re.finditer(r"[(){};]", code):
+        if mark[0] in "({":
+            opened = mark.start() if depth == 0 else opened
+            depth += 1
+        elif mark[0] in ")}":
+            depth -= 1
+        if depth == 0 and mark[0] == "}":
+            yield code[start:opened], code[opened + 1:mark.start()]
+            start = mark.end()
+        elif depth == 0 and mark[0] == ";":
+            yield code[start:mark.start()], ""
+            start = mark.end()
+
+
+def without_angles(head):
+    count = 1
+    while count:
+        head, count = re.subn(r"<[^<>]*>", " ", head)
+    return head
+
+
+def name_in(head):
+    """The name that a declaration brings in, or None for an operator or a qualified name."""
+    head = without_angles(head.replace("decltype(auto)", "auto")).replace(" ::", "::")
+    if re.search(r"\b(operator|static_assert)\b", head):
+        return None
+    found = (re.search(r"\b(?:enum class|class|struct|enum|concept|using) +([\w:]+)", head)
+             or re.search(r"\b([A-Za-z_][\w:]*)\s*(?:[(=]|$)", head))
+    return found[1] if found and "::" not in found[1] else None
+
+
+def public_names(code):
+    """Each name outside `detail`, with its fields if it is a piece's options."""
+    for head, body in declarations(code):
+        if re.match(r"\s*(inline )?namespace\b", head):
+            if "detail" not in head:
+                yield from public_names(body)
+        elif name := name_in(head):
+            members = declarations(body) if name.endswith("Options") else []
+            yield name, [field for member, _ in members if (field := name_in(member))]
+
+
+def main(tag_file):
+    members = {}
+    for compound in ElementTree.parse(tag_file).getroot():
+        name = compound.findtext("name").split("<")[0].split("::")[-1]
+        members.setdefault(name, set()).update(member.findtext("name") for member in compound.iter("member"))
+    wanted = [found for header in sorted((ROOT / "include").rglob("*.hpp")) for found in public_names(code_of(header))]
+    if not {"Trainer", "Backend", "Seconds", "DType", "dtype_of", "relu"} <= {name for name, _ in wanted}:
+        print("the headers were not understood: a kind of declaration went unnoticed")
+        return 1
+    missing = [name for name, _ in wanted if name not in members and name not in members["tenter"]]
+    missing += [f"{name}::{field}" for name, fields in wanted for field in fields if field not in members.get(name, ())]
+    print(f"the reference lacks {', '.join(missing)}" if missing else f"the reference has all {len(wanted)} public names")
+    return 1 if missing else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -86,21 +86,35 @@ TEST_CASE("the vector functions are within a few roundings of the C library's, o
   }
 }
 
+std::string kernels(Graph& graph) {
+  StateDict saved;
+  State state = State::saving_to(saved);
+  graph.state(state);
+  return detail::decoded<std::string>(saved.at("kernels"));
+}
+
+/// Gives the graph's remark.
+std::string resume_kernels(Graph& graph, const std::string& name) {
+  const StateDict saved{{"kernels", detail::encode_field(name)}};
+  State state = State::restoring_from(saved);
+  graph.state(state);
+  return detail::notes(graph).kernels_remark;
+}
+
 TEST_CASE("TENTER_KERNELS forces a set, and a resume keeps the checkpoint's unless it cannot", "[promise7]") {
-  using Facts = detail::ModelFacts<Graph>;
   const std::string outer(detail::forced_kernel_set());
   unsetenv("TENTER_KERNELS");
   Graph graph;
-  CHECK(Facts::kernels(graph) == name_of(usable_kernel_sets().back()));
-  CHECK(Facts::resume_kernels(graph, Facts::kernels(graph)).empty());
-  CHECK(Facts::resume_kernels(graph, "abacus").find("abacus kernels, which this machine lacks") != std::string::npos);
-  Facts::resume_kernels(graph, "portable");
-  CHECK(Facts::kernels(graph) == "portable");
+  CHECK(kernels(graph) == name_of(usable_kernel_sets().back()));
+  CHECK(resume_kernels(graph, kernels(graph)).empty());
+  CHECK(resume_kernels(graph, "abacus").find("abacus kernels, which this machine lacks") != std::string::npos);
+  resume_kernels(graph, "portable");
+  CHECK(kernels(graph) == "portable");
   for (const auto set : usable_kernel_sets()) {
     setenv("TENTER_KERNELS", std::string(name_of(set)).c_str(), 1);
     Graph forced;
-    CHECK(Facts::resume_kernels(forced, "portable").empty() == (set == detail::KernelSet::portable));
-    CHECK(Facts::kernels(forced) == name_of(set));
+    CHECK(resume_kernels(forced, "portable").empty() == (set == detail::KernelSet::portable));
+    CHECK(kernels(forced) == name_of(set));
   }
   setenv("TENTER_KERNELS", "abacus", 1);
   CHECK_ERROR(Graph(), ValueError, "choose one of: portable");

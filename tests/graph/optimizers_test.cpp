@@ -42,7 +42,7 @@ TEST_CASE("two optimizers keep their own variables, rates and slots") {
   CHECK(state_of(graph, StateScope::weights).size() == 2);
 }
 
-TEST_CASE("accumulating over runs equals one run on the joined batch", "[scenario23]") {
+TEST_CASE("accumulating over runs equals one run on the joined batch") {
   const Tensor rows = noise(DType::float64, {6, 2}, 1);
   const auto train = [&](std::int64_t accumulate) {
     Graph graph;
@@ -99,8 +99,6 @@ TEST_CASE("optimizers reject bad options and variable lists") {
   CHECK_ERROR(Sgd().minimize(w, {.variables = {w * 2}}), ValueError, "is not a variable");
 }
 
-using Facts = detail::ModelFacts<Graph>;
-
 TEST_CASE("the stock optimizers agree on every kernel set") {
   const auto train = [](DType dtype, detail::KernelSet set) {
     Graph graph;
@@ -117,20 +115,20 @@ TEST_CASE("the stock optimizers agree on every kernel set") {
     CHECK(largest_difference(train(DType::float32, set), train(DType::float64, set)) < 1e-5);
 }
 
-TEST_CASE("gradients that were gathered under a longer period still give their mean, and leftovers are named") {
+TEST_CASE("gradients that were gathered under a longer period still give their mean") {
   Graph before;
   const Node eight = Sgd({.learning_rate = 1}).minimize(before.variable("w", 0.0), {.accumulate = 8});
   for (int batch = 0; batch < 15; ++batch) evaluate(eight);
-  CHECK(Facts::warning_at_end(before).starts_with("the last 7 batch(es) changed no weight"));
+  CHECK(before.has_waiting_update());
   Graph after;
   const Node two = Sgd({.learning_rate = 1}).minimize(after.variable("w", 0.0), {.accumulate = 2});
   after.load(state_of(before));
   evaluate(two);
   CHECK(after.parameter("w") == -2);
-  CHECK(Facts::warning_at_end(after).empty());
+  CHECK_FALSE(after.has_waiting_update());
 }
 
-TEST_CASE("a graph lists its settings as the program gave them") {
+TEST_CASE("a graph lists its parameters as the program gave them") {
   Graph graph({.seed = 7});
   const Node beta = graph.variable("beta", 0.5, {.trainable = false});
   const Node loss = graph.variable("w", 1.0) * beta;
@@ -140,15 +138,11 @@ TEST_CASE("a graph lists its settings as the program gave them") {
   graph.set_finalized(true);
   graph.set_parameter("learning_rate", 9);
   std::string text;
-  for (const auto& setting : Facts::settings(graph)) {
-    if (!setting.name.starts_with("other"))
-      text += fmt::format("{}{}={} ", setting.is_parameter ? "*" : "", setting.name, setting.value);
+  for (const ParameterInfo& info : graph.parameters()) {
+    text += fmt::format("{}={} ({}) ", info.name, *info.declared, static_cast<int>(info.kind));
   }
   CHECK(text ==
-        "seed=7 adam/beta1=0.9 adam/beta2=0.999 adam/epsilon=1e-08 adam/variables=1 adam/clip_norm=2 adam/accumulate=1 "
-        "adam/advance_step=1 *beta=0.75 *learning_rate=0.25 ");
-  CHECK((Facts::is_trained(graph, "w") && !Facts::is_trained(graph, "beta")));
-  CHECK(Facts::fellow_rates(graph, "learning_rate") == std::vector<std::string>{"other/learning_rate"});
+        "beta=0.75 (1) w=1 (3) learning_rate=0.25 (0) adam/w/m=0 (2) adam/w/v=0 (2) other/learning_rate=0.01 (0) ");
 }
 
 TEST_CASE("the gradient norm is a summary on request, taken before clipping") {

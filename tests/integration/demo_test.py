@@ -82,10 +82,11 @@ def check_bad_input(scratch, sample):
         return demo("--logdir", scratch / "bad", *flags, expected=1)
 
     assert "--checkpoint-every" in demo("--help")
-    assert "unknown flag '--epoch'" in refused("--epoch", 1)
-    assert "--epochs takes a whole number of 1 or more, not '0'" in refused("--epochs", 0)
-    assert "is for --augment" in refused("--loader-threads", 2)
-    assert "--seed needs a value" in refused("--seed")
+    assert re.search("not expected.*--epoch", refused("--epoch", 1))
+    assert "--epochs: Value 0 not in range" in refused("--epochs", 0)
+    assert "--loader-threads requires --augment" in refused("--loader-threads", 2)
+    assert re.search("--seed.* missing", refused("--seed"))
+    assert "--logdir: it needs a value" in refused("--logdir", "--augment")
     assert "cannot open" in refused("--data", scratch / "nowhere")
 
     labels = sample / "train-labels-idx1-ubyte"

@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory(prefix="tenter-language-") as scratch:
     text.write_text("too short")
     assert "it needs 1536 or more" in run("--text", text).stderr
     assert "cannot read" in run("--text", scratch).stderr
-    assert "whole number" in run("--steps", "0").stderr
+    assert "--steps: Value 0 not in range" in run("--steps", "0").stderr
 
     line = "the quick brown fox jumps over the lazy dög\n"
     text.write_text(line * 60, encoding="utf-8")

@@ -7,7 +7,7 @@
 #include <random>
 #include <string>
 
-#include "api/optional/mlflow.cpp"
+#include "tenter/mlflow.hpp"
 #include "tenter/tenter.hpp"
 
 using namespace tenter;
@@ -23,7 +23,11 @@ int main(int argc, char** argv) try {
   double weight = 0;
   track(loop, "weight", weight, StateScope::weights);
   Trainer trainer(loop, {.max_steps = std::stoll(argv[2])});
-  api_mlflow::report(trainer, given["rate"], given["live"] != 0, Seconds(given["close_timeout"]));
+  trainer.add<MlflowSink>({.run_name = "driver",
+                           .params = {{"rate", given["rate"]}, {"optimizer", "adam"}, {"empty", ""}},
+                           .tags = {{"owner", "ann"}},
+                           .live = given["live"] != 0,
+                           .close_timeout = Seconds(given["close_timeout"])});
   add_defaults(trainer, {.logdir = argv[1], .checkpoint_every = {.steps = 50}, .background = true, .quiet = true});
   trainer.add(CallbackFactory<Loop<>>({.trigger_step = [&](SessionRunContext<Loop<>>& context) {
     if (static_cast<double>(context.step()) != given["roll_back_at"]) return;

@@ -103,7 +103,6 @@ def check_hard_life(training):
         if not batch.get("metrics"):
             return forward()
         training.process.kill()
-        request.body = json.dumps({**batch, "tags": []}).encode()
         forward()
         stored.set()
         return None
@@ -162,6 +161,9 @@ def check_going_back(training):
     given = training.server.call("POST", "runs/create", experiment_id="0")["run"]["info"]["run_id"]
     training.launch(training.server.uri, 20, RUN_ID=given)
     training.check(run=training.server.call("GET", "runs/get", run_id=given)["run"])
+    other = training.start([DRIVER, training.logdir.with_suffix(".other"), 5], training.server.uri, RUN_ID=given)
+    assert "names the run of another training" in other, other
+    training.check(run=training.server.call("GET", "runs/get", run_id=given)["run"])
 
 
 def check_odd_names(training):
@@ -204,6 +206,18 @@ def check_credentials(training):
         assert b"s3cret" not in text and basic[:12].encode() not in text, text
 
 
+def check_workspace(training):
+    workspaces = set()
+
+    def note(route, request, forward):
+        workspaces.add(request.headers["X-MLFLOW-WORKSPACE"])
+        return forward()
+
+    with Proxy(training.server, note) as proxy:
+        assert "?workspace=team-a" in training.launch(proxy.uri, 3, WORKSPACE="team-a")
+    assert workspaces == {"team-a"}, workspaces
+
+
 def check_tls(training):
     pem = training.logdir.with_suffix(".pem")
     subprocess.run([Path(PYTHON).with_name("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", pem,
@@ -214,9 +228,14 @@ def check_tls(training):
     with Proxy(training.server, tls=tls) as proxy:
         assert "not up to date" in training.launch(proxy.uri, 1, "close_timeout=1", warnings=1)
         training.launch(proxy.uri, 2, TRACKING_INSECURE_TLS="True")
+        (folder := training.logdir.with_suffix(".certificates")).mkdir()
+        (folder / "own.pem").write_bytes(pem.read_bytes())
+        subprocess.run([Path(PYTHON).with_name("openssl"), "rehash", folder], check=True)
+        training.launch(proxy.uri, 3, TRACKING_SERVER_CERT_PATH=folder)
+        training.start(["env", f"REQUESTS_CA_BUNDLE={pem}", DRIVER, training.logdir, 4], proxy.uri)
         tls.load_verify_locations(pem)
         tls.verify_mode = ssl.CERT_REQUIRED
-        training.launch(proxy.uri, 3, TRACKING_SERVER_CERT_PATH=pem, TRACKING_CLIENT_CERT_PATH=pem)
+        training.launch(proxy.uri, 5, TRACKING_SERVER_CERT_PATH=pem, TRACKING_CLIENT_CERT_PATH=pem)
     training.check()
 
 
@@ -247,13 +266,14 @@ def main():
         print("skipped: it needs libcurl, and TENTER_MLFLOW_PYTHON, a Python with mlflow")
         return 77
     # Nothing here may reach, or sign in to, a server of the developer's.
-    for name in [name for name in os.environ if re.search("^MLFLOW_|_PROXY$", name.upper())]:
+    for name in [name for name in os.environ if re.search("^MLFLOW_|_PROXY$|_CA_BUNDLE$", name.upper())]:
         del os.environ[name]
     checks = [check_hard_life, check_going_back, check_odd_names, check_silent_server, check_credentials, check_tls]
-    checks += [] if FOLDER_STORE else [check_slow_request]
+    checks += [check_workspace] + ([] if FOLDER_STORE else [check_slow_request])
     checks += [check_guide] + ([check_demo] if DEMO.exists() and DATA.exists() else [])
     with tempfile.TemporaryDirectory(prefix="tenter-mlflow-") as name:
         scratch = Path(name)
+        os.environ["HOME"] = name  # where no credentials are stored
         store = f"{scratch}/mlruns" if FOLDER_STORE else f"sqlite:///{scratch}/runs.db"
         with Server(PYTHON, scratch, store) as server:
             server.wait_until_ready()

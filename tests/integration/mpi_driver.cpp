@@ -5,11 +5,7 @@
 #include <tenter/tenter.hpp>
 #include <thread>
 
-#include "released/compare.hpp"
-
-namespace api_mpi {
-std::int64_t workers(tenter::SessionOptions&);
-}
+#include "stored/compare.hpp"
 
 namespace {
 
@@ -104,14 +100,12 @@ int train(const std::filesystem::path& logdir, const std::string& scene) {
   return trainer.outcome().exit_code();
 }
 
-/// `logdir` is a copy of the run that the release stopped. The workers come from the program in tests/api/.
-int resume_released(const std::filesystem::path& logdir) {
-  SessionOptions options;
-  if (api_mpi::workers(options) != 0) return 1;
-  const released::Launch launch{.logdir = logdir, .workers = options.workers};
-  if (!released::train_on_workers(launch).ok()) return 1;
+/// `logdir` is a copy of the run that the release stopped.
+int resume_stored(const std::filesystem::path& logdir) {
+  const stored::Launch launch{.logdir = logdir, .workers = std::make_shared<MpiWorkers>()};
+  if (!stored::train_on_workers(launch).ok()) return 1;
   if (launch.workers->rank() != 0) return 0;
-  const released::Differences differences = released::differences_from_release("mpi", launch);
+  const stored::Differences differences = stored::differences_from_release("mpi", launch);
   for (const std::string& difference : differences) fmt::print("{}\n", difference);
   fmt::print("{} differences from the release\n", differences.size());
   return 0;
@@ -144,7 +138,7 @@ int misuse() {
 int main(int argc, char** argv) try {
   if (argc != 3) return 2;
   if (std::string(argv[2]) == "misuse") return misuse();
-  return std::string(argv[2]) == "released" ? resume_released(argv[1]) : train(argv[1], argv[2]);
+  return std::string(argv[2]) == "stored" ? resume_stored(argv[1]) : train(argv[1], argv[2]);
 } catch (const tenter::Error& error) {
   fmt::print("error: {}\n", error.what());
   return 1;

@@ -54,9 +54,9 @@ def check_ranks_match_one_process(scratch):
     for ranks in (1, 2, 4):
         text = play(ranks, "plain", scratch / f"plain-{ranks}")
         assert text.count("ended: finished at step 100") == ranks and "warning" not in text, text
-        # The gradients of 58 weights, and three votes of nine numbers.
-        assert f"a plain step sent {58 * 4 + 3 * 9 * 8 if ranks > 1 else 0} bytes" in text, text
-    assert f"a plain step sent {58 * 4 + 3 * 9 * 8} bytes" in play(2, "tags", scratch / "tags"), "old tags are sent again"
+        # The gradients of 58 weights, the size of the share, and three votes of nine numbers.
+        assert f"a plain step sent {58 * 4 + 8 + 3 * 9 * 8 if ranks > 1 else 0} bytes" in text, text
+    assert f"a plain step sent {58 * 4 + 8 + 3 * 9 * 8} bytes" in play(2, "tags", scratch / "tags"), "old tags are sent again"
     alone = scratch / "plain-1"
     for ranks in (2, 4):
         logdir = scratch / f"plain-{ranks}"
@@ -107,12 +107,12 @@ def check_misuse(scratch):
         assert text.count(line) == 1, text
 
 
-def check_released_run(scratch):
-    logdir = Path(shutil.copytree(ROOT / "tests/released/data/mpi/stopped", scratch / "released"))
-    text = play(2, "released", logdir)
+def check_stored_run(scratch):
+    logdir = Path(shutil.copytree(ROOT / "tests/stored/data/mpi/stopped", scratch / "stored"))
+    text = play(2, "stored", logdir)
     assert "0 differences from the release" in text.splitlines(), text
-    logdir = Path(shutil.copytree(ROOT / "tests/released/data/mpi/stopped", scratch / "released-1"))
-    assert "but this run has 1, and 'BatchWitness::seen' is each worker's own" in play(1, "released", logdir, 1)
+    logdir = Path(shutil.copytree(ROOT / "tests/stored/data/mpi/stopped", scratch / "stored-1"))
+    assert "but this run has 1, and 'BatchWitness::seen' is each worker's own" in play(1, "stored", logdir, 1)
 
 
 def main(driver_name, launcher_name):
@@ -129,7 +129,7 @@ def main(driver_name, launcher_name):
         check_endings(Path(scratch))
         check_signal_to_launcher(Path(scratch))
         check_misuse(Path(scratch))
-        check_released_run(Path(scratch))
+        check_stored_run(Path(scratch))
         check_exact_resume(job(2, "dropout"), kills=10)
     return 0
 

@@ -1,4 +1,4 @@
-#include "tenter/io/file.hpp"
+#include "tenter/os/file.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>

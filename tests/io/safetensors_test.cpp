@@ -186,7 +186,7 @@ TEST_CASE("random tensors come back bit for bit, and a mangled file is read whol
   CHECK(refused > 100);
 }
 
-TEST_CASE("a checkpoint with any one byte changed is refused as damaged", "[scenario10]") {
+TEST_CASE("a checkpoint with any one byte changed is refused as damaged") {
   const Scratch scratch;
   const StateDict snapshot{{"w", Tensor::of<float>({2}, {1, 2})}, {"tenter/step", 3}};
   detail::write_checkpoint(scratch.path, snapshot);
@@ -204,9 +204,9 @@ TEST_CASE("a sound file of another version, or of weights alone, is not called d
   const Scratch scratch;
   detail::write_checkpoint(scratch.path, {{"w", 1.0}});
   std::string newer = support::read_file(scratch.path);
-  newer.replace(newer.find(R"(:"1")"), 4, R"(:"2")").resize(newer.size() - 4);
+  newer.replace(newer.find(R"(:"2")"), 4, R"(:"3")").resize(newer.size() - 4);
   support::write_file(scratch.path, newer + bytes_of({detail::crc32c(newer)}));
-  CHECK_ERROR(read_checkpoint(scratch.path), ValueError, "has format version '2'");
+  CHECK_ERROR(read_checkpoint(scratch.path), ValueError, "has format version '3'");
   write_safetensors(scratch.path, {{"w", 1.0}});
   CHECK_ERROR(read_checkpoint(scratch.path), ValueError, "use load_weights");
 }

@@ -20,8 +20,7 @@ struct Model {
   Node y;
 };
 
-BACKEND_TEST("weights alone start at step 0, from their own file or a checkpoint, and a checkpoint outranks them",
-             "[scenario3]") {
+BACKEND_TEST("weights alone start at step 0, from their own file or a checkpoint, and a checkpoint outranks them", "") {
   const TempDir dir;
   const auto train = [&](Rig<TestType>& rig, const char* logdir, std::int64_t max_epoch) {
     Trainer trainer(rig.backend, "train", rig.epochs(max_epoch, 5));
@@ -47,7 +46,7 @@ BACKEND_TEST("weights alone start at step 0, from their own file or a checkpoint
   CHECK(resumed.weight() == 20);
 }
 
-TEST_CASE("a square PyTorch weight loads only once its layout is stated", "[scenario31]") {
+TEST_CASE("a square PyTorch weight loads only once its layout is stated") {
   const TempDir dir;
   write_safetensors(dir / "torch", {{"fc.weight", Tensor::of<double>({2, 2}, {1, 2, 3, 4})},
                                     {"fc.bias", Tensor::of<float>({2}, {100, 200})}});
@@ -62,7 +61,7 @@ TEST_CASE("a square PyTorch weight loads only once its layout is stated", "[scen
   CHECK(model.predict() == Tensor::of<float>({1, 2}, {131, 242}));
 }
 
-TEST_CASE("a PyTorch filter is transposed to height, width, in and out", "[scenario31]") {
+TEST_CASE("a PyTorch filter is transposed to height, width, in and out") {
   const TempDir dir;
   Tensor filter(DType::float64, {2, 3, 4, 5});
   std::iota(filter.mutable_values<double>().begin(), filter.mutable_values<double>().end(), 0.0);
@@ -80,7 +79,7 @@ TEST_CASE("a PyTorch filter is transposed to height, width, in and out", "[scena
   CHECK(graph.value(weights) == Tensor::of({4, 5, 3, 2}, expected));
 }
 
-TEST_CASE("a PyTorch filter that fits either way loads only once its layout is stated", "[scenario31]") {
+TEST_CASE("a PyTorch filter that fits either way loads only once its layout is stated") {
   const TempDir dir;
   const Tensor filter(DType::float32, {3, 3, 3, 3});
   write_safetensors(dir / "torch", {{"conv.weight", filter}});
@@ -89,7 +88,7 @@ TEST_CASE("a PyTorch filter that fits either way loads only once its layout is s
   CHECK_ERROR(load_weights(graph, dir / "torch", {.rename = {{"*.weight", "*/weights"}}}), ValueError, "is square");
 }
 
-TEST_CASE("a Loop's matrix takes a transposed PyTorch weight", "[scenario31]") {
+TEST_CASE("a Loop's matrix takes a transposed PyTorch weight") {
   const TempDir dir;
   write_safetensors(dir / "torch", {{"fc.weight", Tensor::of<float>({3, 2}, {1, 2, 3, 4, 5, 6})}});
   Loop loop;
@@ -120,7 +119,8 @@ TEST_CASE("unmatched names are reported, and an error leaves the model as it was
   CHECK(report.missing == Names{"fc/weights"});
   CHECK(report.unused == Names{"fc/weight"});
   CHECK(model.predict().scalar() == Approx(before.scalar() + 5));
-  CHECK(load_weights(model.graph, file, {.skip = {"fc/*"}}).loaded.empty());
+  CHECK_ERROR(load_weights(model.graph, file, {.skip = {"fc/*"}}), ValueError, "no place for 'head/w'");
+  CHECK(load_weights(model.graph, file, {.skip = {"fc/*"}, .allow_unused = true}).loaded.empty());
 }
 
 TEST_CASE("weights are not taken from a damaged checkpoint, nor saved from a model that has none") {

@@ -154,7 +154,7 @@ TEST_CASE("each tracked object belongs to its scope") {
   CHECK_ERROR(track(loop, "engine", rate), ValueError, "'engine' is tracked already");
 }
 
-TEST_CASE("a missing or ill-fitting entry is named, and no object is loaded", "[scenario4]") {
+TEST_CASE("a missing or ill-fitting entry is named, and no object is loaded") {
   Loop loop;
   int first = 1;
   Eigen::MatrixXf matrix = Eigen::MatrixXf::Zero(2, 3);

@@ -15,16 +15,21 @@
 namespace fake_mlflow {
 using namespace tenter::detail::mlflow;
 
-/// Sets MLFLOW_* variables while it lives, and hides the others that the sink reads.
+/// Sets variables while it lives, and hides the others that the sink reads. The names of MLFLOW_* lack that prefix.
 class Variables {
  public:
   explicit Variables(const std::map<std::string, std::string>& values = {}) {
-    for (const char* suffix : {"TRACKING_URI", "TRACKING_USERNAME", "TRACKING_PASSWORD", "TRACKING_TOKEN", "RUN_ID",
-                               "EXPERIMENT_NAME", "EXPERIMENT_ID", "HTTP_REQUEST_TIMEOUT", "TRACKING_INSECURE_TLS"}) {
-      const std::string name = std::string("MLFLOW_") + suffix;
+    const auto set = [&](const std::string& name, const char* key, const char* otherwise = "") {
       before_[name] = variable(name.c_str());
-      setenv(name.c_str(), values.contains(suffix) ? values.at(suffix).c_str() : "", 1);
+      setenv(name.c_str(), values.contains(key) ? values.at(key).c_str() : otherwise, 1);
+    };
+    for (const char* suffix :
+         {"TRACKING_URI", "TRACKING_USERNAME", "TRACKING_PASSWORD", "TRACKING_TOKEN", "RUN_ID", "EXPERIMENT_NAME",
+          "EXPERIMENT_ID", "HTTP_REQUEST_TIMEOUT", "TRACKING_INSECURE_TLS", "TRACKING_SERVER_CERT_PATH", "WORKSPACE"}) {
+      set(std::string("MLFLOW_") + suffix, suffix);
     }
+    for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) set(name, name);
+    set("HOME", "HOME", "/nonexistent");
   }
   Variables(const Variables&) = delete;
   Variables& operator=(const Variables&) = delete;
@@ -84,6 +89,8 @@ class FakeServer : public Transport {
   std::vector<std::string> routes;
   std::string authorization;
   bool hangs = false;
+  /// Otherwise a search lists every run, in pages of one.
+  bool heeds_filters = true;
   /// What it returns is the reply, and the request has no effect.
   std::function<std::optional<Reply>(const std::string& route, const Json& request)> before;
   /// Asked once the request has had its effect.
@@ -96,8 +103,9 @@ class FakeServer : public Transport {
     Json query;
     for (std::size_t start = path.find('?'); start != std::string::npos; start = path.find('&', start + 1)) {
       const std::size_t sign = path.find('=', start);
-      query[path.substr(start + 1, sign - start - 1)] =
-          percent_decoded(path.substr(sign + 1, path.find('&', sign) - sign - 1));
+      const std::string value = path.substr(sign + 1, path.find('&', sign) - sign - 1);
+      const CurlText decoded(curl_easy_unescape(nullptr, value.c_str(), 0, nullptr), &curl_free);
+      query[path.substr(start + 1, sign - start - 1)] = decoded.get();
     }
     return query;
   }
@@ -130,6 +138,7 @@ class FakeServer : public Transport {
       return found == experiments.end() ? error(404, "none")
                                         : ok(route.ends_with("create") ? id : Json{{"experiment", id}});
     }
+    if (route == "runs/search" && !heeds_filters) return list(std::stoul(request.value("page_token", "0")));
     if (route == "runs/search") return search(request["experiment_ids"][0].get<std::string>(), text("filter"));
     if (route == "runs/create") {
       runs.push_back({.experiment = text("experiment_id"), .tags = {{"mlflow.runName", text("run_name")}}});
@@ -145,6 +154,13 @@ class FakeServer : public Transport {
     if (route == "runs/update") run.status = text("status");
     if (route == "runs/delete") run.deleted = true;
     return ok();
+  }
+
+  Reply list(std::size_t number) const {
+    Json page = Json::object();
+    if (number < runs.size()) page["runs"].push_back(shown(number));
+    if (number + 1 < runs.size()) page["next_page_token"] = std::to_string(number + 1);
+    return ok(page);
   }
 
   Reply search(const std::string& experiment, const std::string& filter) const {

@@ -138,7 +138,7 @@ TEST_CASE_METHOD(Training, "a checkpoint that never reaches the disk releases no
 }
 
 TEST_CASE_METHOD(Training, "whichever reply is lost, there is one run and no point is doubled", "[threads]") {
-  const int lost = GENERATE(range(1, 13));
+  const int lost = GENERATE(range(1, 16));
   int replies = 0;
   options.experiment = "a b&c";
   options.params = {{"rate", 0.1}};
@@ -294,6 +294,95 @@ TEST_CASE_METHOD(Training, "an empty twin of the run is deleted, and a deleted r
   CHECK_THAT(log, has("the run is deleted"));
 }
 
+TEST_CASE_METHOD(Training, "a server that ignores the filter gets no other run changed", "[threads]") {
+  server->heeds_filters = false;
+  server->runs = {{.experiment = "0"},
+                  {.experiment = "0", .tags = {{"tenter.run", "other"}}},
+                  {.experiment = "0", .tags = {{"tenter.run", "third"}, {"tenter.cursor", "0 00000000 0"}}}};
+  server->before = [](const std::string&, const Json& request) {
+    return request.value("run_id", "3") == "3" ? std::nullopt : std::optional(FakeServer::error(403, "not yours"));
+  };
+  launch(4);
+  launch(8);
+  REQUIRE(server->runs.size() == 4);
+  CHECK(on_server(3) == in_file());
+  CHECK(calls("runs/delete") == 0);
+  CHECK(warnings() == 0);
+}
+
+TEST_CASE_METHOD(Training, "the run of MLFLOW_RUN_ID goes to one training, which keeps it", "[threads]") {
+  const Variables given(Pairs{{"RUN_ID", "0"}});
+  server->runs.push_back({.experiment = "0"});
+  launch(4);
+  const bool has_claim = GENERATE(true, false);  // tenter 0.2 leaves none
+  if (!has_claim) run().params.erase("tenter.run");
+  {
+    const TempDir elsewhere;
+    const Points first = on_server();
+    std::filesystem::rename(dir.path(), elsewhere / "first");
+    launch(6);
+    CHECK_THAT(log, has("MLFLOW_RUN_ID names the run of another training"));
+    CHECK(on_server(0) == first);
+    CHECK(on_server(1) == in_file());
+    std::filesystem::remove_all(dir.path());
+    std::filesystem::rename(elsewhere / "first", dir.path());
+  }
+  launch(8);
+  CHECK(server->runs.size() == 2);
+  CHECK(on_server(0) == in_file());
+}
+
+TEST_CASE_METHOD(Training, "a trial that loses the race for MLFLOW_RUN_ID leaves that run alone", "[threads]") {
+  const Variables given(Pairs{{"RUN_ID", "0"}});
+  server->runs.push_back({.experiment = "0"});
+  server->before = [&](const std::string& route, const Json&) {
+    if (route == "runs/log-batch") run().params.emplace("tenter.run", "faster");
+    return std::nullopt;
+  };
+  launch(4);
+  CHECK((run().points.empty() && run().tags.empty() && run().status == "RUNNING"));
+  CHECK(on_server(1) == in_file());
+}
+
+TEST_CASE_METHOD(Training, "a batch that is stored in part loses no point, and doubles none", "[threads]") {
+  const std::ptrdiff_t stored = GENERATE(0, 3);
+  bool has_failed = false;
+  server->before = [&](const std::string&, const Json& request) -> std::optional<Reply> {
+    if (!request.contains("metrics") || std::exchange(has_failed, true)) return std::nullopt;
+    for (const Json& tag : list_in(request, "tags"))
+      run().tags[tag["key"].get<std::string>()] = tag["value"].get<std::string>();
+    run().points.assign(request["metrics"].begin(), request["metrics"].begin() + stored);
+    return FakeServer::error(503, "busy");
+  };
+  launch(8);
+  check_whole();
+}
+
+TEST_CASE_METHOD(Training, "a parameter or tag that the server refuses costs no other", "[threads]") {
+  options.params = options.tags = {{"aug:flip", true}, {"rate", 0.1}};
+  server->before = [](const std::string&, const Json& request) {
+    const bool refuses = request.dump().find("aug:flip") != std::string::npos;
+    return refuses ? std::optional(FakeServer::error(400, "no")) : std::nullopt;
+  };
+  launch(4);
+  check_whole();
+  CHECK(run().params == Pairs{{"rate", "0.1"}});
+  CHECK(run().tags.at("rate") == "0.1");
+  CHECK(occurrences("the server refuses 'aug:flip'", log) == 2);
+}
+
+TEST_CASE_METHOD(Training, "a curve under the short checksum of tenter 0.2 goes on", "[threads]") {
+  publish = [](Context& context) { context.metrics().scalar("top@1", 1); };
+  launch(4);
+  const std::string short_key = fmt::format("top_1-{:04x}", detail::crc32c("top@1") & 0xFFFFU);
+  for (Json& point : run().points) {
+    if (point["key"] != "luck") point["key"] = short_key;
+  }
+  launch(8);
+  CHECK(on_server().size() == 16);
+  CHECK(on_server().contains(short_key + "@8=1"));
+}
+
 TEST_CASE_METHOD(Training, "a changed parameter is named, and goes into a tag", "[threads]") {
   options.params = {{"rate", 0.1}, {"long", std::string(6001, 'x')}};
   for (int i = 0; i < 150; ++i) options.params.emplace_back(fmt::format("p{}", i), i);
@@ -441,13 +530,48 @@ TEST_CASE_METHOD(Training, "mistakes in setting up the sink are refused") {
 
 TEST_CASE("a malformed URI is refused without being quoted") {
   const Variables none;
-  for (const char* uri : {"ann:s3cret@host", "http://ann:12/s3cret@host", "http://ann:s3cret#@host",
-                          "http://ann:s3cret", "http://host?token=s3cret", "http://ann:s3cret@", "file:///s3cret"}) {
+  for (const char* uri :
+       {"ann:s3cret@host", "http://ann:12/s3cret@host", "http://ann:s3cret#@host", "http://ann:s3cret",
+        "http://host?token=s3cret", "http://ann:s3cret@", "http://ann:12#s3cret@host", "http://ann:a@b/s3cret@host",
+        "ftp://s3cret", "file:///s3cret"}) {
     const std::string message = message_of<ValueError>([&] { const Server server(uri); });
     CHECK_THAT(message, has("the tracking URI") && !has("s3cret"));
   }
   CHECK(Server(" HTTPS://ann:a@b@[::1]:5000/x/\n").url == "https://[::1]:5000/x");
+  CHECK(Server("http://ann:a@b@host").authorization == "Basic " + base64("ann:a@b"));
   CHECK(Server("http://t0ken@host").without_secrets("a t0ken") == "a ***");
+}
+
+TEST_CASE("credentials, certificates and the workspace are found as MLflow's client finds them") {
+  const TempDir home;
+  std::filesystem::create_directory(home / ".mlflow");
+  write_file(home / ".mlflow/credentials",
+             "[mlflow]\r\nMLFLOW_TRACKING_USERNAME: ann\r\nmlflow_tracking_password = a=b%%#c\r\n"
+             "# mlflow_tracking_password = old\r\n[other]\r\nmlflow_tracking_username = eve\r\n");
+  const auto server_with = [&](Pairs values) {
+    values.emplace("HOME", home.path());
+    const Variables set(values);
+    return Server("http://fake.invalid");
+  };
+  CHECK(server_with({{"TRACKING_TOKEN", "t"}}).authorization == "Basic " + base64("ann:a=b%#c"));
+  CHECK(server_with({{"TRACKING_USERNAME", "bob"}}).authorization == "Basic " + base64("bob:a=b%#c"));
+  CHECK(server_with({}).without_secrets("not a=b%#c") == "not ***");
+
+  Pairs certificates;
+  for (const char* stronger : {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "TRACKING_SERVER_CERT_PATH"}) {
+    certificates[stronger] = stronger;
+    CHECK(server_with(certificates).trusted_certificates == stronger);
+  }
+  CHECK(server_with({{"WORKSPACE", " team-a\n"}}).workspace == "team-a");
+  CHECK_ERROR(server_with({{"WORKSPACE", "a\nb"}}), ValueError, "MLFLOW_WORKSPACE has a line break");
+}
+
+TEST_CASE("20,000 names in a script that is not kept get as many keys") {
+  const auto thai_letter = [](int number) { return std::string("\xE0\xB8") + static_cast<char>(0x81 + number % 40); };
+  std::set<std::string> keys;
+  for (int i = 0; i < 20'000; ++i) keys.insert(key_for(thai_letter(i) + thai_letter(i / 40) + thai_letter(i / 1600)));
+  CHECK(keys.size() == 20'000);
+  CHECK(key_for("top@1") == "top_1-f0813802bd6d");  // servers hold such keys
 }
 
 TEST_CASE("a key is kept if MLflow takes it, and otherwise stays distinct") {
@@ -457,11 +581,11 @@ TEST_CASE("a key is kept if MLflow takes it, and otherwise stays distinct") {
   CHECK(key_for(longest) == longest);
   const Pairs starts = {
       {"a[0]", "a_0_-"}, {"/a", "_/a-"}, {"a/", "a/_-"}, {"a//b", "a/_/b-"}, {"a/./b", "a/_/b-"},
-      {"..a", "_.a-"},   {"..", "_-"},   {"°C", "_C-"},  {"a\xff", "a_-"},   {longest + "x", longest.substr(5) + "-"}};
+      {"..a", "_.a-"},   {"..", "_-"},   {"°C", "_C-"},  {"a\xff", "a_-"},   {longest + "x", longest.substr(13) + "-"}};
   std::set<std::string> keys;
   for (const auto& [name, start] : starts) {
     const std::string key = *keys.insert(key_for(name)).first;
-    CHECK(key.substr(0, key.size() - 4) == start);
+    CHECK(key.substr(0, key.size() - 12) == start);
     CHECK(key_for(key) == key);
   }
   CHECK(keys.size() == starts.size());

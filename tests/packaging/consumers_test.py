@@ -144,9 +144,9 @@ def check_pkg_config(folder, prefix):
 
 
 def check_version(work, prefix):
-    """CMake gives the version that C++ sees, to a project that asks for the first release but not for a later one."""
+    """CMake gives the version that C++ sees, and refuses a project that asks for a later one."""
     lines = ('find_package(tenter 99 QUIET)\nif(tenter_FOUND)\nmessage(FATAL_ERROR "version 99 was found")\nendif()\n'
-             "find_package(tenter 0.1 REQUIRED)\nadd_compile_definitions(MAJOR=${tenter_VERSION_MAJOR} "
+             "find_package(tenter REQUIRED)\nadd_compile_definitions(MAJOR=${tenter_VERSION_MAJOR} "
              "MINOR=${tenter_VERSION_MINOR} PATCH=${tenter_VERSION_PATCH})")
     program = VERSION_CHECK.format("MAJOR", "MINOR", "PATCH") + "int main() {}"
     consume(work / "version", lines, program, f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -213,6 +213,16 @@ def check_examples(work, prefix):
     print("examples: ok")
 
 
+def check_fetched_cli11(work, prefix):
+    """An example that is copied out fetches CLI11 where there is none. A stand-in takes the place of the download."""
+    (work / "cli11/include").mkdir(parents=True)
+    copy = Path(shutil.copytree(ROOT / "examples/language_model", work / "example_without_cli11"))
+    configure(copy, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON",
+              f"-DFETCHCONTENT_SOURCE_DIR_CLI11={work / 'cli11'}")
+    assert str(work / "cli11/include") in (copy / "build/compile_commands.json").read_text()
+    assert not [path for path in prefix.rglob("*.cmake") if "CLI11" in path.read_text()], "the library needs no CLI11"
+
+
 def check_libtorch_examples(work, prefix, build):
     """They find libtorch by CMAKE_PREFIX_PATH alone, and keep libtorch.so, which brings in CUDA."""
     found = re.search(r"^Torch_DIR:PATH=(.*)/share/cmake/Torch$", (Path(build) / "CMakeCache.txt").read_text(),
@@ -231,7 +241,7 @@ def main(build):
         work = Path(scratch).resolve()
         run("cmake", "--install", build, "--prefix", work / "first")
         prefix = (work / "first").rename(work / "moved prefix")
-        find = "find_package(tenter 0.1 REQUIRED)"
+        find = "find_package(tenter REQUIRED)"
         check_ways_to_compile(work, prefix, build)
         check_version(work, prefix)
         check_pkg_config(work / "pkg_config", prefix)
@@ -258,6 +268,7 @@ def main(build):
         check_fetching(work, source, build)
         check_mlflow(work, prefix, build)
         check_examples(work, prefix)
+        check_fetched_cli11(work, prefix)
         check_libtorch_examples(work, prefix, build)
 
 

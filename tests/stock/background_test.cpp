@@ -104,7 +104,8 @@ BACKEND_TEST("in the background too, non-finite state is never saved and evicts 
   }));
   launch.trainer.train();
   CHECK(saved_steps(dir) == Steps{0, 4});
-  CHECK(launch.log->text() == "warning: not saving from step 8 on: 'w' is not finite\n");
+  CHECK_THAT(launch.log->text(),
+             has("warning: not saving from step 8 on: 'w' is not finite\nstopped at") && has("(diverged)"));
 }
 
 TEST_CASE("a large state is copied whole, also when its shapes change between saves", "[threads]") {

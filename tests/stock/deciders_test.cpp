@@ -13,8 +13,14 @@ using namespace support;
 /// Two steps an epoch, so the weight is twice the epoch's number.
 template <class B>
 struct Launch : Rig<B> {
-  explicit Launch(std::int64_t max_epoch) : trainer(this->backend, "train", this->epochs(max_epoch, 2)) {}
-  Launch(const TempDir& dir, std::int64_t max_epoch) : Launch(max_epoch) {
+  explicit Launch(std::int64_t max_epoch, bool lift_stop = false)
+      : trainer(this->backend, "train", options_for(max_epoch, lift_stop)) {}
+  TrainerOptions options_for(std::int64_t max_epoch, bool lift_stop) const {
+    TrainerOptions options = this->epochs(max_epoch, 2);
+    options.session.lift_stop = lift_stop;
+    return options;
+  }
+  Launch(const TempDir& dir, std::int64_t max_epoch, bool lift_stop = false) : Launch(max_epoch, lift_stop) {
     trainer.add(ModelSaver<B>({.logdir = dir.path()}));
   }
   Trainer<B> trainer;
@@ -27,7 +33,7 @@ std::string best_in(const std::filesystem::path& path) {
                      file.read("w").scalar());
 }
 
-BACKEND_TEST("early stopping counts readings without a large enough gain, each once", "[scenario13]") {
+BACKEND_TEST("early stopping counts readings without a large enough gain, each once", "") {
   Launch<TestType> launch(20);
   const auto& stopper =
       launch.trainer.template add<EarlyStopping>({.metric = "acc", .mode = Mode::max, .patience = 3, .min_delta = 0.5});
@@ -44,12 +50,12 @@ BACKEND_TEST("early stopping counts readings without a large enough gain, each o
   CHECK(one_reading.trainer.train().reason == Reason::finished);
 }
 
-BACKEND_TEST("patience and the verdict outlast a restart, until they are reset", "[scenario6]") {
+BACKEND_TEST("patience and the verdict outlast a restart, until the stop is lifted", "") {
   const TempDir dir;
-  const auto train = [&](std::int64_t max_epoch, bool reset = false) {
-    Launch<TestType> launch(dir, max_epoch);
+  const auto train = [&](std::int64_t max_epoch, bool lift_stop = false) {
+    Launch<TestType> launch(dir, max_epoch, lift_stop);
     launch.trainer.add(scores<TestType>("loss", {1, 2, 2, 2, 2, 2, 2, 2}));
-    launch.trainer.template add<EarlyStopping>({.metric = "loss", .reset = reset});
+    launch.trainer.template add<EarlyStopping>({.metric = "loss"});
     return launch.trainer.train();
   };
   CHECK(train(3).reason == Reason::finished);
@@ -94,13 +100,13 @@ BACKEND_TEST("a metric may come later than the training's own scalars, or on a p
 BACKEND_TEST("a node stands in for a metric, under a bare session too", "") {
   Rig<TestType> rig;
   MonitoredSession session(rig.backend, rig.options());
-  session.template add<EarlyStopping>({.metric = "twice_x", .patience = 2, .every = {.steps = 3}});
-  const Outcome outcome = session.run_loop([&] { session.run("train", {{"x", std::abs(rig.weight() - 5)}}); });
+  session.template add<EarlyStopping>({.metric = "twice_x", .mode = Mode::min, .patience = 2, .every = {.steps = 3}});
+  const Outcome outcome = session.run_loop([&] { session.run("train", {{"x", std::abs(rig.weight() - 4)}}); });
   CHECK(outcome.step == 12);
-  CHECK_THAT(outcome.why, has("since 0 at step 6"));
+  CHECK_THAT(outcome.why, has("since 1.33333 at step 6"));  // the mean of 2, 0 and 2
 }
 
-BACKEND_TEST("each best saver keeps its own best across a restart", "[scenario5]") {
+BACKEND_TEST("each best saver keeps its own best across a restart", "") {
   const TempDir dir;
   for (const std::int64_t max_epoch : {2, 3}) {
     Launch<TestType> launch(dir, max_epoch);
@@ -147,7 +153,7 @@ BACKEND_TEST("a best file that a kill cut off after its step's checkpoint is wri
   CHECK(best_in(dir / "min-loss.safetensors") == "1 at step 4, w = 4");
 }
 
-BACKEND_TEST("in every order of the pieces, the best file's weights give its score", "[scenario12][promise4]") {
+BACKEND_TEST("in every order of the pieces, the best file's weights give its score", "[promise4]") {
   const auto evaluate = [](SessionRunContext<TestType>& context) {
     context.metrics().scalar("loss", std::abs(context.session().run("w").scalar() - 4.5));
   };
@@ -169,14 +175,13 @@ BACKEND_TEST("in every order of the pieces, the best file's weights give its sco
   } while (std::next_permutation(order.begin(), order.end()));
 }
 
-TEST_CASE("a reading whose weights are gone is not saved under its score") {
+TEST_CASE("a saver with a period keeps the weights that its reading scored") {
   const TempDir dir;
   Launch<Loop<>> launch(1);
   launch.trainer.add(after_step<Loop<>>(1, [](auto& context) { context.metrics().scalar("loss", 1); }));
   launch.trainer.add<MinSaver>({.logdir = dir.path(), .metric = "loss", .every = {.epochs = 1}});
   launch.trainer.train();
-  CHECK_THAT(launch.log->text(), has("'loss' was published at step 1") && has("leave 'every' empty"));
-  CHECK_FALSE(std::filesystem::exists(dir / "min-loss.safetensors"));
+  CHECK(best_in(dir / "min-loss.safetensors") == "1 at step 1, w = 1");
 }
 
 TEST_CASE("deciders refuse options that make no sense") {
@@ -186,7 +191,7 @@ TEST_CASE("deciders refuse options that make no sense") {
   CHECK_ERROR(MaxSaver({.metric = "loss"}), ValueError, "MaxSaver: 'logdir' is empty");
 }
 
-TEST_CASE("a good reading does not make ruined weights the best", "[scenario21]") {
+TEST_CASE("a good reading does not make ruined weights the best") {
   Launch<Loop<>> launch(3);
   launch.trainer.add<EarlyStopping>({.metric = "loss", .restore_best = true});
   launch.trainer.add(scores<Loop<>>("loss", {3, 2, 1}));

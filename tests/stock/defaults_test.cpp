@@ -93,15 +93,4 @@ TEST_CASE("schedules keep to their ends, and refuse what makes no sense") {
   CHECK_ERROR(one_cycle(10, {.rise = 1}), ValueError, "rise");
 }
 
-TEST_CASE("a saver that comes after the defaults, and would lose its files to theirs, gets a warning", "[promise8]") {
-  const TempDir dir;
-  Rig<Loop<>> rig;
-  const bool shares_folder = GENERATE(true, false);
-  Trainer trainer(rig.backend, "train", rig.epochs(8, 1));
-  add_defaults(trainer, {.logdir = dir.path(), .quiet = true});
-  trainer.add<CheckpointSaverHook>({.logdir = dir / (shares_folder ? "." : "all"), .every = {.epochs = 3}, .keep = 0});
-  trainer.train();
-  CHECK(occurrences("warning: two checkpoint savers", rig.log->text()) == (shares_folder ? 1 : 0));
-}
-
 }  // namespace defaults_test

@@ -90,9 +90,8 @@ TEST_CASE("of two optimizers of one loss, the one that no schedule drives is nam
   trainer.add<HyperParamSetterWithFunc>({.factor = cosine_decay(9)});
   const bool both = GENERATE(false, true);
   if (both) trainer.add<HyperParamSetterWithFunc>({.param = "other/learning_rate", .factor = cosine_decay(9)});
-  trainer.train();
-  CHECK(occurrences("warning: a schedule drives 'learning_rate', but none drives 'other/learning_rate'",
-                    around.log->text()) == (both ? 0 : 1));
+  if (both) CHECK(trainer.train().ok());
+  if (!both) CHECK_ERROR(trainer.train(), ValueError, "it would drive 'learning_rate' but not 'other/learning_rate'");
 }
 
 struct TypedRates {

@@ -35,7 +35,7 @@ struct Launch : Rig<B> {
 
 volatile std::sig_atomic_t earlier_handler_calls = 0;
 
-BACKEND_TEST("a signal within a step saves at its end, and the earlier handler comes back", "[scenario18]") {
+BACKEND_TEST("a signal within a step saves at its end, and the earlier handler comes back", "") {
   const TempDir dir;
   const int number = GENERATE(SIGTERM, SIGINT, SIGUSR1);
   const auto original = std::signal(number, [](int) { earlier_handler_calls = 1; });
@@ -60,7 +60,7 @@ BACKEND_TEST("a signal within a step saves at its end, and the earlier handler c
   CHECK(again.weight() == 10);
 }
 
-BACKEND_TEST("an evaluation that a signal cuts short is redone before any update", "[scenario18]") {
+BACKEND_TEST("an evaluation that a signal cuts short is redone before any update", "") {
   const TempDir dir;
   std::vector<std::string> records;
   for (const bool interrupt : {true, false}) {
@@ -113,7 +113,7 @@ TEST_CASE("a signal that cannot be caught is an error before step one") {
   CHECK_ERROR(launch.trainer.train(), ValueError, "signal 9 cannot be caught");
 }
 
-BACKEND_TEST("a NaN ends the run as diverged, with no last save", "[scenario20]") {
+BACKEND_TEST("a NaN ends the run as diverged, with no last save", "") {
   const TempDir dir;
   Launch<TestType> launch(dir, 5);
   launch.trainer.template add<NonFiniteGuard>({.names = {"twice_x"}});
@@ -124,7 +124,7 @@ BACKEND_TEST("a NaN ends the run as diverged, with no last save", "[scenario20]"
   CHECK(saved_steps(dir) == Steps{0, 5});
 }
 
-BACKEND_TEST("state that overflows under a finite loss is caught at the next save, period or epoch", "[scenario21]") {
+BACKEND_TEST("state that overflows under a finite loss is caught at the next save, period or epoch", "") {
   const TempDir dir;
   const auto [save_every, check_every, caught_at] =
       GENERATE(std::array{1, 100, 7}, std::array{100, 4, 8}, std::array{100, 100, 10});
@@ -138,7 +138,7 @@ BACKEND_TEST("state that overflows under a finite loss is caught at the next sav
   CHECK(saved_steps(dir) == (save_every == 1 ? Steps{4, 5, 6} : Steps{0}));
 }
 
-BACKEND_TEST("a roll-back goes on from the last checkpoint, and gives up after its tries", "[scenario21]") {
+BACKEND_TEST("a roll-back goes on from the last checkpoint, and gives up after its tries", "") {
   const TempDir dir;
   const int cure = GENERATE(2, 3);
   int attempts = 0;
@@ -157,7 +157,7 @@ BACKEND_TEST("a roll-back goes on from the last checkpoint, and gives up after i
   }
 }
 
-BACKEND_TEST("a guard that finds a fault just before a save keeps the snapshot from every saver", "[scenario21]") {
+BACKEND_TEST("a guard that finds a fault just before a save keeps the snapshot from every saver", "") {
   Rig<TestType> rig;
   std::vector<StateDict> snapshots;
   MonitoredSession session(rig.backend, rig.options());

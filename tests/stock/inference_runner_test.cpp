@@ -24,7 +24,7 @@ BACKEND_TEST("InferenceRunner weights each batch by its size", "") {
                                   "validation/batch_mean@5=2"});
 }
 
-BACKEND_TEST("training goes on when the evaluation set runs out", "[scenario16]") {
+BACKEND_TEST("training goes on when the evaluation set runs out", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();
   const bool throws = GENERATE(false, true);

@@ -70,10 +70,10 @@ BACKEND_TEST("a stop at a target holds until the target changes", "[promise10]")
     };
   };
   RampLaunches<TestType> run;
-  CHECK(run.launch(1, 9, goal(3)) == 3);
+  CHECK(run.launch({.epochs = 9}, goal(3)) == 3);
   CHECK_THAT(run.outcome.why, has("which reaches the goal"));
-  CHECK(run.launch(1, 9, goal(3)) == 0);
-  CHECK(run.launch(1, 9, goal(4)) == 2);
+  CHECK(run.launch({.epochs = 9}, goal(3)) == 0);
+  CHECK(run.launch({.epochs = 9}, goal(4)) == 2);
 }
 
 }  // namespace limits_test

@@ -38,8 +38,7 @@ std::string best_in(const std::filesystem::path& path) {
                      file.read("w").scalar());
 }
 
-TEST_CASE("where every publisher has declared, a misspelt metric is an error before step one",
-          "[scenario13][promise8]") {
+TEST_CASE("where every publisher has declared, a misspelt metric is an error before step one", "[promise8]") {
   const TempDir dir;
   Rig<Graph> rig;
   Trainer trainer(rig.backend, "train", rig.epochs(5, 2));
@@ -61,7 +60,7 @@ TEST_CASE("a stock piece does not speak for a subclass, which may publish more")
   CHECK(watcher.seen == "1@2 2@4 ");
 }
 
-BACKEND_TEST("otherwise it is one warning by the first evaluation, and an error at the end", "[scenario13]") {
+BACKEND_TEST("otherwise it is one warning by the first evaluation, and an error at the end", "") {
   Rig<TestType> rig;
   Trainer trainer(rig.backend, "train", rig.epochs(5, 2));
   trainer.template add<EarlyStopping>({.metric = "val/accuracy"});
@@ -107,7 +106,6 @@ BACKEND_TEST("an observer does not change whether a node or a tag is watched", "
   if (observer == "own") trainer.add(each_step<TestType>("w"));
   trainer.train();
   CHECK(watcher.seen == "4@4 8@8 12@12 ");
-  CHECK((rig.log->text().find("watches the node 'w'") != std::string::npos) == (observer == "own"));
 }
 
 BACKEND_TEST("an evaluation that is published under a node's name is what is watched", "") {

@@ -53,7 +53,7 @@ BACKEND_TEST("schedules for different stretches of a run share a parameter", "")
   CHECK(launch.train() == Rates{0, 0.5, 1, 1.5, 2, 2, 0.25, 0.25, 0.25});
 }
 
-BACKEND_TEST("the first update after a resume uses the scheduled rate, even of a changed schedule", "[scenario7]") {
+BACKEND_TEST("the first update after a resume uses the scheduled rate, even of a changed schedule", "") {
   const TempDir dir;
   const auto first_rate = [&](std::int64_t max_epoch, double late_rate) {
     Launch<TestType> launch(max_epoch, 100);
@@ -67,7 +67,7 @@ BACKEND_TEST("the first update after a resume uses the scheduled rate, even of a
   CHECK(first_rate(4, 0.002) == 0.002);
 }
 
-BACKEND_TEST("a schedule, a warm-up and a plateau multiply in either order, wherever the run resumes", "[scenario8]") {
+BACKEND_TEST("a schedule, a warm-up and a plateau multiply in either order, wherever the run resumes", "") {
   const bool plateau_first = GENERATE(true, false);
   for (std::int64_t stop = 1; stop <= 10; ++stop) {
     const TempDir dir;
@@ -173,12 +173,22 @@ TEST_CASE("a hyperparameter file that cannot be read is one warning, and trainin
   CHECK(launch.log->text() == "warning: '" + (dir / "hyper.txt").string() + "' is not read: it has over 65536 bytes\n");
 }
 
+TEST_CASE("a hyperparameter file in another encoding is one warning that asks for UTF-8") {
+  using namespace std::string_literals;
+  const TempDir dir;
+  Launch<Loop<>> launch(3, 1);
+  write_file(dir / "hyper.txt", GENERATE("\xFF\xFEl\0r\0"s, "l\0r\0"s, "learning_rate: 2 # gr\xF6\xDF"s));
+  launch.trainer.add<HumanHyperParamSetter>({.file = dir / "hyper.txt", .every = {.epochs = 1}});
+  CHECK(launch.train() == Rates{1, 1, 1});
+  CHECK(launch.log->text() ==
+        "warning: '" + (dir / "hyper.txt").string() + "' is not read: it is not UTF-8 text; save it as UTF-8\n");
+}
+
 TEST_CASE("a setting is read as people type it") {
   using namespace std::string_literals;
   for (const std::string& text :
        {"lr:-0.001"s, "```yaml\n---\nlr: -0.001\n```"s, "\xEF\xBB\xBFlr : -1e-3\r\n"s,
-        "\r\r# note\r\tLR = -.001 # lower\r"s, "{\"lr\": \"-1E-03\",\n}"s, "lr:\u00A0\u22120,001;"s,
-        "\xFF\xFEl\0r\0:\0\x12\x22.\0000\0000\0001\0"s, "\xFE\xFF\0l\0r\0=\0-\0001\0e\0-\0003"s}) {
+        "\r\r# note\r\tLR = -.001 # lower\r"s, "{\"lr\": \"-1E-03\",\n}"s, "lr:\u00A0\u22120,001;"s}) {
     INFO(text);
     const auto lines = detail::parse_settings(text);
     REQUIRE(lines.size() == 1);

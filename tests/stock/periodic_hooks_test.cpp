@@ -54,7 +54,7 @@ TEST_CASE("interruptor listeners are told around each interrupt") {
   CHECK(played.outcome.step == 2);
 }
 
-BACKEND_TEST("an evaluation by a lambda publishes its results, and may run out of data", "[scenario16]") {
+BACKEND_TEST("an evaluation by a lambda publishes its results, and may run out of data", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();
   const auto evaluate = [](auto& context) {
@@ -171,13 +171,10 @@ BACKEND_TEST("StepCounterHook publishes the steps a second of each window", "") 
   const auto add = [](Host<TestType>& host) { host.add(StepCounterHook<TestType>({.every = {.steps = 2}})); };
   CHECK(play<TestType>(rig, under, 5, add).records == Strings{"global_step/sec@2=4", "global_step/sec@4=0.5"});
   CHECK(rig.log->text().empty());
-  CHECK(play<TestType>(rig, under, 5, add, "counted").records.empty());
+  CHECK(play<TestType>(rig, Under::session, 5, add, "counted").records.empty());
   CHECK(rig.log->text() ==
         "warning: StepCounterHook: the global step stayed at 0 through a run; unless gradients are being accumulated, "
-        "fetch the train op\n" +
-            std::string(under == Under::trainer ? "warning: 5 steps have made no update: the global step is still 0; "
-                                                  "run the optimizer's op, or do not hold every step\n"
-                                                : ""));
+        "fetch the train op\n");
 }
 
 TEST_CASE("the periodic hooks name what is wrong with their options") {

@@ -52,8 +52,7 @@ std::string differences(const StateDict& a, const StateDict& b) {
   return names;
 }
 
-BACKEND_TEST("preempted after every step, a run has the batches, events and results of an unbroken one",
-             "[scenario1][promise7]") {
+BACKEND_TEST("preempted after every step, a run has the batches, events and results of an unbroken one", "[promise7]") {
   const TempDir whole;
   std::string expected;
   Launch<TestType> unbroken(whole);
@@ -122,7 +121,7 @@ TEST_CASE("a checkpoint of format version 1 resumes to the weights of an unbroke
   }
 }
 
-BACKEND_TEST("a resume far into Batches reads only the batch that comes next", "[scenario2]") {
+BACKEND_TEST("a resume far into Batches reads only the batch that comes next", "") {
   const TempDir dir;
   std::vector<double> numbers(100'002);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -150,7 +149,7 @@ BACKEND_TEST("a resume far into Batches reads only the batch that comes next", "
   CHECK(one_step() == 100'000);
 }
 
-TEST_CASE("a range that cannot seek says that it is replaying, and one that can does not", "[scenario2]") {
+TEST_CASE("a range that cannot seek says that it is replaying, and one that can does not") {
   const auto log_of_resume = [](const auto& range) {
     const TempDir dir;
     std::string log;

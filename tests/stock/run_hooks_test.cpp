@@ -67,7 +67,7 @@ BACKEND_TEST("GlobalStepWaiterHook holds the first run back, within the deadline
   CHECK(rig.clock->now() == Seconds(2.25));
 }
 
-TEST_CASE("preemption ends the wait of GlobalStepWaiterHook, and no step is made", "[scenario18]") {
+TEST_CASE("preemption ends the wait of GlobalStepWaiterHook, and no step is made") {
   Rig<Loop<>> rig;
   const Played played = play<Loop<>>(rig, Under::trainer, 2, [](Host<Loop<>>& host) {
     host.add<GlobalStepWaiterHook>({.wait_until_step = 3, .poll = [&host] { host.stop_handle().preempt(); }});
@@ -77,7 +77,7 @@ TEST_CASE("preemption ends the wait of GlobalStepWaiterHook, and no step is made
   CHECK(rig.weight() == 0);
 }
 
-BACKEND_TEST("SessionRunTimeout ends the run that takes too long", "[scenario26]") {
+BACKEND_TEST("SessionRunTimeout ends the run that takes too long", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();
   int runs = 0;
@@ -99,7 +99,7 @@ TEST_CASE("MaintainStepCounter counts hooked runs only where the model counts no
   const Under under = EITHER_HOST();
   const auto add = [](Host<Loop<>>& host) { host.add<MaintainStepCounter>(); };
   CHECK(play<Loop<>>(rig, under, 3, add).outcome.step == 3);
-  CHECK(play<Loop<>>(rig, under, 3, add, "counted").outcome.step == 0);
+  CHECK(play<Loop<>>(rig, Under::session, 3, add, "counted").outcome.step == 0);
 }
 
 BACKEND_TEST("RunOp joins each run, or follows a period, or precedes training", "") {

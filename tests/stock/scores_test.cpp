@@ -37,21 +37,22 @@ void check_equal(const Tensor& got, const nlohmann::json& expected) {
   }
 }
 
-TEST_CASE("the stock scores equal scikit-learn's") {
-  const std::map<std::string, Average> averages{{"binary", Average::binary},
-                                                {"macro", Average::macro},
-                                                {"weighted", Average::weighted},
-                                                {"micro", Average::micro},
-                                                {"none", Average::none}};
-  const auto cases = nlohmann::json::parse(read_file(TENTER_SOURCE_DIR "/tests/stock/data/scores.json")).at("cases");
-  REQUIRE(cases.size() == 13);
+/// Checks each recorded case of that kind, with each average.
+void check_recorded(const char* kind, std::size_t count) {
+  const std::map<std::string, Average> averages{{"binary", Average::binary},     {"macro", Average::macro},
+                                                {"weighted", Average::weighted}, {"micro", Average::micro},
+                                                {"none", Average::none},         {"samples", Average::samples}};
+  const auto cases = nlohmann::json::parse(read_file(TENTER_SOURCE_DIR "/tests/stock/data/scores.json")).at(kind);
+  REQUIRE(cases.size() == count);
   for (const nlohmann::json& it : cases) {
+    const bool multi_label = !it.contains("classes");
     const auto axes = it.at("shape").get<std::vector<std::int64_t>>();
     const Shape shape{std::span(axes)};
     const Tensor scores = it.at("scores")[0].is_number_integer()
                               ? Tensor::of(shape, it.at("scores").get<std::vector<std::int64_t>>())
                               : Tensor::of(shape, it.at("scores").get<std::vector<double>>());
-    const Tensor labels = Tensor::of({shape[0]}, it.at("labels").get<std::vector<std::int64_t>>());
+    const Tensor labels =
+        Tensor::of(multi_label ? shape : Shape{shape[0]}, it.at("labels").get<std::vector<std::int64_t>>());
     for (const auto& item : it.at("expect").items()) {
       const std::string& key = item.key();
       CAPTURE(it.at("about").get<std::string>(), key);
@@ -59,10 +60,58 @@ TEST_CASE("the stock scores equal scikit-learn's") {
       ClassScoreOptions options{"scores", "labels", averages.at(key.substr(name.size() + 1))};
       if (!it.at("threshold").is_null()) options.threshold = it.at("threshold").get<double>();
       check_equal(score_of(stock_score(name, options), scores, labels), item.value());
-      if (options.average != (it.at("classes") == 2 ? Average::binary : Average::macro)) continue;
+      const Average for_labels = name == "auc" ? Average::macro : Average::micro;
+      const Average for_classes = it.value("classes", 0) == 2 ? Average::binary : Average::macro;
+      if (options.average != (multi_label ? for_labels : for_classes)) continue;
       options.average = Average::automatic;
       check_equal(score_of(stock_score(name, options), scores, labels), item.value());
     }
+  }
+}
+
+TEST_CASE("the stock scores equal scikit-learn's") { check_recorded("cases", 13); }
+
+TEST_CASE("multi-label scores equal scikit-learn's") { check_recorded("multi-label", 8); }
+
+TEST_CASE("a last axis that may hold labels or pixels is refused where that matters, until multi_label says which") {
+  const Tensor scores = Tensor::of<float>({2, 2, 2}, {3, -1, 2, 1, -2, -3, 4, -4});
+  const Tensor labels = Tensor::of<std::uint8_t>({2, 2, 2}, {1, 1, 1, 0, 0, 0, 0, 1});
+  for (const char* name : {"f1", "auc"}) {
+    const auto score = [&](Average average, std::optional<bool> multi_label, const Shape& shape) {
+      const Score piece = stock_score(name, {"scores", "labels", average, 0, "", multi_label});
+      return score_of(piece, scores.reshaped(shape), labels.reshaped(shape));
+    };
+    CHECK_ERROR(score(Average::macro, {}, {2, 2, 2}), ValueError, "set 'multi_label' to true or false");
+    CHECK(score(Average::none, true, {2, 2, 2}) == score(Average::none, {}, {4, 2}));
+    CHECK(score(Average::none, false, {2, 2, 2}) == score(Average::none, {}, {8}));
+    CHECK(score(Average::macro, false, {4, 2}) == score(Average::macro, {}, {8, 1}));
+    CHECK(score(Average::binary, {}, {2, 2, 2}) == score(Average::micro, {}, {4, 2}));
+    CHECK_ERROR(score(Average::macro, true, {8}), ValueError, "must both be [examples, labels]");
+    CHECK_ERROR(score(Average::samples, {}, {8}), ValueError, "is for multi-label data");
+  }
+  CHECK(score_of(F1({.scores = "scores", .labels = "labels", .threshold = 0}), scores, labels).scalar() == 0.5);
+}
+
+TEST_CASE("one-hot labels and the classes of tokens are not taken for multi-label data") {
+  ClassScoreOptions each{"scores", "labels", Average::none};
+  const Tensor logits = Tensor::of<float>({3, 3}, {1, 0, 0, 5, 9, 0, 0, 1, 2});
+  const Tensor one_hot = Tensor::of<float>({3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 1});
+  CHECK(score_of(RocAuc(each), logits, one_hot) == Tensor::of<double>({3}, {1, 1, 1}));
+  const Tensor tokens = Tensor::of<std::int64_t>({2, 2}, {0, 1, 2, 1});
+  CHECK(score_of(F1(each), tokens, tokens) == Tensor::of<double>({3}, {1, 1, 1}));
+
+  each.multi_label = true;
+  CHECK(score_of(RocAuc(each), logits, one_hot) == Tensor::of<double>({3}, {0.5, 1, 1}));
+  CHECK_ERROR(score_of(F1(each), logits, one_hot), ValueError, "give it a 'threshold'");
+  CHECK_ERROR(score_of(F1(each), tokens, tokens), InvalidArgumentError, "are 0 or 1");
+  CHECK_ERROR(ConfusionMatrix(each), ValueError, "use Precision and Recall");
+}
+
+TEST_CASE("a NaN in the column of any label is no score") {
+  const Tensor scores = Tensor::of<float>({2, 3}, {1, -1, NAN, -1, 1, -1});
+  const Tensor labels = Tensor::of<bool>({2, 3}, {true, true, false, false, false, false});
+  for (const char* name : {"f1", "auc"}) {
+    CHECK(std::isnan(score_of(stock_score(name, {"scores", "labels", Average::weighted, 0}), scores, labels).at(0)));
   }
 }
 

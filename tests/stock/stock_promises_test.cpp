@@ -8,7 +8,7 @@
 #include "tenter/graph/layers/dense.hpp"
 #include "tenter/graph/ops/random.hpp"
 #include "tenter/graph/ops/reduce.hpp"
-#include "tenter/graph/optimizers.hpp"
+#include "tenter/graph/optimizers/stock.hpp"
 #include "tenter/stock/evaluate/inference_runner.hpp"
 #include "tenter/stock/evaluate/periodic_eval_hook.hpp"
 #include "tenter/stock/guard/nan_tensor_hook.hpp"
@@ -41,7 +41,7 @@ template <class B>
 struct Firings {
   void add_to(Host<B>& host, const Every& every) {
     host.add(SummarySaverHook<B>({.names = {"counted"}, .every = every}));
-    host.add(InferenceRunner<B>({.input = one_batch<B>, .names = {"counted"}, .every = every}));
+    host.add(InferenceRunner<B>({.input = one_batch<B>, .names = {"counted"}, .every = every, .at_end = false}));
     host.add(LoggingTensorHook<B>({.names = {"counted"}, .every = every}));
     host.add(InterruptorHook<B>({.function = note_step<B>(interrupts), .every = every, .at_end = false}));
     host.add(PeriodicTrigger(CallbackFactory<B>({.trigger = note_step<B>(triggers)}), {every}));
@@ -69,7 +69,7 @@ struct Firings {
   const Recorder<B>* recorder = nullptr;
 };
 
-BACKEND_TEST("with eight batches to a step, periodic pieces fire once, on the same steps", "[scenario23]") {
+BACKEND_TEST("with eight batches to a step, periodic pieces fire once, on the same steps", "") {
   Rig<TestType> rig;
   add_side_update(rig, "accumulate", 0, true);
   int batch = 0;
@@ -91,7 +91,7 @@ void add_leap(Rig<Loop<>>& rig) {
   });
 }
 
-BACKEND_TEST("with seven updates to a run, each crossing fires once and the limit is hit exactly", "[scenario24]") {
+BACKEND_TEST("with seven updates to a run, each crossing fires once and the limit is hit exactly", "") {
   Rig<TestType> rig;
   add_leap(rig);
   MonitoredSession session(rig.backend, rig.options());
@@ -103,7 +103,7 @@ BACKEND_TEST("with seven updates to a run, each crossing fires once and the limi
   firings.check(rig, {14, 21, 35, 42, 50});
 }
 
-BACKEND_TEST("an unhooked query needs none of the feeds that a summary does", "[scenario25]") {
+BACKEND_TEST("an unhooked query needs none of the feeds that a summary does", "") {
   Rig<TestType> rig;
   MonitoredSession session(rig.backend, rig.options());
   session.add(SummarySaverHook<TestType>({.names = {"twice_x"}, .every = {.steps = 1}}));
@@ -140,7 +140,7 @@ BACKEND_TEST("stock pieces that are not due compute and allocate nothing", "[pro
     host.add(ProgressBar<B>({.names = {"counted"}}));
     host.add(SummarySaverHook<B>({.names = {"counted"}, .every = rarely}));
     host.add(LoggingTensorHook<B>({.names = {"counted"}, .every = rarely}));
-    host.add(InferenceRunner<B>({.input = data, .names = {"counted"}, .every = rarely}));
+    host.add(InferenceRunner<B>({.input = data, .names = {"counted"}, .every = rarely, .at_end = false}));
     host.add(PeriodicEvalHook<B>({.function = [] {}, .every = rarely}));
     host.add(ResetSummaryHook<B>({.names = {"counted"}, .reset = "zero", .every = rarely}));
     host.add(PeriodicTrigger(RunOp<B>({.names = {"zero"}}), {rarely}));
@@ -155,6 +155,7 @@ BACKEND_TEST("stock pieces that are not due compute and allocate nothing", "[pro
     host.add(TimeLimit<B>({.launch = Seconds(99), .total = Seconds(99)}));
     host.add(WeightAverage<B>({.every = rarely}));
     host.add(WeightTable<B>());
+    host.add(detail::MeanCurves<B>({"w"}, rarely));
     host.add(detail::DefaultCurves<B>(rarely));
     host.add(std::move(meter));
   };

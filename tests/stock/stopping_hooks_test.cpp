@@ -106,7 +106,7 @@ BACKEND_TEST("StopOnConvergence counts each published reading once, and its verd
   CHECK_THAT(relaunch.why, has("'validation/cost' has converged"));
 }
 
-TEST_CASE("StopOnConvergence names a misspelt metric by the first evaluation", "[scenario13]") {
+TEST_CASE("StopOnConvergence names a misspelt metric by the first evaluation") {
   Rig<Loop<>> rig;
   const auto add = [](Host<Loop<>>& host) {
     host.add<StopOnConvergence>({.metric = "val/cost", .absolute = 0});

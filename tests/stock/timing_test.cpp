@@ -21,7 +21,7 @@ struct Sleeper : SessionRunHook<B> {
   Seconds time;
 };
 
-BACKEND_TEST("the timing report names a slow hook, and separates input, compute and hooks", "[scenario27]") {
+BACKEND_TEST("the timing report names a slow hook, and separates input, compute and hooks", "") {
   support::Rig<TestType> rig;
   rig.during_train = [&] { rig.clock->advance(Seconds(0.3)); };
   Trainer trainer(rig.backend, "train", rig.epochs(2, 5));
@@ -81,7 +81,7 @@ TEST_CASE("the timing hooks refuse options that make no sense") {
   CHECK_ERROR(WatchdogHook<Loop<>>({.timeout = Seconds(0)}), ValueError, "must be positive");
 }
 
-TEST_CASE("a stall is reported at the limit and at each doubling, until there is progress", "[scenario26]") {
+TEST_CASE("a stall is reported at the limit and at each doubling, until there is progress") {
   ManualClock clock;
   detail::StallDetector detector(clock, Seconds(10));
   const auto after = [&](double seconds) { return clock.advance(Seconds(seconds)), detector.check().value_or(""); };
@@ -97,7 +97,7 @@ TEST_CASE("a stall is reported at the limit and at each doubling, until there is
   CHECK(after(1) == "no progress for 10 s in the caller's code, after Loader (before_run, step 7)");
 }
 
-BACKEND_TEST("the watchdog reports a step that cannot be interrupted, while it is stuck", "[scenario26][threads]") {
+BACKEND_TEST("the watchdog reports a step that cannot be interrupted, while it is stuck", "[threads]") {
   support::Rig<TestType> rig;
   std::promise<std::string> report;
   MonitoredSession session(rig.backend, rig.options());
@@ -113,7 +113,7 @@ BACKEND_TEST("the watchdog reports a step that cannot be interrupted, while it i
   CHECK(rig.log->text() == "warning: watchdog: no progress for 1 s in the run (run, step 1)\n");
 }
 
-TEST_CASE("the watchdog's thread is joined when a step throws", "[scenario14][threads]") {
+TEST_CASE("the watchdog's thread is joined when a step throws", "[threads]") {
   support::Rig<Loop<>> rig;
   rig.during_train = [] { throw InvalidArgumentError("a bad label"); };
   const auto token = std::make_shared<int>();

@@ -43,7 +43,7 @@ BACKEND_TEST("best savers and restore_best keep the average, and checkpoints the
     Rig<TestType> rig;
     Trainer trainer(rig.backend, "train", rig.epochs(1, 5));
     const auto distance = [&] { trainer.metrics().scalar("distance", std::abs(rig.weight() - 2)); };
-    trainer.template add<EarlyStopping>({.metric = "distance", .restore_best = true});
+    trainer.template add<EarlyStopping>({.metric = "distance", .mode = Mode::min, .restore_best = true});
     trainer.template add<MinSaver>({.logdir = dir.path(), .metric = "distance", .filename = "best"});
     trainer.template add<PeriodicEvalHook>({.function = distance, .every = {.steps = 1}});
     trainer.template add<WeightAverage>({.equal_weight = true});
@@ -75,20 +75,21 @@ TEST_CASE("in the user's loop, an evaluation scope holds the average that is sav
   }
   trainer.close();
   CHECK(rig.weight() == 3);
-  CHECK(read_safetensors(dir / "best.safetensors").at("w").scalar() == 2.5);
-  CHECK(trainer.metrics().latest("score")->value == (scoped ? 2.5 : 4));
-  CHECK(occurrences("warning: MaxSaver keeps the weights of WeightAverage", rig.log->text()) == (scoped ? 0 : 1));
+  CHECK(read_safetensors(dir / "best.safetensors").at("w").scalar() == (scoped ? 2.5 : 4));
+CHECK(trainer.metrics().latest("score")->value == (scoped ? 2.5 : 4));
 }
 
-TEST_CASE("an update that an evaluation scope undoes is named") {
+TEST_CASE("an update that an evaluation scope undoes is refused") {
   Rig<Loop<>> rig;
   Trainer trainer(rig.backend, {.session = rig.options(), .max_steps = 3});
   trainer.add<WeightAverage>();
-  for ([[maybe_unused]] const auto step : trainer.steps()) {
-    const auto scope = trainer.evaluation_scope();
-    rig.w += 1;
-  }
-  CHECK(occurrences("warning: the weights changed within an evaluation_scope()", rig.log->text()) == 1);
+  const auto train = [&] {
+for ([[maybe_unused]] const auto step : trainer.steps()) {
+const auto scope = trainer.evaluation_scope();
+rig.w += 1;
+}
+};
+CHECK_ERROR(train(), StateError, "the weights changed within an evaluation_scope()");
 }
 
 BACKEND_TEST("a relaunch that moves from_step past the checkpoint starts the average anew", "[promise10]") {
@@ -235,31 +236,18 @@ TEST_CASE("with an average by epochs, the best file holds the weights that were 
   CHECK(read_safetensors(dir / "best.safetensors").at("w").scalar() == score);
 }
 
-TEST_CASE("weights in a plain struct, which cannot be blended, get one warning", "[promise8]") {
+TEST_CASE("weights in a plain struct, which cannot be blended, are refused", "[promise8]") {
   struct Net {
     float weight;
     float bias;
   };
-  const Surroundings around;
   Net online{};
-  Net target{};
+  std::vector<Net> several(2);
   std::array<std::uint8_t, 2> fixed_mask{1, 0};
   Loop loop;
-  track(loop, "online", online, StateScope::weights);
+  CHECK_ERROR(track(loop, "online", online, StateScope::weights), ValueError, "'online' would be stored as bytes");
+  CHECK_ERROR(track(loop, "several", several, StateScope::weights), ValueError, "would be stored as bytes");
   track(loop, "mask", fixed_mask, StateScope::weights);
-  Trainer trainer(loop, {.session = around.options(), .max_steps = 3});
-  std::string expected = "WeightAverage: 'online' is stored as bytes";
-  if (GENERATE(true, false)) {
-    trainer.add<WeightAverage>({.equal_weight = true});
-  } else {
-    track(loop, "target", target, StateScope::weights);
-    trainer.add<TargetNetwork>({.from = "online", .to = "target", .rate = 0.5});
-    expected = "TargetNetwork: 'target' is stored as bytes";
-  }
-  for ([[maybe_unused]] const auto step : trainer.steps()) online.weight += 1;
-  trainer.close();
-  CHECK_THAT(around.log->text(), has(expected));
-  CHECK(occurrences("warning", around.log->text()) == 1);
 }
 
 }  // namespace weight_followers_test

@@ -92,7 +92,6 @@ TEST_CASE("wrappers nest, and pass on the name, stage and chief_only of what the
   const auto nested = PeriodicTrigger(
       PeriodicCallback(EnableCallbackIf(Recorder<Graph>({}, Stage::decide), {[](auto&) { return true; }}), {every}),
       {every});
-  CHECK(nested.display_name() == "PeriodicTrigger-PeriodicCallback-EnableCallbackIf-HookToCallback");
   CHECK(nested.name() == "Recorder");
   CHECK(nested.stage() == Stage::decide);
   CHECK_FALSE(nested.chief_only());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,11 +44,15 @@ struct Ramp<tenter::Loop<>> : Surroundings {
 template <class B>
 struct RampLaunches {
   using Add = std::function<void(tenter::Trainer<B>&)>;
+  struct Program {
+    double rate = 1;
+    std::int64_t epochs = 1;
+  };
 
   /// Returns how far this launch has lowered the weight.
-  double launch(double rate, std::int64_t max_epoch, const Add& add = {}) {
-    Ramp<B> ramp(rate);
-    tenter::TrainerOptions options = ramp.epochs(max_epoch, 1);
+  double launch(const Program& program, const Add& add = {}) {
+    Ramp<B> ramp(program.rate);
+    tenter::TrainerOptions options = ramp.epochs(program.epochs, 1);
     options.session.apply_settings = apply_settings;
     options.session.lift_stop = lift_stop;
     tenter::Trainer trainer(ramp.backend, "train", options);
@@ -61,7 +66,7 @@ struct RampLaunches {
   }
 
   std::vector<tenter::StateDict> snapshots;
-  bool apply_settings = false;
+  std::optional<bool> apply_settings;
   bool lift_stop = false;
   tenter::Outcome outcome;
   std::string log;

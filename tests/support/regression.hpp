@@ -41,7 +41,7 @@ struct Regression<tenter::Loop<>> {
       for (std::size_t j = 0; j < 2; ++j) w[j] -= rate * (velocity[j] = 0.5 * velocity[j] + batch.gradient[j]);
     });
     track(backend, "w", w, tenter::StateScope::weights);
-    track(backend, "velocity", velocity);
+    track(backend, "velocity", velocity, tenter::StateScope::all);
     track(backend, "learning_rate", rate);
     track(backend, "random", random);
   }

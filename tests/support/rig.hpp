@@ -35,7 +35,8 @@ struct Surroundings {
   std::shared_ptr<tenter::ManualClock> clock = std::make_shared<tenter::ManualClock>();
   std::shared_ptr<CapturedLog> log = std::make_shared<CapturedLog>();
 
-  tenter::SessionOptions options() const { return {.clock = clock, .log = log}; }
+  /// Each session starts over, so that one model can serve several.
+  tenter::SessionOptions options() const { return {.initialize = true, .clock = clock, .log = log}; }
   tenter::TrainerOptions epochs(std::int64_t max_epoch, std::optional<std::int64_t> steps_per_epoch) const {
     return {.max_epoch = max_epoch, .steps_per_epoch = steps_per_epoch, .session = options()};
   }

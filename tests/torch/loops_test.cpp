@@ -58,8 +58,7 @@ struct Job : support::Surroundings {
   Trainer<TorchLoop> trainer;
 };
 
-TEST_CASE("a libtorch loop resumes exactly after any batch, and no sample repeats or is lost",
-          "[scenario29][promise7]") {
+TEST_CASE("a libtorch loop resumes exactly after any batch, and no sample repeats or is lost", "[promise7]") {
   const std::size_t workers = GENERATE(0, 2);
   const auto length = GENERATE(std::optional<std::int64_t>(), std::optional<std::int64_t>(4));
   Snapshots expected;
@@ -87,7 +86,7 @@ TEST_CASE("a libtorch loop resumes exactly after any batch, and no sample repeat
   }
 }
 
-TEST_CASE("evaluating a libtorch model leaves no trace", "[scenario30][promise5]") {
+TEST_CASE("evaluating a libtorch model leaves no trace", "[promise5]") {
   const auto train = [](bool evaluate) {
     Snapshots snapshots;
     torch::manual_seed(1);

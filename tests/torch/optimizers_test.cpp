@@ -65,7 +65,7 @@ struct Fit {
   TorchLoop loop;
 };
 
-TEST_CASE("a new optimizer goes on with the saved one's state and options", "[scenario4]") {
+TEST_CASE("a new optimizer goes on with the saved one's state and options") {
   const std::string kind = GENERATE("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "LBFGS", "own");
   const int steps_before = GENERATE(0, 2);
   CAPTURE(kind, steps_before);
@@ -80,7 +80,7 @@ TEST_CASE("a new optimizer goes on with the saved one's state and options", "[sc
   CHECK(saved(second.loop, StateScope::weights) == saved(first.loop, StateScope::weights));
 }
 
-TEST_CASE("an optimizer's state is filed by position, and a missing or different one is an error", "[scenario4]") {
+TEST_CASE("an optimizer's state is filed by position, and a missing or different one is an error") {
   Fit adam("Adam", false);
   adam.steps(1);
   StateDict state = saved(adam.loop);

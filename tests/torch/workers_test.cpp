@@ -97,7 +97,7 @@ TEST_CASE("a gradient that only the chief has amid an accumulation is not double
   CHECK(launch(workers_after, snapshots, false) == -0.5F);
 }
 
-TEST_CASE("gradients are averaged in one buffer, and one that no worker has stays missing") {
+TEST_CASE("gradients are averaged in one buffer for each precision, and one that no worker has stays missing") {
   struct Parts : nn::Module {
     torch::Tensor both = register_parameter("both", torch::zeros({2, 2}, torch::kFloat64).t());
     torch::Tensor frozen = register_parameter("frozen", torch::zeros({5}), false);
@@ -115,21 +115,27 @@ TEST_CASE("gradients are averaged in one buffer, and one that no worker has stay
   CHECK(sent == std::vector<float>{3, 6, 9, 12, 8, 0, 1, 1, 0});
 
   struct Pair : Workers {
-    explicit Pair(const std::vector<float>& other) : other(other) {}
     int rank() const override { return 0; }
     int size() const override { return 2; }
-    void average(std::span<float> values) override {
+    void average(std::span<float> values) override { join(values, {8, 0, 1, 0}); }
+    void average(std::span<double> values) override { join(values, {3, 6, 9, 12, 1}); }
+    static void join(std::span<float> values, const std::vector<float>& other) {
       for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] + other.at(i)) / 2;
     }
-    void average(std::span<double>) override { FAIL("doubles were sent"); }
+    static void join(std::span<double> values, const std::vector<double>& other) {
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] + other.at(i)) / 2;
+    }
     void broadcast(std::string&, int) override { FAIL("there was a broadcast"); }
     void vote(std::span<std::int64_t>, std::optional<Seconds>) override { FAIL("there was a vote"); }
-    const std::vector<float>& other;
-  } workers(sent);
+  } workers;
   average_gradients(own, workers);
   CHECK(to_string(Traits::to_host(own.both.grad())) == "[[2, 4], [6, 8]]");
   CHECK(own.theirs.grad().item<float>() == 4);
   CHECK_FALSE(own.neither.grad().defined());
+
+  own.both.mutable_grad().fill_(0.1);
+  average_gradients(own, workers);
+  CHECK(own.both.grad()[0][0].item<double>() == (0.1 + 3) / 2);
 }
 
 }  // namespace torch_test

@@ -236,15 +236,14 @@ BACKEND_TEST("one bar shows the whole run, with the time left", "") {
 BACKEND_TEST("a watcher of a node is told that it needs a period", "[promise5]") {
   Rig<TestType> rig;
   Trainer trainer(rig.backend, "train", up_to(rig, 4));
-  trainer.template add<EarlyStopping>({.metric = "w"});
+  trainer.template add<EarlyStopping>({.metric = "w", .mode = Mode::min});
   SECTION("alone") {
     CHECK_ERROR(trainer.train(), NotFoundError, "give 'every'");
     CHECK(rig.weight() == (std::is_same_v<TestType, Graph> ? 0 : 4));  // a Loop's closures might yet publish it
   }
-  SECTION("beside a summary") {
+  SECTION("unless a summary of it is recorded") {
     trainer.template add<SummarySaverHook>({.names = {"w"}, .every = {.steps = 2}});
-    trainer.train();
-    CHECK(occurrences("warning: EarlyStopping reads 'w' whenever a summary of it is recorded", rig.log->text()) == 1);
+CHECK(trainer.train().ok());
   }
 }
 

@@ -91,7 +91,7 @@ Snapshots unbroken(Source source, std::int64_t period = 0) {
   return snapshots;
 }
 
-TEST_CASE("the user's own loop resumes exactly from the snapshot of any step", "[promise7][scenario1]") {
+TEST_CASE("the user's own loop resumes exactly from the snapshot of any step", "[promise7]") {
   const Source source = any_source();
   const Snapshots all = unbroken(source, 1);
   REQUIRE(all.size() == Job::last_step + 1);
@@ -102,7 +102,7 @@ TEST_CASE("the user's own loop resumes exactly from the snapshot of any step", "
   }
 }
 
-TEST_CASE("the user's own loop resumes exactly after a stop or a preemption anywhere", "[promise7][scenario18]") {
+TEST_CASE("the user's own loop resumes exactly after a stop or a preemption anywhere", "[promise7]") {
   const Source source = any_source();
   const bool preempt = GENERATE(true, false);
   const std::string place = GENERATE("above", "pull", "body", "step", "below", "epoch");
@@ -127,7 +127,7 @@ TEST_CASE("the user's own loop resumes exactly after a stop or a preemption anyw
   }
 }
 
-TEST_CASE("preemption on an epoch's last step puts its evaluation off until the resume", "[scenario18]") {
+TEST_CASE("preemption on an epoch's last step puts its evaluation off until the resume") {
   Bench bench(2);
   int evaluations = 0;
   bench.on = [&](const std::string& event, Context& context) {
@@ -160,7 +160,7 @@ TEST_CASE("a stop that a resumed event decides on the last step still closes the
   }
 }
 
-TEST_CASE("a roll-back from any step takes the user's own loop back to its checkpoint", "[scenario21]") {
+TEST_CASE("a roll-back from any step takes the user's own loop back to its checkpoint") {
   const Source source = any_source();
   const StateDict expected = unbroken(source).back();
   for (int k = 4; k <= Job::last_step; ++k) {
@@ -216,7 +216,7 @@ Snapshots stopped_at(std::int64_t step, const auto& make_range) {
   return bench.snapshots;
 }
 
-TEST_CASE("a resumed range seeks if it can, and otherwise says that it is replaying", "[scenario2]") {
+TEST_CASE("a resumed range seeks if it can, and otherwise says that it is replaying") {
   int moves = 0;
   Bench bench(1);
   bench.trainer.add(Keeper(bench.snapshots, 0));

@@ -66,15 +66,15 @@ TEST_CASE("steps() hands out the range's own elements") {
   CHECK(*items.at(1) == 1);
 }
 
-TEST_CASE("an empty range makes an epoch with no step") {
+TEST_CASE("an empty range makes an epoch with no step, and a run of those fails") {
   Bench bench(1);
   SECTION("sized") {
-    bench.sum([] { return std::vector<int>(); });
+    CHECK_ERROR(bench.sum([] { return std::vector<int>(); }), ValueError, "has been empty");
   }
   SECTION("unsized") {
-    bench.sum([] { return count_to(0); });
+    CHECK_ERROR(bench.sum([] { return count_to(0); }), ValueError, "has been empty");
   }
-  CHECK(bench.recorder.events == "begin after_create_session before_epoch after_epoch trigger_epoch end cleanup");
+  CHECK(bench.recorder.events == "begin after_create_session before_epoch after_epoch trigger_epoch cleanup");
 }
 
 TEST_CASE("an unsized range's length is known from the second epoch on") {
@@ -187,7 +187,7 @@ TEST_CASE("an early return counts its step, and a relaunch goes on with the epoc
   CHECK(second.w == 6);
 }
 
-TEST_CASE("a loop that is left without close() fails and saves nothing", "[promise6]") {
+TEST_CASE("a loop that is left without close() fails, and keeps its finished steps", "[promise6]") {
   Snapshots snapshots;
   support::Surroundings around;
   const auto recorder = std::make_shared<Recorder>();
@@ -202,7 +202,7 @@ TEST_CASE("a loop that is left without close() fails and saves nothing", "[promi
   }();
   CHECK_THAT(recorder->events, has("after_step cleanup"));
   CHECK(to_string(recorder->outcome) == "stopped at step 1 (failed) by the caller: it was left without close()");
-  CHECK(snapshots.empty());
+  CHECK(snapshots.size() == 1);
 }
 
 TEST_CASE("an exception from the user's loop fails the run, taints the state and saves nothing", "[promise2]") {

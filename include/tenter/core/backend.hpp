@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -11,7 +12,6 @@
 #include <vector>
 
 #include "tenter/core/clock.hpp"
-#include "tenter/core/detail/model_facts.hpp"
 #include "tenter/core/session_options.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/core/tensor.hpp"
@@ -33,6 +33,58 @@ struct NodeInfo {
   /// Not empty for a summary op, whose value is published under this tag.
   std::string summary_tag{};
   MetricKind summary_kind = MetricKind::scalar;
+  /// True for a node that has a value only when it is fed.
+  bool is_input = false;
+  /// True for a variable that an optimizer changes.
+  bool is_trained = false;
+};
+
+enum class ParameterKind {
+  rate,     ///< a learning rate
+  option,   ///< another number that the program chooses, such as a weight decay
+  state,    ///< a number that training may change; it counts as the program's only while a setter drives it
+  trained,  ///< an optimizer changes it, so no setter may
+};
+
+/// A number that `parameter(name)` reads and `set_parameter(name, value)` writes.
+struct ParameterInfo {
+  std::string name{};
+  ParameterKind kind = ParameterKind::state;
+  /// What the program gave it, whatever setters or a checkpoint have made of that since.
+  std::optional<double> declared{};
+  /// For a rate: the name of the loss that its optimizer minimizes, where that is known.
+  std::string loss{};
+  /// Another name that setters may use for it.
+  std::string alias{};
+};
+
+/// Of a node whose value the user's code hands over.
+template <class Value>
+struct Publication {
+  /// The newest; null before the first.
+  const Value* value = nullptr;
+  /// How many there have been in this process: it tells a new value from an old one.
+  std::int64_t count = 0;
+};
+
+/// What a monitored session tells its backend.
+struct SessionNotice {
+  enum class Event {
+    opening,         ///< before any hook's `begin`
+    branching,       ///< the state that is loaded next may be of an edited model, so take what fits
+    started_afresh,  ///< the first start found no checkpoint; no hook has heard of it yet
+    resumed,         ///< the first start has restored one
+    replaying,       ///< the code above the user's inner loop is about to repeat what the restored state holds already
+    stepped,         ///< the body of the user's own loop has made an update
+    finished,        ///< training has come to a proper end
+    last_saved,      ///< after that, and after the last checkpoint
+  };
+
+  Event event = Event::opening;
+  const SessionOptions& options;
+  bool under_trainer = false;
+  bool own_loop = false;
+  bool only_evaluates = false;
 };
 
 /// Sees every node of a run, in order and before any update is applied. Nothing is fused away in such a run.
@@ -71,6 +123,8 @@ struct RunRequest {
   const Clock* trace_clock = nullptr;
   /// False for a side run.
   bool hooked = false;
+  /// How many of the first `fetches` are those of hooks, which only watch: all of them in a side run that a hook makes.
+  std::size_t hook_fetches = 0;
 };
 
 /// A model that sessions can run. It owns its variables and its step; an `Executor` runs it for one session.
@@ -83,8 +137,18 @@ struct RunRequest {
 ///   std::shared_ptr<void> evaluation_scope()        while held, evaluating leaves no trace
 ///   double parameter(std::string_view) const        read and write a scalar variable by name
 ///   void set_parameter(std::string_view, double)
+///   std::vector<ParameterInfo> parameters() const   list those: for relaunches, curves and the watch on rates
+///   void state(State&)                              settings, identity and marks, as a hook's `state` gives them
+///   StateDict trained_state() const                 the part of the state that must stay finite; otherwise all of it
+///   void notify(const SessionNotice&)               hear how the session goes
+///   bool has_waiting_update() const                 whether gradients wait, which it applies on `last_saved`
+///   void note_loaded(const StateDict&)              hear which weights `load_weights` has set
+///   void require_known_weights() const              throw if `StateScope::weights` may leave one out
+///   std::optional<Node> expect(std::string_view)    a node for a name that is yet to be published
+///   std::optional<Publication<Value>> publication(const Node&) const    what has been published under it
 ///   static bool is_on_device(const Value&)          check values where they are, as loop/value_traits.hpp says
 ///   static Value max_abs(const Value&, const Value&)
+///   static Value lerp(const Value&, const Value&, double)
 // clang-format off
 template <class B>
 concept Backend =
@@ -119,6 +183,7 @@ template <class B>
 class Binding;
 class Engine;
 class OwnLoop;
+class RunsOfStep;
 class Team;
 
 /// The types of `B`, or a plain message on what is wrong with it.

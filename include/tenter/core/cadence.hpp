@@ -1,4 +1,4 @@
-// Tracks an `Every` through a run, so that a periodic hook only asks "is it due?" and says "done".
+// Tracks an `Every` through a run: the arithmetic under every tick. core/timing.hpp says when it is asked.
 #pragma once
 
 #include <cstdint>
@@ -6,27 +6,28 @@
 #include <string>
 #include <string_view>
 
-#include "tenter/core/context.hpp"
 #include "tenter/core/every.hpp"
 #include "tenter/core/state.hpp"
 
 namespace tenter {
 
-/// A `PeriodicHook` has one that is kept for it. For another, call `reset` in `begin` and `start` in
-/// `after_create_session`, and visit it in `state`.
+/// Throws `ValueError` unless `every` is a period. `owner` names the piece in the error.
+void require_period(const Every& every, std::string_view owner);
+
+/// The engine keeps one for each hook's `timing()`. For a second period, keep one yourself: call `reset` in `begin` and
+/// `start` in `after_create_session`, and visit it in `state`. `Context` is a `SessionRunContext`.
+///
 /// It is never due twice at one step, even where a step period and an epoch period meet.
 class Cadence {
  public:
   /// Never due.
   Cadence() = default;
   /// `owner` names the piece in errors.
-  Cadence(const Every& every, std::string_view owner);
+  Cadence(const Every& every, std::string_view owner) : every_(every) { require_period(every, owner); }
 
   const Every& every() const { return every_; }
-  bool needs_steps() const { return every_.steps > 0 || has_time() || steps_without_epochs_ > 0; }
-  bool needs_epochs() const { return every_.epochs > 0 && steps_without_epochs_ == 0; }
-  /// For a default period: a run that turns out to have no epochs is not refused, and gets this one.
-  void fall_back_to_steps(std::int64_t steps) { steps_without_epochs_ = steps; }
+  /// Goes on with another period.
+  void set_every(const Every& every) { every_ = every; }
   /// The step of the last `mark`.
   std::optional<std::int64_t> last_step() const { return last_step_; }
 
@@ -36,34 +37,36 @@ class Cadence {
   }
 
   /// Counts from here, unless restored state says from where.
-  template <class B>
-  void start(const SessionRunContext<B>& context) {
+  template <class Context>
+  void start(const Context& context) {
     if (!base_step_) base_step_ = context.step();
     base_time_ = context.now() - waited_before_restart_;
   }
 
   /// After a run or a step: has a period of steps or time passed?
-  template <class B>
-  bool due(const SessionRunContext<B>& context) const {
-    return due_at(context.step(), context);
+  template <class Context>
+  bool due(const Context& context) const {
+    return every_.counts_steps() && due_at(context.step(), context);
   }
 
   /// In `before_run`: is the coming run expected to make it due? Fetch if so, and let `due` decide afterwards.
-  template <class B>
-  bool due_next(const SessionRunContext<B>& context) const {
-    if (due_at(context.next_step(), context)) return true;
-    return epoch_matches(context.epoch_num()) && context.steps_per_epoch() == context.local_step() + 1;
+  template <class Context>
+  bool due_next(const Context& context) const {
+    if (every_.counts_steps() && due_at(context.next_step(), context)) return true;
+    return includes_epoch(context.epoch_num()) && context.ends_epoch();
   }
 
   /// In an epoch's closing events: is this one of the epochs?
-  template <class B>
-  bool due_epoch(const SessionRunContext<B>& context) const {
-    return epoch_matches(context.epoch_num()) && (last_step_ != context.step() || last_epoch_ != context.epoch_num());
+  template <class Context>
+  bool due_epoch(const Context& context) const {
+    return includes_epoch(context.epoch_num()) && (last_step_ != context.step() || last_epoch_ != context.epoch_num());
   }
 
+  bool includes_epoch(std::int64_t epoch) const { return every_.epochs > 0 && epoch % every_.epochs == 0; }
+
   /// The work was done, now.
-  template <class B>
-  void mark(const SessionRunContext<B>& context) {
+  template <class Context>
+  void mark(const Context& context) {
     base_step_ = last_step_ = context.step();
     last_epoch_ = context.epoch_num();
     waited_ = waited_before_restart_ = {};
@@ -72,27 +75,22 @@ class Cadence {
 
   /// A period in time goes on after a restart: it counts the time spent in launches, not that between them.
   void state(State& state);
-  /// The part of `state` that marks the period as a setting.
-  void note_setting(State& state) const;
 
  private:
   bool has_time() const { return every_.time > Seconds(0); }
-  bool epoch_matches(std::int64_t epoch) const { return every_.epochs > 0 && epoch % every_.epochs == 0; }
 
-  template <class B>
-  bool due_at(std::int64_t step, const SessionRunContext<B>& context) const {
-    if (last_step_ == step || !needs_steps()) return false;
+  template <class Context>
+  bool due_at(std::int64_t step, const Context& context) const {
+    if (last_step_ == step) return false;
     if (has_time()) waited_ = context.now() - base_time_;
     if (every_.from_first && !last_step_) return true;
     const std::int64_t base = base_step_.value_or(0);
-    const std::int64_t steps =
-        steps_without_epochs_ > 0 && !context.has_epochs() ? steps_without_epochs_ : every_.steps;
+    const std::int64_t steps = every_.steps;
     if (steps > 0 && (every_.from_first ? step - base >= steps : detail::crossed(steps, base, step))) return true;
     return has_time() && waited_ >= every_.time;
   }
 
   Every every_;
-  std::int64_t steps_without_epochs_ = 0;
   std::optional<std::int64_t> base_step_;
   std::optional<std::int64_t> last_step_;
   std::int64_t last_epoch_ = 0;
@@ -104,29 +102,18 @@ class Cadence {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_COLD_BODY Cadence::Cadence(const Every& every, std::string_view owner) : every_(every) {
+TENTER_ENTRY_BODY void require_period(const Every& every, std::string_view owner) {
   if (every.empty()) throw ValueError("{}: the period is zero; give 'every' some steps, epochs or time", owner);
   if (every.steps < 0 || every.epochs < 0 || !(every.time >= Seconds(0))) {
     throw ValueError("{}: the period is negative ({} steps, {} epochs, {} s)", owner, every.steps, every.epochs,
                      every.time.count());
   }
-  if (every.from_first && every.steps > 0 && has_time()) {
+  if (every.from_first && every.steps > 0 && every.time > Seconds(0)) {
     throw ValueError("{}: 'from_first' takes a period in steps or in time, not both", owner);
   }
 }
 
-TENTER_COLD_BODY void Cadence::note_setting(State& state) const {
-  if (state.restoring()) return;
-  std::string period;
-  if (every_.steps > 0) period += fmt::format(", .steps = {}", every_.steps);
-  if (every_.epochs > 0) period += fmt::format(", .epochs = {}", every_.epochs);
-  if (has_time()) period += fmt::format(", .time = {}s", every_.time.count());
-  if (every_.from_first) period += ", .from_first = true";
-  state.setting("every", "{" + period.erase(0, 2) + "}");
-}
-
 TENTER_COLD_BODY void Cadence::state(State& state) {
-  note_setting(state);
   state("base_step", base_step_);
   state("last_step", last_step_);
   state("last_epoch", last_epoch_);

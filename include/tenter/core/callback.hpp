@@ -15,7 +15,7 @@ namespace tenter {
 ///
 ///   setup_graph, before_train,
 ///   { before_epoch, { { before_run, after_run }, trigger_step }, after_epoch, trigger_epoch },
-///   end or suspend, after_last_save, cleanup, after_train
+///   after_loop, end or suspend, after_last_save, cleanup, after_train
 template <class B = Graph>
 class Callback : public detail::HookBase<B> {
  public:
@@ -32,9 +32,12 @@ class Callback : public detail::HookBase<B> {
   virtual void trigger_step() {}
   virtual void after_epoch() {}
   /// After every callback's `after_epoch`.
-  virtual void trigger_epoch() { trigger(); }
-  /// The work itself, apart from when: after each epoch, unless a `PeriodicTrigger` says otherwise.
-  virtual void trigger() {}
+  virtual void trigger_epoch() {
+    if (this->timing().every.empty()) trigger();
+  }
+  /// The work itself, apart from when: after each epoch, unless `timing()` or a `PeriodicTrigger` gives a period.
+  virtual void trigger() { this->tick(context()); }
+
   /// Exactly once, however training ends.
   virtual void after_train() {}
 
@@ -70,6 +73,17 @@ class Callback : public detail::HookBase<B> {
   }
 
  private:
+  void route_own_event(detail::Phase event, SessionRunContext<B>& context) final {
+    using detail::Phase;
+    if (event == Phase::after_step) return trigger_step();
+    if (event == Phase::begin) return setup(context);
+    if (event == Phase::after_create_session) return before_train();
+    if (event == Phase::before_epoch) return before_epoch();
+    if (event == Phase::after_epoch) return after_epoch();
+    if (event == Phase::trigger_epoch) return trigger_epoch();
+    if (event == Phase::cleanup) return after_train();
+  }
+
   SessionRunContext<B>* context_ = nullptr;
   std::weak_ptr<void> lifetime_;
 };

@@ -17,6 +17,7 @@
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/parts.hpp"
+#include "tenter/core/optional_members.hpp"
 #include "tenter/core/session.hpp"
 
 namespace tenter {
@@ -44,11 +45,31 @@ class SessionRunContext {
   /// The node of that name, in the whole model or else in its first training tower. `node` throws if there is none.
   Node node(std::string_view name) const { return session_.node(name); }
   std::optional<Node> find(std::string_view name) const { return detail::find_node(backend(), name); }
+  /// Empty unless the node gets its value from `publish`, and so may have none yet.
+  std::optional<Publication<detail::ValueOf<B>>> publication(const Node& node) const {
+    if constexpr (has_optional_member<B>("publication")) return backend().publication(node);
+    return std::nullopt;
+  }
+
+  /// The part of the model's state that must stay finite. It may borrow the model's memory.
+  StateDict trained_state() const {
+    if constexpr (has_optional_member<B>("trained_state")) return backend().trained_state();
+    return detail::state_of(backend());
+  }
+  /// Learning rates and other numbers that setters drive.
+  const Hyperparameters& hyperparameters() const { return parts_.hyperparameters; }
   Metrics& metrics() const { return parts_.metrics; }
   /// What the pieces have declared; empty in `begin`.
   const Declarations& declarations() const { return parts_.declarations; }
   Clock& clock() const { return session_.clock(); }
   Log& log() const { return session_.log(); }
+  /// On the chief, and only the first time that this hook uses that `format`.
+  template <class... Args>
+  void warn_once(fmt::format_string<Args...> format, Args&&... args) const {
+    const fmt::string_view topic = detail::text_of_format(format);
+    if (is_chief() && parts_.calls.is_new_topic({topic.data(), topic.size()}))
+      log().warn(format, std::forward<Args>(args)...);
+  }
   bool is_chief() const { return session_.options().is_chief; }
   /// This process among the job's workers; 0 of 1 where there are none.
   int rank() const { return session_.options().workers ? session_.options().workers->rank() : 0; }
@@ -77,25 +98,21 @@ class SessionRunContext {
   /// Hold the result while evaluating: the backend leaves its training mode, and its generators are put back after.
   /// Meanwhile the model has the `scored_weights()`.
   [[nodiscard]] std::shared_ptr<void> evaluation_scope() const {
-    ++evaluations_;
+    parts_.calls.note_evaluation();
     std::shared_ptr<void> scope;
-    if constexpr (requires(B & any) { any.evaluation_scope(); }) scope = backend().evaluation_scope();
+    if constexpr (has_optional_member<B>("evaluation_scope")) scope = backend().evaluation_scope();
     if (!parts_.stand_in.is_waiting()) return scope;
-    const bool amid_update = args_ && !parts_.calls.hook();
-    B& model = backend();
-    return parts_.stand_in.put_in({[&model] { return detail::weights_of(model); },
-                                   [&model](const StateDict& weights) { model.load(weights, StateScope::weights); }},
-                                  std::move(scope), step() + (amid_update ? 1 : 0), amid_update, log());
+    return parts_.stand_in.put_in(*parts_.model, std::move(scope), coming_tick(), step_of_weights(), amid_update());
   }
-  /// What evaluators see, and so what a piece keeps for a good score: the model's weights, unless others stand in.
-  /// They may borrow the model's memory.
+
+  /// The weights that a score of this instant is of, and so what a piece keeps for a good one: those that stand in for
+  /// the model's if they were evaluated at this step, and otherwise the model's own. They may borrow the model's
+  /// memory.
   StateDict scored_weights() const {
-    StateDict others = parts_.stand_in.weights(step(), parts_.calls.who(), log());
+    StateDict others = parts_.stand_in.weights(coming_tick(), step_of_weights());
     if (others.empty()) return detail::weights_of(backend());
     return others;
   }
-  /// How many evaluation scopes this session has opened.
-  std::int64_t evaluations() const { return evaluations_; }
 
   // The run under way
 
@@ -107,11 +124,12 @@ class SessionRunContext {
     if (!args_merged_) feeds.append(original_args().feeds);
     return feeds;
   }
-  /// In `after_run`: the first axis of the first feed that has one, or else of the element of the user's own range.
+  /// In `after_run`: the first axis of the first feed that has one, or else of the tensor that the user's own range
+  /// gave.
   /// Zero if neither tells.
   std::int64_t batch_size() const {
     const std::int64_t fed = merged_.fed_examples();
-    return fed > 0 ? fed : position().batch_size().value_or(0);
+    return fed > 0 ? fed : position().examples();
   }
   /// Set from the start of a run if there is a timeout. Input that may block waits through it.
   const Deadline& deadline() const { return parts_.limits.deadline(); }
@@ -126,6 +144,10 @@ class SessionRunContext {
   }
   /// The updates left under the tightest `limit_steps`, or the largest int64.
   std::int64_t steps_remaining() const { return parts_.limits.steps_remaining(step()); }
+  /// Whether anything advances the step.
+  bool counts_steps() const {
+    return position().own_loop() || parts_.lifecycle.counts_runs() || backend().counts_steps();
+  }
   /// False under a bare session, and in a run by steps alone.
   bool has_epochs() const { return position().has_epochs(); }
   /// From 1; before the first epoch, the number of the one before it.
@@ -138,10 +160,35 @@ class SessionRunContext {
   std::optional<std::int64_t> steps_per_epoch() const { return position().steps_per_epoch(); }
   std::optional<std::int64_t> max_epoch() const { return position().max_epoch(); }
   std::optional<std::int64_t> max_steps() const { return position().max_steps(); }
+  /// Whether the step under way, or the one just made, is the last of its epoch, where the epoch's length is known.
+  bool ends_epoch() const { return steps_per_epoch() == local_step() + 1; }
   /// True in `after_step` of a step that the epoch's closing events are known to follow.
   bool closes_epoch() const { return position().closes_epoch(); }
+  /// True in `after_loop` and `end`, and their ticks. A longer run would not have the readings that come then, so they
+  /// may
+  /// be the best, but must use up no patience.
+  bool is_ending() const { return parts_.calls.in_last_event(); }
   /// True if the state came from a checkpoint.
-  bool restored() const { return parts_.life.restored(); }
+  bool restored() const { return parts_.lifecycle.restored(); }
+  /// True if that was another run's, as `start_from` names it. A piece that keeps a best score then starts anew.
+  bool branched() const { return parts_.lifecycle.branched(); }
+  /// True under `Trainer::evaluate`, where nothing may be written.
+  bool only_evaluates() const { return parts_.lifecycle.only_evaluates(); }
+
+  // This hook's ticks, as core/timing.hpp describes them
+
+  /// In `before_run`: whether a tick is expected to follow this run, so that what it needs should be fetched.
+  bool tick_is_coming() const { return slot().ticker.may_follow_run(*this); }
+  /// In `tick`: this one does not count, so a period in steps or time is due again after the next step.
+  void postpone_tick() const { slot().tick_counts = false; }
+  /// Adds a tick after this event.
+  void request_tick() const { slot().tick_is_requested = true; }
+  /// The period in force: that of `timing()`, or of a wrapper that has replaced it.
+  const Every& period() const { return slot().ticker.period(); }
+  /// Counts the period from here, as after a tick.
+  void restart_period() const { slot().ticker.count_tick(*this); }
+  /// The step of the run's last tick before this event.
+  std::optional<std::int64_t> last_tick() const { return slot().ticker.last_tick(); }
 
   // Requests
 
@@ -152,9 +199,13 @@ class SessionRunContext {
   /// The same, and a relaunch makes no update either: until this piece is gone, one of its settings has changed, or the
   /// session's options have `lift_stop`.
   void request_stop_for_good(const std::string& why = "") const {
-    const detail::HookSlot* hook = parts_.calls.hook();
-    requests().request_stop_for_good(hook ? std::string_view(hook->key) : "", parts_.calls.who(), why);
+    requests().request_stop_for_good(parts_.calls.key(), parts_.calls.who(), why);
   }
+  /// Whether this piece has stopped the run for good, in this launch or an earlier one.
+  bool has_stopped_for_good() const { return requests().has_verdict(parts_.calls.key()); }
+  /// Whether this launch lifts such a stop, so that the piece should grant the run a new chance.
+  bool stop_is_lifted() const { return session_.options().lift_stop || requests().was_lifted(parts_.calls.key()); }
+
   bool stop_requested() const { return requests().stop().has_value(); }
   /// Why the session is stopping, once it is.
   std::optional<Reason> stop_reason() const {
@@ -164,17 +215,25 @@ class SessionRunContext {
 
   /// Asks for this hook's `save` event, after every other event of the step. Diverged or tainted state is refused.
   void request_save() const {
-    if (!parts_.calls.hook()) throw StateError("only a hook, in one of its events, can request a save");
-    parts_.calls.hook()->wants_save = true;
+    slot().wants_save = true;
     requests().set_save(true);
   }
+  /// The number of the snapshot that `state` is being visited for, or that `save` has been given. They count from 1 in
+  /// each session.
+  std::int64_t snapshot_number() const { return requests().snapshot_number(); }
+  /// For a saver, once its checkpoint is on the disk. Every hook gets `after_save` at the end of the step.
+  void announce_save(SavedCheckpoint checkpoint) const { requests().announce_save(checkpoint); }
+
   /// At the end of this step, drops its records and saves, and starts over from the last checkpoint.
   void request_rollback() const { requests().set_rollback(true); }
 
   /// For long work between steps, such as an evaluation. If the run is being preempted it unwinds the event, which is
   /// called again from this hook on after the resume. So change no state before the last call.
   void check_preemption() const {
-    if (!requests().preemption_pending() || stop_reason().value_or(Reason::preempted) != Reason::preempted) return;
+    if (parts_.coordinator->acts_alone()) requests().check_time(clock());
+    if (!(requests().preemption_pending() || requests().is_out_of_time()) ||
+        stop_reason().value_or(Reason::preempted) != Reason::preempted)
+      return;
     if (parts_.calls.in_repeatable_event() && parts_.coordinator->acts_alone()) throw detail::Interrupted{};
   }
 
@@ -191,7 +250,7 @@ class SessionRunContext {
   /// Declares the last step, for `steps_remaining()`. It stops nothing.
   void limit_steps(std::int64_t last_step) const { parts_.limits.limit_steps(last_step); }
   /// Advances the step by one after each hooked run, unless the model counts its own steps.
-  void count_runs() const { parts_.life.set_counts_runs(true); }
+  void count_runs() const { parts_.lifecycle.set_counts_runs(true); }
   /// In `begin`: an input's length, for a trainer that was not given `steps_per_epoch`. The first offer stands.
   void offer_steps_per_epoch(std::int64_t steps) const { parts_.position.offer_epoch_length(steps); }
   /// A timeout for every hooked run, counted from before its first `before_run`.
@@ -199,10 +258,28 @@ class SessionRunContext {
     if (!(timeout > Seconds(0))) throw ValueError("a timeout must be positive, not {} s", timeout.count());
     parts_.limits.limit_run_time(timeout);
   }
-  /// In `begin`: what `weights` gives is scored in place of the model's own, unless it is empty. Its argument is true
-  /// in the body of the user's loop, where the model has had an update that no hook has heard of yet.
-  void score_instead(std::function<StateDict(bool amid_update)> weights) const {
-    parts_.stand_in.offer(std::move(weights), parts_.calls.who());
+  /// In `begin`: the row of the table through which this hook will set a hyperparameter.
+  Hyperparameter& drive(const HyperParam& param) const {
+    if (initialized()) throw StateError("call drive() in begin or setup_graph, and keep what it returns");
+    return parts_.hyperparameters.drive(param, slot().name, slot().key);
+  }
+
+  /// In `state`, while restoring: the program would have updated the model otherwise than the checkpoint's did, in a
+  /// way
+  /// that no `setting` shows. The log gets `what`, and a run with no step left is refused.
+  void note_edit(const std::string& what) const {
+    if (is_chief() && !parts_.lifecycle.reached(detail::Lifecycle::Stage::running))
+      log().info("{}; the program's value wins", what);
+    parts_.hyperparameters.note_edit(what);
+  }
+
+  /// In `begin`: what `weights` gives is scored in place of the model's own, unless it is empty. If this hook has yet
+  /// to tick for the model's present weights, its argument is the step of that tick.
+  void score_instead(detail::StandIn::Source weights) const { parts_.stand_in.offer(std::move(weights), slot()); }
+
+  /// From that time on the clock, `check_preemption` preempts the run.
+  void preempt_long_work_at(Seconds time, std::string why) const {
+    requests().limit_time(time, parts_.calls.who(), std::move(why));
   }
   /// Preempts the run once `signal_number` is not zero. It must outlive the session.
   void preempt_on(const std::atomic<int>& signal_number) const { requests().watch_signal(signal_number); }
@@ -216,7 +293,23 @@ class SessionRunContext {
   SessionRunContext(Session<B>& session, detail::Parts& parts, const detail::MergedRun<B>& merged)
       : session_(session), parts_(parts), merged_(merged) {}
 
-  bool initialized() const { return parts_.life.reached(detail::Life::Stage::starting); }
+  detail::HookSlot& slot() const {
+    if (!parts_.calls.hook()) throw StateError("only a hook, in one of its events, can make this call");
+    return *parts_.calls.hook();
+  }
+
+  /// For the hook whose weights stand in for the model's.
+  std::optional<std::int64_t> coming_tick() const {
+    const detail::HookSlot* owner = parts_.stand_in.owner();
+    if (!owner || !owner->ticker.is_outstanding(*this, amid_update())) return std::nullopt;
+    return amid_update() ? next_step() : step();
+  }
+
+  /// In the body of the user's own loop, where the model may have had an update that no hook has heard of yet.
+  bool amid_update() const { return args_ && !parts_.calls.hook(); }
+  std::int64_t step_of_weights() const { return step() + (amid_update() ? 1 : 0); }
+
+  bool initialized() const { return parts_.lifecycle.reached(detail::Lifecycle::Stage::starting); }
   const detail::Position& position() const { return parts_.position; }
   detail::Requests& requests() const { return parts_.requests; }
 
@@ -227,7 +320,6 @@ class SessionRunContext {
   bool args_merged_ = false;
   SessionRunArgs<B> no_args_{};
   mutable std::map<std::string, std::weak_ptr<void>> shared_;
-  mutable std::int64_t evaluations_ = 0;
   /// Expires with the session, so that a callback that outlives it can tell.
   std::shared_ptr<void> lifetime_ = std::make_shared<char>();
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "tenter/core/clock.hpp"
 
@@ -23,7 +24,25 @@ struct Every {
 
   /// True if no period is given.
   bool empty() const { return steps == 0 && epochs == 0 && time == Seconds(0); }
+  /// True if it can fall due between two steps of an epoch.
+  bool counts_steps() const { return steps > 0 || time > Seconds(0); }
 };
+
+/// As a program would write it: "{.steps = 100}".
+std::string to_string(const Every& every);
+
+#ifdef TENTER_CORE_BODIES
+
+TENTER_COLD_BODY std::string to_string(const Every& every) {
+  std::string period;
+  if (every.steps > 0) period += fmt::format(", .steps = {}", every.steps);
+  if (every.epochs > 0) period += fmt::format(", .epochs = {}", every.epochs);
+  if (every.time > Seconds(0)) period += fmt::format(", .time = {}s", every.time.count());
+  if (every.from_first) period += ", .from_first = true";
+  return "{" + period.erase(0, 2) + "}";
+}
+
+#endif
 
 namespace detail {
 

@@ -11,7 +11,8 @@ namespace tenter {
 ///   { before_epoch, { { before_run, after_run }, after_step }, after_epoch, trigger_epoch },
 ///   end or suspend, after_last_save, cleanup
 ///
-/// `write`, `may_save`, `sync` and `save` follow the last event of a step, the epoch's closing ones included.
+/// `tick` comes as core/timing.hpp says. `write`, `may_save`, `sync` and `save` follow the last event of a step, the
+/// epoch's closing ones included.
 template <class B = Graph>
 class SessionRunHook : public detail::HookBase<B> {
  public:
@@ -28,6 +29,17 @@ class SessionRunHook : public detail::HookBase<B> {
   virtual void before_epoch(SessionRunContext<B>& /*context*/) {}
   virtual void after_epoch(SessionRunContext<B>& /*context*/) {}
   virtual void trigger_epoch(SessionRunContext<B>& /*context*/) {}
+
+ private:
+  void route_own_event(detail::Phase event, SessionRunContext<B>& context) final {
+    using detail::Phase;
+    if (event == Phase::after_step) return after_step(context);
+    if (event == Phase::begin) return begin(context);
+    if (event == Phase::after_create_session) return after_create_session(context);
+    if (event == Phase::before_epoch) return before_epoch(context);
+    if (event == Phase::after_epoch) return after_epoch(context);
+    if (event == Phase::trigger_epoch) return trigger_epoch(context);
+  }
 };
 
 }  // namespace tenter

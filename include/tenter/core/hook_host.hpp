@@ -9,9 +9,9 @@
 #include <string_view>
 #include <utility>
 
-#include "tenter/core/adapters/callback_to_hook.hpp"
-#include "tenter/core/detail/piece.hpp"
 #include "tenter/core/engine/binding.hpp"
+#include "tenter/core/engine/engine.hpp"
+#include "tenter/core/piece.hpp"
 
 namespace tenter {
 
@@ -29,11 +29,10 @@ class HookHost {
     using Piece = detail::PieceOf<Given>;
     auto owned = detail::own<B>(std::forward<Given>(given));
     Piece& piece = *owned;
-    if constexpr (std::derived_from<Piece, Callback<B>>) {
-      add_callback(std::move(owned), detail::step_events_of<B>(piece));
-    } else if constexpr (std::derived_from<Piece, SessionRunHook<B>>) {
-      engine().add(std::move(owned), static_cast<const detail::AnyHook*>(&piece), detail::step_events_of<B>(piece));
+    if constexpr (std::derived_from<Piece, detail::HookBase<B>>) {
+      engine_.add(std::move(owned), detail::step_events_of<B>(piece));
     }
+
     return piece;
   }
 
@@ -44,9 +43,9 @@ class HookHost {
   }
 
   /// Whether a piece of that `name()` has been added, under whatever wrappers.
-  bool has(std::string_view name) const { return binding_.engine().hooks().has(name); }
+  bool has(std::string_view name) const { return binding_.hooks().has(name); }
   /// What the pieces that have been added so far declare.
-  Declarations declarations() const { return binding_.engine().hooks().declarations(); }
+  Declarations declarations() const { return binding_.hooks().declarations(); }
 
   /// True for a `Trainer`, unless it goes by steps alone.
   bool has_epochs() { return binding_.context().has_epochs(); }
@@ -85,21 +84,20 @@ class HookHost {
   }
 
   /// How the run ended, also where that was by an exception. Throws until it has.
-  const Outcome& outcome() const { return binding_.engine().outcome(); }
+  const Outcome& outcome() const { return engine_.outcome(); }
 
  protected:
-  HookHost(B& backend, SessionOptions&& options) : binding_(backend, std::move(options)) {}
-  ~HookHost() = default;
+  HookHost(B& backend, SessionOptions&& options)
+      : binding_(backend, std::move(options)),
+        engine_(binding_, binding_.parts(), binding_.hooks(), binding_.session().options()) {}
+  ~HookHost() { engine_.abandon(); }
 
-  detail::Engine& engine() { return binding_.engine(); }
+  detail::Engine& engine() { return engine_; }
 
   detail::Binding<B> binding_;
 
  private:
-  [[gnu::noinline]] void add_callback(std::shared_ptr<Callback<B>>&& callback, detail::StepEvents wants) {
-    const detail::AnyHook* identity = callback.get();
-    engine().add(detail::share_new(new CallbackToHook<B>(std::move(callback))), identity, wants);
-  }
+  detail::Engine engine_;
 };
 
 }  // namespace tenter

@@ -24,6 +24,13 @@
 
 namespace tenter {
 
+/// Where a value came from. Checkpoints store these numbers.
+enum class Origin {
+  caller = 0,      ///< the program's own code, outside any hook
+  training = 1,    ///< a hook, in the events of a step: it tells what the training run gave
+  evaluation = 2,  ///< a hook that has held an `evaluation_scope()`, or one between epochs or at the end
+};
+
 /// One published value. Of `value`, `samples` and `text`, `kind` says which holds it. Images are `samples` of uint8, in
 /// the shape [images, height, width, channels].
 struct MetricRecord {
@@ -34,8 +41,7 @@ struct MetricRecord {
   double value = 0;
   Tensor samples{};
   std::string text{};
-  /// The name of the piece that published it; empty if the caller did.
-  std::string_view publisher{};
+  Origin origin = Origin::caller;
 };
 
 /// The newest value of a scalar.
@@ -44,6 +50,7 @@ struct MetricReading {
   std::int64_t step = 0;
   /// How many have been published under the tag, this one included: it tells a new reading from an old one.
   std::int64_t count = 0;
+  Origin origin = Origin::caller;
 };
 
 /// A record carries the number of finished updates. What is published within a run, such as the body of the user's own
@@ -55,14 +62,18 @@ class Metrics {
   /// `step` gives the step that new records carry.
   explicit Metrics(std::function<std::int64_t()> step) : step_(std::move(step)) {}
 
-  void scalar(std::string_view tag, double value);
+  /// Give `origin` to pass on a value of the training run after the events of its step.
+  void scalar(std::string_view tag, double value, std::optional<Origin> origin = {});
   void histogram(std::string_view tag, const Tensor& samples);
   void text(std::string_view tag, std::string text);
   /// [height, width], [height, width, channels] or a batch of the latter, with 1 to 4 channels. The values are uint8,
   /// bool, or floating-point from 0 to 1, to which they are clipped.
   void image(std::string_view tag, const Tensor& pixels);
   /// A scalar if the tag's first value is one number, and otherwise a histogram. The tag then keeps that kind.
-  void summary(std::string_view tag, const Tensor& value);
+  void summary(std::string_view tag, const Tensor& value, std::optional<Origin> origin = {});
+
+  /// Calls `listener` the instant that this process publishes a scalar under `tag`, as long as the session lasts.
+  void listen(std::string tag, std::function<void(const MetricReading&)> listener);
 
   std::optional<MetricReading> latest(std::string_view tag) const;
   /// The scalars published so far, sorted.
@@ -76,6 +87,7 @@ class Metrics {
  private:
   friend class detail::Engine;
   friend class detail::OwnLoop;
+  friend class detail::RunsOfStep;
   friend class detail::Team;
 
   using Readings = std::map<std::string, MetricReading, std::less<>>;
@@ -113,6 +125,7 @@ class Metrics {
   const detail::Calls* calls_ = nullptr;
   Log* log_ = nullptr;
   Readings readings_;  // never shrinks: records point at its keys
+  std::vector<std::pair<std::string, std::function<void(const MetricReading&)>>> listeners_;
   /// The kind of each tag whose first record was not a scalar.
   StateDict kinds_;
   /// Those that have had a warning, with no values.
@@ -139,16 +152,24 @@ TENTER_BODY MetricRecord& Metrics::append(MetricKind kind, std::string_view tag)
   record.kind = kind;
   record.step = step_();
   record.tag = tag;
-  if (calls_ && calls_->hook()) record.publisher = calls_->who();
+  if (calls_ && calls_->hook()) record.origin = calls_->observes_training() ? Origin::training : Origin::evaluation;
   return record;
 }
 
-TENTER_BODY void Metrics::scalar(std::string_view tag, double value) {
+TENTER_BODY void Metrics::scalar(std::string_view tag, double value, std::optional<Origin> origin) {
   auto& [name, reading] = entry(tag);
   if (reading.count == 0) note_kind(tag, MetricKind::scalar);
   MetricRecord& record = append(MetricKind::scalar, name);
   record.value = value;
-  reading = {value, record.step, reading.count + 1};
+  record.origin = origin.value_or(record.origin);
+  reading = {value, record.step, reading.count + 1, record.origin};
+  for (const auto& [wanted, listener] : listeners_) {
+    if (wanted == tag) listener(reading);
+  }
+}
+
+TENTER_COLD_BODY void Metrics::listen(std::string tag, std::function<void(const MetricReading&)> listener) {
+  listeners_.emplace_back(std::move(tag), std::move(listener));
 }
 
 TENTER_BODY void Metrics::histogram(std::string_view tag, const Tensor& samples) {
@@ -183,14 +204,14 @@ TENTER_BODY void Metrics::image(std::string_view tag, const Tensor& pixels) {
   append(MetricKind::image, note_kind(tag, MetricKind::image)).samples = std::move(bytes);
 }
 
-TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value) {
+TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value, std::optional<Origin> origin) {
   const bool is_scalar = !kinds_.contains(tag) && (value.size() == 1 || (value.size() > 1 && latest(tag)));
   if (!is_scalar) return histogram(tag, value);
-  if (value.size() == 1) return scalar(tag, value.scalar());
+  if (value.size() == 1) return scalar(tag, value.scalar(), origin);
   warn_once(tag, "began as one number and now has several, so their mean is recorded; for all, use a histogram");
   double sum = 0;
   for (std::int64_t i = 0; i < value.size(); ++i) sum += value.at(i);
-  scalar(tag, sum / static_cast<double>(value.size()));
+  scalar(tag, sum / static_cast<double>(value.size()), origin);
 }
 
 TENTER_BODY std::string_view Metrics::note_kind(std::string_view tag, MetricKind kind) {
@@ -242,8 +263,8 @@ TENTER_BODY void Metrics::state(State& state) {
   StateDict saved;
   for (const auto& [tag, reading] : readings_) {
     if (reading.count == 0) continue;
-    saved[tag] =
-        Tensor::of<double>({3}, {reading.value, static_cast<double>(reading.step), static_cast<double>(reading.count)});
+    saved[tag] = Tensor::of<double>({4}, {reading.value, static_cast<double>(reading.step),
+                                          static_cast<double>(reading.count), static_cast<double>(reading.origin)});
   }
   state("latest", saved);
   state("kinds", kinds_);
@@ -254,6 +275,7 @@ TENTER_BODY void Metrics::state(State& state) {
   for (const auto& [tag, fields] : saved) {
     entry(tag).second = {fields.at(0), static_cast<std::int64_t>(fields.at(1)),
                          static_cast<std::int64_t>(fields.at(2))};
+    if (fields.size() > 3) entry(tag).second.origin = static_cast<Origin>(fields.at(3));
   }
 }
 

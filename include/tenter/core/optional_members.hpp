@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include "tenter/core/backend.hpp"
 
 namespace tenter {
 
@@ -22,6 +23,16 @@ constexpr bool has_optional_member(std::string_view name) {
       {"evaluation_scope", requires(B& it) { it.evaluation_scope(); }},
       {"parameter", requires(const B& it) { it.parameter(name); }},
       {"set_parameter", requires(B& it) { it.set_parameter(name, 0.0); }},
+      {"parameters", requires(const B& it) { it.parameters(); }},
+      {"state", requires(B& it, State& state) { it.state(state); }},
+      {"trained_state", requires(const B& it) { it.trained_state(); }},
+      {"notify", requires(B& it, const SessionNotice& notice) { it.notify(notice); }},
+      {"has_waiting_update", requires(const B& it) { it.has_waiting_update(); }},
+      {"note_loaded", requires(B& it, const StateDict& weights) { it.note_loaded(weights); }},
+      {"require_known_weights", requires(const B& it) { it.require_known_weights(); }},
+      {"expect", requires(B& it) { it.expect(name); }},
+      {"publication", requires(const B& it, const typename B::Node& node) { it.publication(node); }},
+      {"lerp", requires(const typename B::Value& value) { B::lerp(value, value, 0.5); }},
       {"is_on_device", requires(const typename B::Value& value) { B::is_on_device(value); }},
       {"max_abs", requires(const typename B::Value& value) { B::max_abs(value, value); }}};
 // clang-format on

@@ -80,6 +80,7 @@ class Target {
   /// The name that was given, or else the node's.
   std::string name() const { return by_name_ ? std::string(name_.view()) : std::string(node_.name()); }
   bool by_name() const { return by_name_; }
+  bool is_for(const NodeOf<B>& node) const { return by_name_ ? bare_name(name_.view()) == node.name() : node_ == node; }
 
  private:
   friend MergedRun<B>;

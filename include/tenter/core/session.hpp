@@ -1,12 +1,14 @@
 // Runs a backend with no hooks: for prediction, and for the side runs that hooks make.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string_view>
 #include <utility>
 
 #include "tenter/core/detail/lookup.hpp"
 #include "tenter/core/detail/one_at_a_time.hpp"
+#include "tenter/core/engine/calls.hpp"
 #include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/run_args.hpp"
 #include "tenter/core/run_values.hpp"
@@ -36,7 +38,8 @@ class Session {
     const detail::OneAtATime::Turn turn(running_);
     merged_.clear();
     merged_.add(args, "the caller");
-    merged_.execute(executor_, clock(), Deadline(clock(), options.timeout), false);
+    const std::size_t hook_fetches = calls_ && calls_->hook() ? merged_.fetch_count() : 0;
+    merged_.execute(executor_, clock(), Deadline(clock(), options.timeout), false, hook_fetches);
     RunResults<B> results;
     merged_.hand_over(args.fetches, 0, results);
     merged_.clear();
@@ -71,6 +74,8 @@ class Session {
   SessionOptions options_;
   typename B::Executor executor_;
   detail::MergedRun<B> merged_;
+  /// Tells whether a hook is the caller. Null unless a monitored session owns this one.
+  const detail::Calls* calls_ = nullptr;
   detail::OneAtATime running_{"the session is in the middle of a run; use another Session here, one for each thread"};
 };
 

@@ -1,54 +1,55 @@
-// State that survives a restart: named tensors, and the two-way visitor that hooks describe theirs with.
+// `State`: the two-way visitor with which hooks and tracked objects describe what must survive a restart.
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <map>
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
-#include "tenter/core/detail/field_codec.hpp"
-#include "tenter/core/detail/snapshot_keys.hpp"
-#include "tenter/core/tensor.hpp"
+#include "tenter/core/codec/field_codec.hpp"
+#include "tenter/core/data_digest.hpp"
+#include "tenter/core/snapshot.hpp"
 
 namespace tenter {
 
-using StateDict = std::map<std::string, Tensor, std::less<>>;
+namespace detail {
 
-/// Which part of a backend's state is meant.
-enum class StateScope {
-  all,      ///< everything that exact resume needs
-  weights,  ///< what prediction needs: parameters and running statistics
-  random,   ///< the generators that decide the order of an epoch
+/// What visitors have written for one worker's snapshot.
+struct Recording {
+  /// The mark of the field that `key` is, or is a part of.
+  std::optional<ShareOut> mark_of(std::string_view key) const;
+
+  Entries entries{};
+  /// The keys of the fields that are each worker's own, also of those that hold nothing yet.
+  std::map<std::string, ShareOut, std::less<>> marks{};
 };
 
-/// What becomes of a field that each worker has for itself, when a run resumes on another number of workers.
-enum class ShareOut {
-  refuse,   ///< the resume fails, and names the field
-  chief,    ///< every worker gets the chief's value
-  mean,     ///< every worker gets the mean of the floating-point values that the workers had
-  restart,  ///< it is not restored, and so keeps what the program has given it
-};
+}  // namespace detail
 
 /// Saves or restores fields, so that one function serves both ways: `state("best", best_);`.
 /// A field that the saved state lacks keeps its value.
 class State {
  public:
-  static State saving_to(StateDict& target, std::string prefix = "") { return {&target, target, std::move(prefix)}; }
-  static State restoring_from(const StateDict& source, std::string prefix = "") {
-    return {nullptr, source, std::move(prefix)};
-  }
+  /// It keeps the fields alone: settings and marks are for checkpoints.
+  static State saving_to(StateDict& target, std::string prefix = "");
+  static State restoring_from(const StateDict& source, std::string prefix = "");
+  /// The engine's two: for the fields of one owner of a snapshot.
+  static State saving_to(detail::Recording& recording, Owner owner, std::string_view piece);
+  static State restoring_from(const StateDict& source, Owner owner, std::string_view piece);
 
-  bool restoring() const { return target_ == nullptr; }
+  bool restoring() const { return source_ != nullptr; }
 
   /// The same visitor, for the fields of a part.
   State child(std::string_view name) const;
   /// The same visitor, for fields that belong to the run: all pieces share them, and they stay when one is removed.
   State of_run(std::string_view name) const;
+  /// The same visitor, for an object whose fields are saved and restored by other means: it only takes down settings,
+  /// identities and marks. With `of_model` the names are those that the backend's `save` gives.
+  State marks_only() const;
+  State of_model() const;
 
   /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, random engine or distribution, a trivially
   /// copyable struct without pointers, an array, span or vector of numbers or of such structs, an optional of any of
@@ -60,11 +61,13 @@ class State {
       State part = child(name);
       field.state(part);
     } else if constexpr (std::is_same_v<T, StateDict>) {
-      visit_all(name, field);
+      if (!marks_only_) visit_all(name, field);
+    } else if (marks_only_) {
+      return;
     } else if (restoring()) {
       take(name, &field, [](const Tensor& saved, void* to) { detail::decode_field(saved, *static_cast<T*>(to)); });
     } else {
-      put(name, detail::encode_field(field));
+      put(name, EntryKind::state, detail::encode_field(field));
     }
   }
 
@@ -75,22 +78,43 @@ class State {
   }
 
   /// Marks a value that the program chose: a number, an enum, a duration, a string, or an optional of these. It is
-  /// never restored. A relaunch in which it differs says so, with both values.
+  /// never restored. A relaunch in which it differs says so, with both values, and lifts this piece's stop for good.
   template <class T>
   void setting(std::string_view name, const T& value) {
-    if (!restoring()) put_setting(name, text_of(value));
+    if (recording_) put(name, EntryKind::setting, detail::encode_field(text_of(value)));
+  }
+
+  /// While restoring: whether that setting has another value than the one that was saved.
+  template <class T>
+  bool setting_changed(std::string_view name, const T& value) const {
+    return differs_from_saved_setting(name, text_of(value));
+  }
+
+  /// Marks a value of the same types that makes the run what it is. A relaunch in which it differs is refused.
+  /// `name` completes a message, as in "the seed". One that the checkpoint or the program lacks is not compared, so
+  /// give a new name to a value that you compute in a new way.
+  template <class T>
+  void identity(std::string_view name, const T& value) {
+    if (recording_) put(name, EntryKind::identity, detail::encode_field(text_of(value)));
+  }
+
+  /// The same for a data set.
+  void identity(std::string_view name, const DataDigest& data) {
+    if (recording_) put(name, EntryKind::identity, data.stored());
   }
 
   /// Visits a field that is each worker's own, such as a place in its own shard of the data.
   template <class T>
   void per_worker(std::string_view name, T&& field, ShareOut share_out = ShareOut::refuse) {
-    if (!restoring()) put(std::string(name).append(detail::per_worker_suffix), detail::encode_field(share_out));
+    mark_per_worker(name, share_out);
     (*this)(name, field);
   }
 
+  /// The mark alone, for the entry `name` and all under "name/".
+  void mark_per_worker(std::string_view name, ShareOut share_out);
+
  private:
-  State(StateDict* target, const StateDict& source, std::string prefix)
-      : target_(target), source_(source), prefix_(std::move(prefix)) {}
+  State() = default;
 
   template <class T>
   static std::string text_of(const T& value) {
@@ -109,52 +133,127 @@ class State {
     }
   }
 
-  std::string key(std::string_view name) const;
-  void put(std::string_view name, Tensor&& value);
-  void put_setting(std::string_view name, const std::string& text);
+  State for_owner(Owner owner, std::string_view piece) const;
+  Entry entry(std::string_view name, EntryKind kind) const;
+  void put(std::string_view name, EntryKind kind, Tensor value);
   void take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const;
+  bool differs_from_saved_setting(std::string_view name, const std::string& text) const;
   void visit_all(std::string_view name, StateDict& field);
 
-  StateDict* target_;
-  const StateDict& source_;
-  std::string prefix_;
+  /// One of these three is set.
+  const StateDict* source_ = nullptr;
+  StateDict* target_ = nullptr;
+  detail::Recording* recording_ = nullptr;
+
+  Owner owner_ = Owner::model;
+  std::string piece_;
+  /// What the names of the fields start with.
+  std::string path_;
+  bool marks_only_ = false;
 };
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_COLD_BODY std::string State::key(std::string_view name) const { return std::string(prefix_).append(name); }
-
-TENTER_COLD_BODY State State::child(std::string_view name) const { return {target_, source_, key(name) + "/"}; }
-
-TENTER_COLD_BODY State State::of_run(std::string_view name) const {
-  return State(target_, source_, std::string(detail::run_prefix)).child(name);
+TENTER_COLD_BODY std::optional<ShareOut> detail::Recording::mark_of(std::string_view key) const {
+  for (std::size_t end = key.size(); end != std::string_view::npos && !marks.empty(); end = key.rfind('/')) {
+    key = key.substr(0, end);
+    if (const auto mark = marks.find(key); mark != marks.end()) return mark->second;
+  }
+  return std::nullopt;
 }
 
-TENTER_COLD_BODY void State::put(std::string_view name, Tensor&& value) { (*target_)[key(name)] = std::move(value); }
+TENTER_COLD_BODY State State::saving_to(StateDict& target, std::string prefix) {
+  State state;
+  state.target_ = &target;
+  state.path_ = std::move(prefix);
+  return state;
+}
 
-TENTER_COLD_BODY void State::put_setting(std::string_view name, const std::string& text) {
-  put(std::string(name).append(detail::setting_suffix), detail::encode_field(text));
+TENTER_COLD_BODY State State::restoring_from(const StateDict& source, std::string prefix) {
+  State state;
+  state.source_ = &source;
+  state.path_ = std::move(prefix);
+  return state;
+}
+
+TENTER_COLD_BODY State State::saving_to(detail::Recording& recording, Owner owner, std::string_view piece) {
+  State state;
+  state.recording_ = &recording;
+  return state.for_owner(owner, piece);
+}
+
+TENTER_COLD_BODY State State::restoring_from(const StateDict& source, Owner owner, std::string_view piece) {
+  return restoring_from(source).for_owner(owner, piece);
+}
+
+TENTER_COLD_BODY State State::for_owner(Owner owner, std::string_view piece) const {
+  State state = *this;
+  state.owner_ = owner;
+  state.piece_ = piece;
+  state.path_.clear();
+  return state;
+}
+
+TENTER_COLD_BODY State State::child(std::string_view name) const {
+  State state = *this;
+  state.path_.append(name) += '/';
+  return state;
+}
+
+TENTER_COLD_BODY State State::of_run(std::string_view name) const { return for_owner(Owner::run, name); }
+
+TENTER_COLD_BODY State State::marks_only() const {
+  State state = *this;
+  state.marks_only_ = true;
+  return state;
+}
+
+TENTER_COLD_BODY State State::of_model() const { return for_owner(Owner::model, "").marks_only(); }
+
+TENTER_COLD_BODY Entry State::entry(std::string_view name, EntryKind kind) const {
+  return {owner_, piece_, std::string(path_).append(name), kind};
+}
+
+TENTER_COLD_BODY void State::put(std::string_view name, EntryKind kind, Tensor value) {
+  Entry made = entry(name, kind);
+  if (target_) {
+    (*target_)[made.key()] = std::move(value);
+  } else {
+    made.value = std::move(value);
+    detail::put_entry(recording_->entries, std::move(made));
+  }
+}
+
+TENTER_COLD_BODY void State::mark_per_worker(std::string_view name, ShareOut share_out) {
+  if (recording_) recording_->marks[entry(name, EntryKind::state).key()] = share_out;
 }
 
 TENTER_COLD_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
-  const auto saved = source_.find(key(name));
+  const auto saved = source_->find(entry(name, EntryKind::state).key());
   try {
-    if (saved != source_.end()) decode(saved->second, field);
+    if (saved != source_->end()) decode(saved->second, field);
   } catch (const ValueError& error) {
     throw ValueError("the saved field '{}' does not fit its variable: {}", saved->first, error.what());
   }
 }
 
+TENTER_COLD_BODY bool State::differs_from_saved_setting(std::string_view name, const std::string& text) const {
+  if (!restoring()) return false;
+  const auto saved = source_->find(entry(name, EntryKind::setting).key());
+  return saved != source_->end() && saved->second != detail::encode_field(text);
+}
+
 TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field) {
-  const std::string prefix = key(name) + "/";
   if (!restoring()) {
-    for (const auto& [entry, tensor] : field) (*target_)[prefix + entry] = tensor;
+    State part = child(name);
+    for (const auto& [member, tensor] : field) part.put(member, EntryKind::state, tensor);
     return;
   }
+  const std::string prefix = entry(name, EntryKind::state).key() + "/";
   StateDict before = std::exchange(field, {});
-  for (auto it = source_.lower_bound(prefix); it != source_.end() && it->first.starts_with(prefix); ++it) {
-    const std::string entry = it->first.substr(prefix.size());
-    Tensor& tensor = field[entry] = std::move(before[entry]);
+  for (auto it = source_->lower_bound(prefix); it != source_->end() && it->first.starts_with(prefix); ++it) {
+    const std::string member = it->first.substr(prefix.size());
+    Tensor& tensor = field[member] = std::move(before[member]);
     if (tensor.has_value()) {
       detail::decode_tensor(it->second, tensor);
     } else {

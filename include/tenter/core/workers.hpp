@@ -47,13 +47,25 @@ class Workers {
   /// For a loop that accumulates gradients over several runs: multiply the loss by this in each of them.
   /// `weighted_average` then adds no weight of its own in that run. It is 1 where the shares are equal.
   double take_weight() {
+    has_exchanged_ = true;
     weighing_ = Weighing::taken;
+    return weight_;
+  }
+
+  /// For an average of your own that weighs the workers in some other way, such as by their tokens: that same weight,
+  /// and
+  /// the run counts as weighed.
+  double weight_for_average() {
+    has_exchanged_ = true;
+    if (weighing_ == Weighing::none) weighing_ = Weighing::averaged;
     return weight_;
   }
 
  protected:
   /// That of the outcome for which this worker votes with a patience. Never 0.
   int exit_code() const { return exit_code_; }
+  /// Call it in `average`. Workers that have never exchanged anything must end with the same weights.
+  void note_exchange() { has_exchanged_ = true; }
 
  private:
   friend class detail::Team;
@@ -61,7 +73,7 @@ class Workers {
 
   template <class T>
   void weigh_and_average(std::span<T> values) {
-    if (weighing_ == Weighing::none) weighing_ = Weighing::averaged;
+    weight_for_average();
     if (weighing_ != Weighing::taken && weight_ != 1) {
       for (T& value : values) value *= static_cast<T>(weight_);
     }
@@ -71,6 +83,7 @@ class Workers {
   /// Of the newest run: this worker's share over the mean share, and what has been done with that.
   double weight_ = 1;
   Weighing weighing_ = Weighing::none;
+  bool has_exchanged_ = false;
   int exit_code_ = 1;
 };
 

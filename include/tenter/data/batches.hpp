@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -28,9 +29,22 @@ struct BatchesOptions {
   bool drop_last = false;
   /// The input ends after this many passes. If empty, it never does.
   std::optional<std::int64_t> passes{};
+  /// A checkpoint knows its data by a digest, and refuses other data. True is for data that each launch draws anew.
+  bool differs_by_launch = false;
 };
 
 namespace detail {
+
+/// Empty where the data may differ.
+inline std::optional<DataDigest> digest_of_data(const BatchesOptions& options) {
+  if (options.differs_by_launch) return std::nullopt;
+  // By name, so that the order of the pairs does not count.
+  std::map<std::string, const Tensor*> columns;
+  for (const auto& [name, values] : options.data) columns[name.str()] = &values;
+  DataDigest digest;
+  for (const auto& [name, values] : columns) digest.add(*values);
+  return digest;
+}
 
 /// Gives any batch by its number, counted across passes.
 class BatchReader {
@@ -66,8 +80,8 @@ Feeds<B> feeds_of(const std::vector<NodeOf<B>>& nodes, const std::vector<Tensor>
 
 /// A batch is used up only by a run that succeeds. One pass is a trainer's epoch, unless it has `steps_per_epoch`.
 ///
-/// The order is the same on every platform. A resume seeks to the next batch, and refuses another `size`, `drop_last`
-/// or length of the data.
+/// The order is the same on every platform. A resume seeks to the next batch, and refuses other data, or another
+/// `size`, `drop_last` or `seed`.
 ///
 /// A trainer that continues a model without a checkpoint does not see the first shuffle again. With `starting_epoch` it
 /// gets the batches that one long run would get there, and otherwise it starts at the first whole pass past the global
@@ -86,12 +100,14 @@ class Batches : public SessionRunHook<B> {
   std::string state_key() const override { return detail::key_with_names("Batches", reader_.names()); }
 
   void state(State& state) override {
-    reader_.plan().state(state);
+    reader_.plan().state(state, !options().differs_by_launch);
+    if (digest_) state.identity("the data", *digest_);
     cursor_.state(state);
   }
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, reader_.names());
+    digest_ = detail::digest_of_data(options());
     cursor_.reset();
     reader_.plan().shard(context.rank(), context.worker_count());
     context.offer_steps_per_epoch(batches_per_pass());
@@ -117,6 +133,7 @@ class Batches : public SessionRunHook<B> {
  private:
   detail::BatchReader reader_;
   detail::InputCursor cursor_;
+  std::optional<DataDigest> digest_;
   std::vector<detail::NodeOf<B>> nodes_;
 };
 

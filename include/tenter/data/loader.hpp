@@ -51,7 +51,7 @@ class Loader : public SessionRunHook<B> {
     }
     state("position", position_);
     state.setting("size", options().size);
-    state.setting("seed", options().seed);
+    state.identity("the seed", options().seed);
     state.setting("drop_last", options().drop_last);
     state.setting("passes", options().passes);
   }

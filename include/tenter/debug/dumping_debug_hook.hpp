@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -13,12 +12,14 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/hook.hpp"
 #include "tenter/debug/tensor_filter.hpp"
+#include "tenter/io/detail/full_disk.hpp"
+#include "tenter/io/detail/parse_number.hpp"
 #include "tenter/io/directory_lock.hpp"
 #include "tenter/io/safetensors.hpp"
 #include "tenter/io/text_formats.hpp"
 #include "tenter/os/pattern.hpp"
-#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -41,12 +42,12 @@ struct DumpingDebugHookOptions {
 /// The metadata holds "step", "order" (the names in the order computed, a line each) and "left_out" (how many tensors
 /// did not fit `max_bytes`, which also gets a warning). A run in which no tensor is chosen writes no file.
 template <class B = Graph>
-class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
+class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
  public:
   using Options = DumpingDebugHookOptions;
-  explicit DumpingDebugHook(Options options)
-      : PeriodicHook<B>(options.every.empty() ? Cadence() : Cadence(options.every, "DumpingDebugHook")),
-        options_(std::move(options)) {
+  explicit DumpingDebugHook(Options options) : options_(std::move(options)) {
+    if (!options_.every.empty()) require_period(options_.every, "DumpingDebugHook");
+
     if (options_.logdir.empty()) throw ValueError("DumpingDebugHook: give it a logdir");
     if (options_.max_bytes < 1024) {
       throw ValueError("DumpingDebugHook: max_bytes must be at least 1024, not {}", options_.max_bytes);
@@ -55,8 +56,9 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
-  void kept_state(State& state) override {
-    PeriodicHook<B>::kept_state(state);
+  Timing timing() const override { return {.every = options_.every, .moment = Moment::after_run}; }
+
+  void state(State& state) override {
     state.setting("pattern", options_.pattern);
     state.setting("op_pattern", options_.op_pattern);
     state.setting("max_bytes", options_.max_bytes);
@@ -67,13 +69,12 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
     for (const NodeName& name : options_.names) fetches_.add(context.node(name));
     lock_ = detail::lock_directory(context, options_.logdir);
     log_ = &context.log();
-    this->cadence().reset();
     warned_ = false;
     find_earlier_dumps();
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    this->cadence().start(context);
+    if (lock_) lock_->start(context.restored());
     const std::vector<NodeInfo> nodes = context.backend().describe();
     if (std::any_of(nodes.begin(), nodes.end(), [&](const NodeInfo& node) { return fits_patterns(node); })) return;
     // Only a warning, since a user's own loop names its values as it publishes them.
@@ -82,22 +83,23 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
   }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
-    write_dump();
-    due_ = options_.every.empty() || this->cadence().due_next(context);
-    if (!due_) return {};
+    if (is_watching_) write_dump();  // that run has failed
+    dump_ = {};
+    is_watching_ = options_.every.empty() || context.tick_is_coming();
+    has_watched_ = false;
+    if (!is_watching_) return {};
     step_ = context.next_step();
     return {.fetches = fetches_, .options = {.watcher = this}};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
-    if (due_) this->tick_and_mark(context);
+    has_watched_ = std::exchange(is_watching_, false);
+    if (options_.every.empty()) tick(context);
   }
-  void after_step(SessionRunContext<B>&) override {}
-  void trigger_epoch(SessionRunContext<B>&) override {}
 
   void cleanup(const Outcome&) override {
     const auto held_until_written = std::move(lock_);
-    write_dump();
+    if (std::exchange(is_watching_, false)) write_dump();
   }
 
  private:
@@ -113,6 +115,7 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
   };
 
   void tick(SessionRunContext<B>& context) override {
+    if (!has_watched_) return context.postpone_tick();
     step_ = context.step();
     write_dump();
   }
@@ -141,9 +144,7 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
     last_number_ = 0;
     for (const std::string& name : detail::list_folder(options_.logdir)) {
       if (!detail::matches("dump-[0-9]*-step-[0-9]*.safetensors", name)) continue;
-      std::int64_t number = 0;
-      std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-      remember(number, options_.logdir / name);
+      remember(detail::leading_integer(name.substr(prefix.size())), options_.logdir / name);
     }
   }
 
@@ -168,17 +169,22 @@ class DumpingDebugHook : public PeriodicHook<B>, private NodeWatcher {
       total_bytes_ -= bytes;
     }
     const auto path = options_.logdir / fmt::format("{}{:06}-step-{}.safetensors", prefix, last_number_ + 1, step_);
-    write_safetensors(
-        path, dump.tensors,
-        {{"step", std::to_string(step_)}, {"order", dump.order}, {"left_out", std::to_string(dump.left_out)}});
-    remember(last_number_ + 1, path);
+    dispensable_.write(*log_, [&] {
+      write_safetensors(
+          path, dump.tensors,
+          {{"step", std::to_string(step_)}, {"order", dump.order}, {"left_out", std::to_string(dump.left_out)}});
+      remember(last_number_ + 1, path);
+    });
   }
 
   Options options_;
   Fetches<B> fetches_;
   std::shared_ptr<detail::DirectoryLock> lock_;
+  detail::DispensableFiles dispensable_;
   Log* log_ = nullptr;
-  bool due_ = false;
+  /// The run under way, and the last one.
+  bool is_watching_ = false;
+  bool has_watched_ = false;
   bool warned_ = false;
   std::int64_t step_ = 0;
   Dump dump_;

@@ -21,7 +21,6 @@ class LocalCLIDebugCallback : public HookToCallback<B> {
   }
 
   std::string name() const override { return "LocalCLIDebugCallback"; }
-  std::string display_name() const override { return name(); }
   bool chief_only() const override { return true; }
 };
 

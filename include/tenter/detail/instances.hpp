@@ -15,8 +15,8 @@
   TEMPLATE class detail::Forwarder<SessionRunHook<B>, Callback<B>>; \
   TEMPLATE class detail::Forwarder<Callback<B>, SessionRunHook<B>>; \
   TEMPLATE class detail::Forwarder<Callback<B>, Callback<B>>;       \
-  TEMPLATE class detail::WithCadence<SessionRunHook<B>>;            \
-  TEMPLATE class detail::WithCadence<Callback<B>>;                  \
+  TEMPLATE class detail::WithPeriod<SessionRunHook<B>>;             \
+  TEMPLATE class detail::WithPeriod<Callback<B>>;                   \
   TEMPLATE class CallbackToHook<B>;                                 \
   TEMPLATE class HookToCallback<B>;                                 \
   TEMPLATE class ProxyCallback<B>;                                  \
@@ -24,7 +24,9 @@
   TEMPLATE class PeriodicHook<B>;                                   \
   TEMPLATE class TriggeredCallback<B>;                              \
   TEMPLATE class MetricWatcher<B>;                                  \
-  TEMPLATE class detail::InterruptingHook<B>;                       \
+  TEMPLATE class detail::NodeReadings<B>;                           \
+  TEMPLATE class detail::ReadingCollector<B>;                       \
+  TEMPLATE class InterruptorHook<B>;                                \
   TEMPLATE class detail::FetchingHook<B>;                           \
   TEMPLATE class detail::ScheduleSetter<B>;                         \
   TEMPLATE class detail::BestSaver<B>;                              \

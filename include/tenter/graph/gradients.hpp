@@ -30,7 +30,15 @@ TENTER_ENTRY_BODY std::vector<Node> gradients(Node y, const std::vector<Node>& x
     if (!detail::carries_gradient(detail::data(x))) throw ValueError("gradients: '{}' is not floating-point", x.name());
   }
   const NameScope scope = y.graph().name_scope("gradients");
-  return detail::backpropagate(y, y.graph().constant(detail::filled(y.dtype(), y.shape(), 1)), xs);
+  const Node one = y.graph().constant(detail::filled(y.dtype(), y.shape(), 1));
+  std::vector<Node> results = detail::backpropagate(y, one, xs);
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    // A user's op may give an older node as its gradient.
+    if (!results[i] || detail::data(results[i]).id < detail::data(one).id) continue;
+    detail::data(results[i]).is_from_gradient = true;
+    detail::as_written(results[i], "gradient", {y, xs[i]});
+  }
+  return results;
 }
 
 }  // namespace tenter

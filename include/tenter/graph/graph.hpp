@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/model_identity.hpp"
 #include "tenter/graph/node.hpp"
 #include "tenter/graph/op.hpp"
 #include "tenter/graph/plan/executor.hpp"
@@ -36,8 +37,6 @@ struct TowerOptions {
 namespace detail {
 
 struct GraphContents;
-template <class G>
-struct GraphFacts;
 
 /// What one call of `minimize` has added.
 struct Minimization {
@@ -46,22 +45,41 @@ struct Minimization {
   /// The count of runs that wait for their update; empty without accumulation.
   Node accumulated_runs{};
   std::int64_t accumulate = 1;
-  std::vector<ModelSetting> settings{};
+  std::vector<std::pair<std::string, double>> settings{};
+  /// Applies the gradients that wait, in a run that feeds each first node of `without_batch` the value of the second.
+  Node apply_waiting{};
+  std::vector<std::pair<Node, Node>> without_batch{};
 };
+
+struct WorkerAverage;
 
 /// What a graph shares with its optimizers and executors.
 struct GraphNotes {
   KernelSet kernels = KernelSet::portable;
-  /// The runs so far in the open evaluation scopes, and how many of those there are.
-  std::int64_t evaluation_runs = 0;
-  int evaluation_scopes = 0;
-  /// A weight that a run has changed while no session was open, since the variables were last initialized.
-  const NodeData* changed_by_run = nullptr;
+  /// Two variables that only some graphs have: see detail/rules.hpp and ops/detail/random_draw.hpp.
+  NodeData* rules_version = nullptr;
+  NodeData* sampling_runs = nullptr;
+  /// Not null while `minimize` calls its transform.
+  std::shared_ptr<WorkerAverage> transforming{};
+  /// A trainable variable that a run or a checkpoint has changed since the variables were last initialized or loaded.
+  const NodeData* trained_weight = nullptr;
+  /// The open session has found such a weight, and was told neither to keep nor to discard it. So it updates nothing.
+  bool guards_trained_weights = false;
+  LoadedWeights loaded{};
+  /// Of the starting values of the variables that no op updates, by name. Made when a session first asks.
+  std::vector<std::pair<NodeData*, std::string>> fixed_values{};
+  std::string loss_digest{};
+  bool applies_settings = true;
+
   std::vector<Minimization> minimizations{};
-  LeftParameters left_parameters{};
+  /// What the last resume has to say about its kernels.
+  std::string kernels_remark{};
 };
 
 GraphNotes& notes(Graph& graph);
+const GraphNotes& notes(const Graph& graph);
+const GraphContents& contents(const Graph& graph);
+[[noreturn]] void refuse_to_discard(const NodeData& trained_weight);
 
 }  // namespace detail
 
@@ -114,7 +132,8 @@ class Graph {
   /// The step counter as an int64 variable, made on first use.
   Node global_step();
 
-  /// A bool that dropout and batch norm follow. Unless fed, it is true exactly in runs that hold an optimizer's op.
+  /// A bool that dropout and batch norm follow. Unless fed, it is true exactly in runs that hold an optimizer's op,
+  /// or that assign a trainable variable something made from `gradients`.
   Node training();
 
   /// A node that computes `op` from `inputs`.
@@ -149,6 +168,8 @@ class Graph {
   /// A scalar variable by name, such as "learning_rate".
   double parameter(std::string_view name) const;
   void set_parameter(std::string_view name, double value);
+  /// The scalar variables of floating-point type.
+  std::vector<ParameterInfo> parameters() const;
 
   std::uint64_t seed() const { return seed_; }
   /// The number of finished updates.
@@ -158,7 +179,10 @@ class Graph {
   bool counts_steps() const { return step_->is_written; }
 
   /// A finalized graph refuses new nodes with a `StateError`. It is finalized while a monitored session is open.
-  void set_finalized(bool finalized) { finalized_ = finalized; }
+  void set_finalized(bool finalized) {
+    if (!finalized) notes_.guards_trained_weights = false;
+    finalized_ = finalized;
+  }
   bool finalized() const { return finalized_; }
 
   /// Puts the initial values back, and forgets those that were set. When an opening session does so, it keeps those.
@@ -168,9 +192,8 @@ class Graph {
   /// before each fold of a cross-validation.
   void reset();
 
-  /// While the result is held, each run that does not train gets random numbers of its own, and training's stay as they
-  /// are. The same runs get the same numbers until training goes on. The evaluators hold it; hold it yourself to sample
-  /// from a model.
+  /// While the result is held, each run of this thread that does not train gets random numbers of its own, and moves no
+  /// random op on. The same runs get the same numbers until training goes on. The evaluators hold it.
   std::shared_ptr<void> evaluation_scope();
 
   /// All variables but the step, or only the weights. It shares memory with them until they are next updated.
@@ -180,12 +203,22 @@ class Graph {
   /// as `set_value` keeps a value.
   void load(const StateDict& state, StateScope scope = StateScope::all);
 
+  /// For sessions, as core/backend.hpp describes them.
+  void state(State& state);
+  void notify(const SessionNotice& notice);
+  StateDict trained_state() const;
+  bool has_waiting_update() const;
+  void note_loaded(const StateDict& weights) {
+    if (!finalized_) notes_.loaded.add(weights);
+  }
+
   static const Tensor& to_host(const Tensor& value) { return value; }
   static const Tensor& from_host(const Tensor& tensor) { return tensor; }
 
  private:
   friend detail::GraphNotes& detail::notes(Graph& graph);
-  friend struct detail::GraphFacts<Graph>;
+  friend const detail::GraphNotes& detail::notes(const Graph& graph);
+  friend const detail::GraphContents& detail::contents(const Graph& graph);
 
   /// Not a template, so that no op needs a `shared_ptr` of its own type.
   Node adopt(const Op* op, detail::DeleteOp deleter, const std::vector<Node>& inputs, std::string_view name);
@@ -208,23 +241,7 @@ class Graph {
 namespace detail {
 
 inline GraphNotes& notes(Graph& graph) { return graph.notes_; }
-
-/// A template, so that a file which opens no session does not instantiate it.
-template <class G>
-struct GraphFacts {
-  static std::vector<ModelSetting> settings(const G& graph);
-  static std::vector<std::string> rates(const G& graph);
-  static LeftParameters* left_parameters(G& graph) { return &graph.notes_.left_parameters; }
-  static bool is_trained(const G& graph, std::string_view name);
-  static std::vector<std::string> fellow_rates(const G& graph, std::string_view name);
-  static std::string remark_on_fresh_start(const G& graph);
-  static std::string warning_at_end(const G& graph);
-  static std::string kernels(const G& graph);
-  static std::string resume_kernels(G& graph, std::string_view saved);
-};
-
-template <>
-struct ModelFacts<Graph> : GraphFacts<Graph> {};
+inline const GraphNotes& notes(const Graph& graph) { return graph.notes_; }
 
 }  // namespace detail
 }  // namespace tenter
@@ -233,7 +250,9 @@ struct ModelFacts<Graph> : GraphFacts<Graph> {};
 
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/graph/detail/contents.hpp"
+#include "tenter/graph/detail/evaluation_scope.hpp"
 #include "tenter/graph/detail/kernel.hpp"
+#include "tenter/graph/detail/rules.hpp"
 
 namespace tenter {
 
@@ -244,6 +263,8 @@ TENTER_ENTRY_BODY Graph::Graph(const Options& options)
 }
 
 TENTER_BODY Graph::~Graph() = default;
+
+TENTER_BODY const detail::GraphContents& detail::contents(const Graph& graph) { return *graph.contents_; }
 
 TENTER_BODY Node Graph::placeholder(std::string_view name, DType dtype, const Shape& shape) {
   for (const auto size : shape) {
@@ -264,6 +285,7 @@ TENTER_ENTRY_BODY Node Graph::variable(std::string_view name, const Tensor& init
   detail::NodeData& added = detail::data(hold(detail::NodeKind::variable, initial, name));
   added.built = added.initial = added.value;
   added.is_weight = options.is_weight && !is_step;
+  if (added.is_weight) added.role = detail::VariableRole::weight;
   added.trainable = options.trainable && added.is_weight && detail::is_floating(added.dtype);
   if (is_step) step_ = &added;
   if (!is_step) contents_->variables.push_back(&added);
@@ -280,7 +302,9 @@ TENTER_BODY Node Graph::global_step() {
 }
 
 TENTER_BODY Node Graph::training() {
-  if (!training_) training_ = append(detail::NodeKind::training_flag, DType::boolean, {}, "/training");
+  if (training_) return training_;
+  training_ = append(detail::NodeKind::training_flag, DType::boolean, {}, "/training");
+  detail::save_rules_version(*this);
   return training_;
 }
 
@@ -314,7 +338,13 @@ TENTER_ENTRY_BODY Node Graph::add(std::shared_ptr<const Op> op, const std::vecto
   const Node node =
       append(update ? detail::NodeKind::update : detail::NodeKind::op, *dtype, shape, name, std::move(op));
   for (std::size_t i = 0; update && i < update->targets; ++i) sources[i]->is_written = true;
-  detail::data(node).inputs = std::move(sources);
+  detail::NodeData& added = detail::data(node);
+  added.is_from_batch = sources.empty();
+  for (const detail::NodeData* source : sources) {
+    added.is_from_batch |= source->is_from_batch;
+    added.is_from_gradient |= source->is_from_gradient;
+  }
+  added.inputs = std::move(sources);
   return node;
 }
 
@@ -372,26 +402,24 @@ TENTER_BODY void Graph::set_step(std::int64_t step) {
 }
 
 TENTER_BODY void Graph::initialize() {
+  if (notes_.guards_trained_weights) return;
   const auto restart = [&](detail::NodeData& variable) {
     if (!finalized_) variable.preset = Tensor();
     variable.value = detail::start_of(variable);
   };
   for (auto* variable : contents_->variables) restart(*variable);
   restart(*step_);
-  contents_->discarded = std::exchange(notes_.changed_by_run, nullptr);
-  if (!finalized_) contents_->discarded = nullptr;
+  notes_.trained_weight = nullptr;
 }
 
 TENTER_BODY void Graph::reset() {
   if (finalized_) throw StateError("cannot reset the graph while a session is open; close that first");
   for (auto* variable : contents_->variables) variable->initial = variable->built;
+  notes_.loaded.clear();
   initialize();
 }
 
-TENTER_BODY std::shared_ptr<void> Graph::evaluation_scope() {
-  if (notes_.evaluation_scopes++ == 0) notes_.evaluation_runs = 0;
-  return {&notes_, [](detail::GraphNotes* notes) { --notes->evaluation_scopes; }};
-}
+TENTER_BODY std::shared_ptr<void> Graph::evaluation_scope() { return detail::EvaluationScope::open(*this); }
 
 TENTER_BODY void Graph::save(StateDict& state, StateScope scope) const {
   for (const auto* variable : contents_->variables) {
@@ -406,17 +434,21 @@ TENTER_ENTRY_BODY void Graph::load(const StateDict& state, StateScope scope) {
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (!detail::covers(scope, *variables[i])) continue;
     const auto saved = state.find(variables[i]->name);
-    if (saved == state.end()) throw NotFoundError("the saved state lacks the variable '{}'", variables[i]->name);
-    detail::check_fit(*variables[i], saved->second, "the saved value");
-    loaded[i] = saved->second.owned();
+    if (saved == state.end() && !variables[i]->if_not_saved.has_value()) {
+      throw NotFoundError("the saved state lacks the variable '{}'", variables[i]->name);
+    }
+    const Tensor& value = saved == state.end() ? variables[i]->if_not_saved : saved->second;
+    detail::check_fit(*variables[i], value, "the saved value");
+    loaded[i] = value.owned();
   }
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (!loaded[i].has_value()) continue;
     variables[i]->value = loaded[i];
+    if (finalized_ && variables[i]->trainable) notes_.trained_weight = variables[i];
     if (finalized_) continue;
     if (scope == StateScope::weights) variables[i]->initial = std::exchange(loaded[i], Tensor());
     variables[i]->preset = loaded[i];
-    notes_.changed_by_run = nullptr;
+    notes_.trained_weight = nullptr;
   }
 }
 
@@ -443,6 +475,7 @@ TENTER_ENTRY_BODY Node Graph::append(detail::NodeKind kind, DType dtype, const S
   node->dtype = dtype;
   node->shape = shape;
   node->op = std::move(op);
+  node->is_from_batch = kind == detail::NodeKind::placeholder;
   node->name_is_generated = name.empty();
   const std::string wanted = name.empty() ? detail::op_type(*node) : std::string(name);
   if (finalized_) {
@@ -478,7 +511,7 @@ TENTER_BODY Node Graph::scalar_variable(std::string_view name) const {
 
 }  // namespace tenter
 
-#include "tenter/graph/detail/facts.hpp"
+#include "tenter/graph/detail/in_session.hpp"
 #include "tenter/graph/plan/runner.hpp"
 
 #endif

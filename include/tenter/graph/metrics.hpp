@@ -94,7 +94,9 @@ inline Node hits(Node logits, Node labels) {
 
 }  // namespace detail
 
-TENTER_BODY Node accuracy(Node logits, Node labels) { return mean(detail::hits(logits, labels)); }
+TENTER_BODY Node accuracy(Node logits, Node labels) {
+  return detail::as_written(mean(detail::hits(logits, labels)), "accuracy", {logits, labels});
+}
 
 TENTER_BODY StreamingMetric streaming_mean(Node x, std::string_view name) {
   using detail::Update;
@@ -102,6 +104,8 @@ TENTER_BODY StreamingMetric streaming_mean(Node x, std::string_view name) {
   const std::string prefix = std::string(name) + "/";
   const Tensor zeros(DType::float64, {2});
   const Node tally = graph.variable(prefix + "tally", zeros, {.is_weight = false});
+  detail::data(tally).role = detail::VariableRole::tally;
+  detail::data(tally).if_not_saved = zeros;  // a metric may be added to a run
   const Node reset =
       graph.add(detail::Assign(false, Update::Purpose::metric), {tally, graph.constant(zeros)}, prefix + "reset");
   const Node update = graph.add(detail::Assign(true, Update::Purpose::metric), {tally, graph.add(detail::Tally(), {x})},

@@ -18,6 +18,18 @@ namespace detail {
 
 enum class NodeKind { placeholder, constant, variable, training_flag, op, update };
 
+/// What a variable is for.
+enum class VariableRole {
+  weight,            ///< what prediction needs: parameters, running statistics and fixed tables
+  optimizer_state,   ///< a slot, such as Adam's moments
+  waiting_gradient,  ///< a sum over the runs since the last update
+  tally,             ///< the sums of a streaming metric
+  random_counter,
+  other,  ///< rates, counts, and the user's variables that are no weights
+};
+
+struct WrittenCall;
+
 struct NodeData {
   Graph* graph = nullptr;
   /// The position in creation order, which is a topological order.
@@ -30,9 +42,15 @@ struct NodeData {
   Shape shape{};
   std::vector<NodeData*> inputs{};
   std::shared_ptr<const Op> op{};
+  /// The call that made it, where the op's type and inputs do not tell that.
+  std::shared_ptr<const WrittenCall> written{};
+  /// Whether it depends on a placeholder or another source of data, and whether on a result of `gradients`.
+  bool is_from_batch = false;
+  bool is_from_gradient = false;
+  bool is_random = false;
   /// Updates that join every run in which this node feeds a change to the model.
   std::vector<NodeData*> followers{};
-  /// They join every run that computes it.
+  /// They also join every run in which the caller needs it.
   bool is_always_followed = false;
   /// Of a follower: it stays out of a training run whose optimizers change none of these variables, if there are any.
   std::vector<NodeData*> only_with{};
@@ -43,6 +61,9 @@ struct NodeData {
   Tensor built{};
   Tensor initial{};
   Tensor preset{};
+  /// What `load` gives it where the saved state lacks it. If empty, that is an error.
+  Tensor if_not_saved{};
+  VariableRole role = VariableRole::other;
   bool trainable = false;
   bool is_weight = false;
   /// Whether any update changes it, and whether an optimizer's does.

@@ -27,6 +27,17 @@ struct Runtime {
   bool evaluating = false;
   /// Tells the runs of one evaluation apart, so that each gets random numbers of its own. Zero in any other run.
   std::int64_t evaluation_run = 0;
+  /// Whether the op being computed is a random one that the caller samples: it feeds no update.
+  bool sampling = false;
+  /// The graph's count of runs that have sampled, and this run's number among them: zero until an op has asked.
+  Tensor* sampling_runs = nullptr;
+  std::int64_t sampling_run = 0;
+  /// The number of this worker.
+  int rank = 0;
+  /// See detail/rules.hpp.
+  bool old_rules = false;
+  /// Whether an optimizer has advanced the step in this run.
+  bool has_stepped = false;
   /// Made by the first kernel that wants it, so that only files with such kernels compile the pool.
   std::shared_ptr<void> pool{};
   /// Working memory, valid within one kernel.

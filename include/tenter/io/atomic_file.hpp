@@ -49,8 +49,7 @@ void remove_leftovers(const std::string& folder, std::string_view prefix = "");
 
 #ifdef TENTER_CORE_BODIES
 
-#include <cstdlib>
-
+#include "tenter/io/detail/parse_number.hpp"
 #include "tenter/os/process.hpp"
 
 namespace tenter::detail {
@@ -126,7 +125,8 @@ TENTER_COLD_BODY void write_atomically_unsynced(const std::string& path, std::st
 TENTER_COLD_BODY void remove_leftovers(const std::string& folder, std::string_view prefix) {
   for (const std::string& name : list_folder(folder)) {
     if (!name.ends_with(temporary_suffix) || !name.starts_with(temporary_stem(prefix))) continue;
-    const int writer = std::atoi(name.c_str() + (name.rfind('.', name.size() - temporary_suffix.size() - 1) + 1));
+    const std::size_t dot = name.rfind('.', name.size() - temporary_suffix.size() - 1);
+    const auto writer = static_cast<int>(leading_integer(name.substr(dot + 1)));
     // In a container, each launch has the number of the one before.
     if (writer == process_id() || !process_is_alive(writer)) file_system().remove(path_in(folder, name));
   }

@@ -18,7 +18,8 @@ struct CheckpointFile {
 /// The files named "checkpoints/step-N.safetensors" under `logdir`, oldest first. None is opened.
 std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir);
 
-/// Everything in a checkpoint, once its checksum and format version have been verified.
+/// Every tensor of a checkpoint, once its checksum and format version have been verified. `Snapshot::from_tensors` says
+/// what each of them is.
 StateDict read_checkpoint(const std::filesystem::path& path);
 
 namespace detail {
@@ -28,9 +29,12 @@ std::string checkpoint_path(const std::string& logdir, std::int64_t step);
 /// In rising order.
 std::vector<std::int64_t> checkpoint_steps(const std::string& logdir);
 
-void write_checkpoint(const std::string& path, const StateDict& snapshot);
+void write_checkpoint(const std::string& path, const StateDict& snapshot, SafetensorsMetadata metadata = {});
 /// With no limit but the format's on the header, as tenter's own files may need.
 SafetensorsReader open_tensors(const std::string& path);
+/// The chief's entries, without their values: only the manifest is read.
+Entries list_entries(const SafetensorsReader& file);
+
 /// Either mark is enough, so that damage to one does not let a checkpoint pass unchecked as plain weights.
 bool is_checkpoint(const SafetensorsReader& file);
 /// Damage is a `DataLossError`. A sound file that cannot be resumed from is a `ValueError`.
@@ -42,15 +46,15 @@ void verify_checkpoint(const SafetensorsReader& file, const std::string& path);
 #ifdef TENTER_CORE_BODIES
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 
 #include "tenter/io/crc32c.hpp"
+#include "tenter/io/detail/parse_number.hpp"
 
 namespace tenter {
 namespace detail {
 
-inline constexpr const char* checkpoint_version = "1";
+inline constexpr const char* checkpoint_version = "2";
 inline constexpr const char* version_key = "tenter.checkpoint";
 inline constexpr const char* checksum_key = "tenter/checksum";
 
@@ -63,21 +67,27 @@ TENTER_COLD_BODY std::string checkpoint_path(const std::string& logdir, std::int
 TENTER_COLD_BODY std::vector<std::int64_t> checkpoint_steps(const std::string& logdir) {
   std::vector<std::int64_t> steps;
   for (const std::string& name : list_folder(checkpoint_folder(logdir))) {
-    const std::int64_t step = std::strtoll(name.c_str() + (name.find('-') + 1), nullptr, 10);
+    const std::int64_t step = leading_integer(name.substr(name.find('-') + 1));
     if (name == name_of(checkpoint_path(logdir, step))) steps.push_back(step);
   }
   std::sort(steps.begin(), steps.end());
   return steps;
 }
 
-TENTER_COLD_BODY void write_checkpoint(const std::string& path, const StateDict& snapshot) {
-  SafetensorsMetadata metadata;
+TENTER_COLD_BODY void write_checkpoint(const std::string& path, const StateDict& snapshot,
+                                       SafetensorsMetadata metadata) {
   metadata[version_key] = checkpoint_version;
   write_tensors(path, snapshot, metadata, checksum_key);
 }
 
 TENTER_COLD_BODY SafetensorsReader open_tensors(const std::string& path) {
   return SafetensorsReader(path, {.max_header_bytes = largest_header});
+}
+
+TENTER_COLD_BODY Entries list_entries(const SafetensorsReader& file) {
+  StateDict listing;
+  for (const std::string& name : file.names()) listing[name] = name == manifest_key ? file.read(name) : Tensor();
+  return Snapshot::from_tensors(listing).chief;
 }
 
 TENTER_COLD_BODY bool is_checkpoint(const SafetensorsReader& file) {
@@ -108,8 +118,8 @@ TENTER_COLD_BODY void verify_checkpoint(const SafetensorsReader& file, const std
     throw DataLossError("'{}' is damaged: its checksum does not match", path);
   }
   const auto version = file.metadata().find(std::string(version_key));
-  if (version == file.metadata().end() || version->second != checkpoint_version) {
-    throw ValueError("'{}' has format version '{}', and this release of tenter reads version {}", path,
+  if (version == file.metadata().end() || (version->second != "1" && version->second != checkpoint_version)) {
+    throw ValueError("'{}' has format version '{}', and this release of tenter reads versions 1 and {}", path,
                      version == file.metadata().end() ? "" : excerpt(version->second), checkpoint_version);
   }
 }

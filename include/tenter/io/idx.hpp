@@ -28,6 +28,7 @@ Tensor read_idx(const std::filesystem::path& path);
 #include <bit>
 #include <cstdint>
 
+#include "tenter/io/detail/lfs_pointer.hpp"
 #include "tenter/os/file.hpp"
 #include "tenter/os/process.hpp"
 
@@ -138,6 +139,7 @@ TENTER_ENTRY_BODY Tensor parse_idx(std::span<const std::byte> bytes, std::string
 
 TENTER_ENTRY_BODY Tensor read_idx(const std::filesystem::path& path) {
   const detail::File file(path, detail::File::Mode::read);
+  detail::refuse_lfs_pointer(file);
   std::array<std::byte, detail::IdxHeader::max_size> start{};
   const std::size_t got = file.read(0, start);
   const std::uint64_t size = std::max<std::uint64_t>(file.size(), got);

@@ -41,6 +41,11 @@ struct SafetensorsHeader;
 /// If `checksum_name` is not empty, the file ends in a tensor of that name: the CRC-32C of every byte before it.
 void write_tensors(const std::string& path, const StateDict& tensors, const SafetensorsMetadata& metadata,
                    std::string_view checksum_name = {});
+/// Adds "format": "pt", unless there is a format. Some versions of transformers load no weights without it.
+inline SafetensorsMetadata with_format(SafetensorsMetadata metadata) {
+  metadata.emplace("format", "pt");
+  return metadata;
+}
 /// Half precision and small integers stay that narrow, until their elements are asked for.
 Tensor read_lazily(const SafetensorsReader& file, std::string_view name);
 
@@ -94,6 +99,7 @@ StateDict read_safetensors(const std::filesystem::path& path, const SafetensorsR
 #include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/crc32c.hpp"
+#include "tenter/io/detail/lfs_pointer.hpp"
 #include "tenter/io/detail/safetensors_header.hpp"
 #include "tenter/io/detail/shard_index.hpp"
 #include "tenter/io/text_formats.hpp"
@@ -221,6 +227,7 @@ TENTER_ENTRY_BODY void write_safetensors(const std::filesystem::path& path, cons
 
 TENTER_ENTRY_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path, const Options& options)
     : file_(detail::model_file(path.native()), detail::OpenMode::read), max_tensor_bytes_(options.max_tensor_bytes) {
+  detail::refuse_lfs_pointer(file_);
   if (file_.path().ends_with(".json")) {
     read_index(options);
     return;

@@ -7,14 +7,15 @@
 #include <string_view>
 
 #include "tenter/core/detail/bodies.hpp"
+#include "tenter/core/detail/non_finite.hpp"
 
 namespace tenter::detail {
 
 /// "NaN", "Infinity" or "-Infinity", and nothing for a finite value. It reads the bits, so -ffast-math cannot fool it.
 inline std::string_view non_finite_name(double value) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  if ((bits >> 52 & 0x7FF) != 0x7FF) return {};
-  return bits << 12 != 0 ? "NaN" : bits >> 63 != 0 ? "-Infinity" : "Infinity";
+  if (is_finite(value)) return {};
+  const bool is_negative = std::bit_cast<std::int64_t>(value) < 0;
+  return is_nan(value) ? "NaN" : is_negative ? "-Infinity" : "Infinity";
 }
 
 void append_json_string(std::string& out, std::string_view text);

@@ -1,6 +1,7 @@
 // Saves and loads a model's weights alone, on any backend and without a session.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "tenter/core/backend.hpp"
 #include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/optional_members.hpp"
 #include "tenter/io/checkpoint.hpp"
 
 namespace tenter {
@@ -28,6 +30,8 @@ struct LoadWeightsOptions {
   std::vector<std::string> keep_layout{};
   /// Leaves weights that the file lacks as they are, in place of throwing.
   bool allow_missing = false;
+  /// Passes over tensors that the model has no place for, in place of throwing.
+  bool allow_unused = false;
 };
 
 /// Each list is sorted.
@@ -50,10 +54,11 @@ void write_weights(const std::string& path, const StateDict& weights, const Safe
 
 }  // namespace detail
 
-/// Writes what prediction needs, under the model's own names, and nothing else.
+/// Writes what prediction needs, under the model's own names, and nothing else. The metadata gets
+/// "format": "pt", which transformers asks for, unless it has a format. Weights with a NaN are refused.
 template <Backend B>
 void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
-  detail::write_weights(path, detail::weights_of(backend), metadata);
+  detail::write_weights(path, detail::all_weights_of(backend), metadata);
 }
 
 /// Loads a weights file, the index of a sharded one, or the weights of a checkpoint; after an error the model is as it
@@ -64,6 +69,13 @@ WeightsReport load_weights(B& backend, const std::filesystem::path& path, const 
     StateDict weights = detail::weights_of(backend);
     WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend));
     backend.load(weights, StateScope::weights);
+    if constexpr (has_optional_member<B>("note_loaded")) {
+      weights = detail::weights_of(backend);
+      std::erase_if(weights, [&](const auto& each) {
+        return !std::binary_search(report.loaded.begin(), report.loaded.end(), each.first);
+      });
+      backend.note_loaded(weights);
+    }
     return report;
   } catch (ValueError& error) {
     error.locate(fmt::format("load_weights('{}')", path.native()));
@@ -75,12 +87,11 @@ WeightsReport load_weights(B& backend, const std::filesystem::path& path, const 
 
 #ifdef TENTER_CORE_BODIES
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string_view>
 
-#include "tenter/core/detail/snapshot_keys.hpp"
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/atomic_file.hpp"
@@ -212,6 +223,18 @@ class TiedWeights {
   std::vector<Loaded> loaded_;
 };
 
+/// A layer that the model lacks would change what it predicts. Counters, and the optimizer's state in a checkpoint,
+/// would not.
+[[gnu::cold]] inline void refuse_unused_weights(const WeightsReport& report, const SafetensorsReader& file,
+                                                bool from_checkpoint) {
+  const Entries entries = from_checkpoint ? list_entries(file) : Entries();
+  for (const std::string& name : report.unused) {
+    if (from_checkpoint ? entries.at(name).kind != EntryKind::weight : name.ends_with("num_batches_tracked")) continue;
+    throw ValueError(
+        "the model has no place for '{}', so it is not the one that was saved; use rename, skip or allow_unused", name);
+  }
+}
+
 TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
                                              StateDict& weights, const StateDict& other_state) {
   const SafetensorsReader file = open_tensors(path);
@@ -221,8 +244,10 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
   const bool is_huge = from_checkpoint && File(path, OpenMode::read).size() > memory_size();
   if (from_checkpoint) {
     if (!is_huge) verify_checkpoint(file, path);
-    std::erase_if(
-        names, [](const std::string& name) { return name.starts_with(loop_prefix) || name.ends_with(setting_suffix); });
+    names.clear();
+    for (const auto& [key, entry] : list_entries(file)) {
+      if (entry.is_of_model()) names.push_back(key);
+    }
   }
   // Python stores tied weights once, and notes in the metadata which tensor a dropped name stands for.
   SafetensorsMetadata kept_names;
@@ -267,6 +292,8 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
   for (const std::string& name : lacking) (tied.covers(weights[name]) ? report.loaded : report.missing).push_back(name);
   std::sort(report.loaded.begin(), report.loaded.end());
   if (is_huge) verify_checkpoint(file, path);
+  if (report.missing.empty() && !options.allow_missing && !options.allow_unused)
+    refuse_unused_weights(report, file, from_checkpoint);
   if (report.missing.empty() || options.allow_missing) return report;
   throw NotFoundError("the file lacks {} of the model's {} weights, first '{}' ({}); use rename, skip or allow_missing",
                       report.missing.size(), weights.size(), report.missing[0],
@@ -275,7 +302,11 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
 
 TENTER_ENTRY_BODY void write_weights(const std::string& path, const StateDict& weights,
                                      const SafetensorsMetadata& metadata) {
-  write_tensors(path, weights, metadata);
+  for (const auto& [name, weight] : weights) {
+    if (!all_finite(weight) && has_nan(weight))
+      throw ValueError("not saving '{}': '{}' holds NaN, so training has diverged", path, name);
+  }
+  write_tensors(path, weights, with_format(metadata));
   try {
     remove_leftovers(folder_of(path), std::string(name_of(path)) + '.');
   } catch (const IoError&) {

@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -15,9 +14,9 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
-#include "tenter/core/detail/lookup.hpp"
 #include "tenter/core/detail/one_at_a_time.hpp"
 #include "tenter/core/detail/suggest.hpp"
+#include "tenter/loop/detail/parameter_list.hpp"
 #include "tenter/loop/loop_executor.hpp"
 #include "tenter/loop/tracker.hpp"
 #include "tenter/loop/value_traits.hpp"
@@ -55,7 +54,6 @@ class Loop {
    private:
     friend Loop;
     friend Executor;
-    friend detail::LateNames<Loop>;
     explicit Node(Entry* entry) : entry_(entry) {}
     Entry& checked() const { return entry_ ? *entry_ : throw ValueError("this Loop node is empty"); }
     Entry* entry_ = nullptr;
@@ -107,15 +105,13 @@ class Loop {
   /// Saves and restores an object of the user's. The free function `track` covers common types.
   void track(std::string name, Tracker tracker) {
     if (finalized_) throw StateError("cannot track '{}': the session is open, and has restored already", name);
-    if (tracker.scope == StateScope::weights) weights_.insert(name);
     trackers_.add(std::move(name), std::move(tracker));
   }
 
   /// A number that schedules may set by name, such as a learning rate.
-  void add_parameter(std::string name, std::function<double()> get, std::function<void(double)> set) {
-    if (!get || !set) throw ValueError("the parameter '{}' needs both a getter and a setter", name);
-    if (has_parameter(name)) throw ValueError("there is a parameter '{}' already", name);
-    parameters_.emplace(std::move(name), Parameter{std::move(get), std::move(set)});
+  void add_parameter(std::string name, std::function<double()> get, std::function<void(double)> set,
+                     ParameterOptions options = {}) {
+    parameters_.add(std::move(name), std::move(get), std::move(set), std::move(options));
   }
 
   // Within closures, or the user's own loop
@@ -138,7 +134,11 @@ class Loop {
       throw ValueError("cannot publish '{}': it is a closure or an input", name);
     }
     entry.published = to_value(std::forward<T>(value));
+    ++entry.publications;
   }
+
+  /// True while the code above the inner loop runs a second time for a resume, until the whole state has been loaded.
+  bool replaying() const { return replaying_; }
 
   // The backend's part
 
@@ -159,6 +159,10 @@ class Loop {
     return ValueTraits<V>::is_on_device(value);
   }
   static V max_abs(const V& a, const V& b) requires detail::DeviceValue<V> { return ValueTraits<V>::max_abs(a, b); }
+
+  static V lerp(const V& from, const V& to, double share) requires detail::DeviceValue<V> {
+    return ValueTraits<V>::lerp(from, to, share);
+  }
 
   std::int64_t step() const { return step_; }
   void set_step(std::int64_t step) { step_ = step; }
@@ -181,23 +185,87 @@ class Loop {
 
   void save(StateDict& state, StateScope scope) const { trackers_.save(state, scope); }
   void load(const StateDict& state, StateScope scope) {
-    trackers_.load(state, scope);
+    if (scope == StateScope::all && std::exchange(is_branching_, false)) {
+      trackers_.load_what_fits(state);
+    } else {
+      trackers_.load(state, scope);
+    }
     if (scope == StateScope::all) tainted_ = replaying_ = false;
   }
   std::shared_ptr<void> evaluation_scope() { return trackers_.evaluation_scope(); }
 
   bool has_parameter(std::string_view name) const { return parameters_.contains(name); }
-  double parameter(std::string_view name) const { return find_parameter(name).get(); }
-  void set_parameter(std::string_view name, double value) { find_parameter(name).set(value); }
+  double parameter(std::string_view name) const { return parameters_.get(name); }
+  void set_parameter(std::string_view name, double value) { parameters_.set(name, value, finalized_); }
+  std::vector<ParameterInfo> parameters() const { return parameters_.describe(); }
+
+  StateDict trained_state() const { return trackers_.trained_state(); }
+  void note_loaded(const StateDict& weights) {
+    if (!finalized_) loaded_.add(weights);
+  }
+
+  void require_known_weights() const {
+    for (const std::string& name : trackers_.possible_weights()) {
+      if (parameters_.is_hyperparameter(name)) continue;
+      throw ValueError(
+          "'{}' may be a weight or not, so it is unclear what to keep as the model; track it with StateScope::weights "
+          "if prediction needs it, and otherwise with StateScope::all",
+          name);
+    }
+  }
+
+  void state(State& state) {
+    trackers_.visit(state);
+    State model = state.of_model();
+    loaded_.mark(model);
+  }
+
+  /// Until the first update of the user's own loop is over, any name may yet be published.
+  std::optional<Node> expect(std::string_view name) {
+    if (!expecting_) return std::nullopt;
+    expected_.push_back(&append(std::string(name), Entry::Kind::published));
+    return find(name);
+  }
+
+  std::optional<Publication<V>> publication(const Node& node) const {
+    const Entry& entry = owned(node);
+    if (entry.kind != Entry::Kind::published) return std::nullopt;
+    return Publication<V>{entry.published ? &*entry.published : nullptr, entry.publications};
+  }
+
+  void notify(const SessionNotice& notice) {
+    using Event = SessionNotice::Event;
+    if (notice.event == Event::stepped) require_expected_names();
+    if (notice.event == Event::opening) open(notice);
+    if (notice.event == Event::branching) is_branching_ = true;
+    if (notice.event == Event::replaying) replaying_ = true;
+    if (notice.event == Event::finished && notice.options.is_chief) warn_of_missed_name(*notice.options.log);
+  }
 
  private:
   friend Executor;
-  friend detail::LateNames<Loop>;
-  friend detail::ModelFacts<Loop>;
-  struct Parameter {
-    std::function<double()> get;
-    std::function<void(double)> set;
-  };
+  void open(const SessionNotice& notice) {
+    replaying_ = false;
+    expecting_ = notice.own_loop;
+    under_trainer_ = notice.under_trainer;
+    expected_.clear();
+    trackers_.open();
+    parameters_.note_declared();
+  }
+
+  void require_expected_names() {
+    for (const Entry* entry : expected_) {
+      if (!entry->published) throw_unpublished(*entry);
+    }
+    expecting_ = false;
+    expected_.clear();
+  }
+
+  void warn_of_missed_name(Log& log) const {
+    for (const Entry& entry : entries_) {
+      if (entry.missed && !entry.published) return log.warn("'{}' was asked for, but never published", entry.name);
+    }
+  }
 
   template <class T>
   static V to_value(T&& value) {
@@ -242,19 +310,10 @@ class Loop {
                         detail::suggest(entry.name, names));
   }
 
-  const Parameter& find_parameter(std::string_view name) const {
-    if (const auto found = parameters_.find(name); found != parameters_.end()) return found->second;
-    std::vector<std::string> names;
-    for (const auto& [other, ignored] : parameters_) names.push_back(other);
-    throw NotFoundError("no parameter '{}'; {}", name, detail::suggest(name, names));
-  }
-
   std::deque<Entry> entries_;
   std::map<std::string_view, Entry*> by_name_;
-  std::map<std::string, Parameter, std::less<>> parameters_;
-  detail::LeftParameters left_parameters_;
+  detail::ParameterList parameters_;
   detail::TrackerList trackers_;
-  std::set<std::string> weights_;
   detail::OneAtATime running_{
       "a Loop cannot be run from within one of its closures, or from two threads; use loop.value()"};
   Executor* run_ = nullptr;
@@ -266,68 +325,9 @@ class Loop {
   /// What hooks have asked for that was not declared.
   std::vector<const Entry*> expected_;
   bool tainted_ = false;
-  std::vector<std::function<void()>> when_opening_;
   bool replaying_ = false;
-};
-
-template <class V>
-struct detail::LateNames<Loop<V>> {
-  static void allow(Loop<V>& loop, bool own_loop, bool trainer) {
-    loop.expecting_ = own_loop;
-    loop.under_trainer_ = trainer;
-    loop.expected_.clear();
-  }
-  static std::optional<typename Loop<V>::Node> expect(Loop<V>& loop, std::string_view name) {
-    if (!loop.expecting_) return std::nullopt;
-    loop.expected_.push_back(&loop.append(std::string(name), LoopEntry<V>::Kind::published));
-    return loop.find(name);
-  }
-  static bool is_published(const typename Loop<V>::Node& node) {
-    return node.checked().kind == LoopEntry<V>::Kind::published;
-  }
-  static void check(Loop<V>& loop) {
-    for (const auto* entry : loop.expected_) {
-      if (!entry->published) loop.throw_unpublished(*entry);
-    }
-    allow(loop, false, true);
-  }
-};
-
-template <class V>
-struct detail::ModelFacts<Loop<V>> : NoModelFacts<Loop<V>> {
-  static std::vector<ModelSetting> settings(const Loop<V>& loop) {
-    std::vector<ModelSetting> found;
-    if (loop.step() != 0) return found;  // they are as an earlier session has left them
-    for (const auto& [name, parameter] : loop.parameters_) {
-      if (!loop.weights_.contains(name)) found.push_back({name, parameter.get(), true});
-    }
-    return found;
-  }
-  static std::vector<std::string> rates(const Loop<V>& loop) {
-    std::vector<std::string> names;
-    for (const auto& entry : loop.parameters_) {
-      if (is_rate(entry.first)) names.push_back(entry.first);
-    }
-    return names;
-  }
-  static LeftParameters* left_parameters(Loop<V>& loop) { return &loop.left_parameters_; }
-  static void note_opening(Loop<V>& loop) {
-    loop.replaying_ = false;
-    for (const auto& function : loop.when_opening_) function();
-  }
-  static void when_opening(Loop<V>& loop, std::function<void()> function) {
-    loop.when_opening_.push_back(std::move(function));
-  }
-  /// The code above the inner loop is about to run a second time. That lasts until the whole state has been loaded.
-  static void note_replay(Loop<V>& loop) { loop.replaying_ = true; }
-  static bool is_replaying(const Loop<V>& loop) { return loop.replaying_; }
-  static StateDict numbers(const Loop<V>& loop) { return loop.trackers_.numbers(); }
-  static std::string warning_at_end(const Loop<V>& loop) {
-    for (const auto& entry : loop.entries_) {
-      if (entry.missed && !entry.published) return fmt::format("'{}' was asked for, but never published", entry.name);
-    }
-    return {};
-  }
+  bool is_branching_ = false;
+  detail::LoadedWeights loaded_;
 };
 
 }  // namespace tenter

@@ -22,7 +22,7 @@ struct LoopEntry {
 
   NodeInfo info() const {
     constexpr const char* ops[] = {"Input", "Output", "Published", "Update"};
-    return {.name = name, .op = ops[static_cast<int>(kind)]};
+    return {.name = name, .op = ops[static_cast<int>(kind)], .is_input = kind == Kind::input};
   }
 
   const void* owner = nullptr;
@@ -33,6 +33,7 @@ struct LoopEntry {
   /// Returns how far the step moves.
   std::function<std::int64_t()> apply;
   std::optional<V> published;
+  std::int64_t publications = 0;
   /// A run has asked for it before it was published.
   bool missed = false;
 

@@ -23,17 +23,18 @@ namespace tenter {
 ///
 /// So pointers into them stay valid, and the memory of a `Tensor::borrow` is written: do not track one that views a
 /// data set. A struct is stored as its bytes, and needs the same layout on resume; one with a pointer does not compile,
-/// where that is among the first 64 values of an aggregate. No guard or average sees the numbers in those bytes, so
-/// give a struct of weights a member `state(State&)`. A column-major matrix is copied for a save.
+/// where that is among the first 64 values of an aggregate. No guard or average sees the numbers in those bytes, so a
+/// struct of weights is refused unless it has a member `state(State&)`. A column-major matrix is copied for a save.
 template <class V, detail::Trackable T>
 void track(Loop<V>& loop, const std::string& name, T& object, std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::tracker_for(name, object);
-  tracker.scope = scope.value_or(tracker.scope);
+  detail::set_scope(tracker, scope);
+  if (tracker.scope == StateScope::weights && detail::is_stored_as_bytes<T>()) detail::refuse_bytes_as_weights(name);
   loop.track(name, std::move(tracker));
   if constexpr (std::is_floating_point_v<T>) {
     loop.add_parameter(
         name, [&object] { return static_cast<double>(object); },
-        [&object](double value) { object = static_cast<T>(value); });
+        [&object](double value) { object = static_cast<T>(value); }, {.is_option = false});
   }
 }
 
@@ -45,9 +46,11 @@ void track(Loop<V>& loop, const std::string& name, V& value, StateScope scope = 
 
 /// For a span that is made in the call. Its memory must stay where it is.
 template <class V, detail::Plain T, std::size_t N>
-void track(Loop<V>& loop, const std::string& name, std::span<T, N>&& memory, StateScope scope = StateScope::all) {
+void track(Loop<V>& loop, const std::string& name, std::span<T, N>&& memory,
+           std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::span_tracker(name, memory);
-  tracker.scope = scope;
+  detail::set_scope(tracker, scope);
+  if (tracker.scope == StateScope::weights && detail::is_stored_as_bytes<T>()) detail::refuse_bytes_as_weights(name);
   loop.track(name, std::move(tracker));
 }
 

@@ -50,6 +50,8 @@ TENTER_BODY void visit_tracked(const Tracker& tracker, State& state) {
   StateDict entries;
   if (!state.restoring()) tracker.save(entries);
   state("entries", entries);
+  State marks = state.child("entries").marks_only();
+  if (tracker.mark && !state.restoring()) tracker.mark(marks);
   if (!state.restoring()) return;
   tracker.check(entries);
   tracker.load(entries);

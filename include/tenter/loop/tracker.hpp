@@ -1,7 +1,10 @@
 // The user's objects that a `Loop` saves and restores.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -9,6 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/model_identity.hpp"
+#include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/detail/non_finite.hpp"
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/state.hpp"
 
 namespace tenter {
@@ -26,8 +33,16 @@ struct Tracker {
   std::function<std::shared_ptr<void>()> evaluation_scope{};
   /// Optional: the names of the entries, so that a clash is reported at once and not by the first save.
   std::vector<std::string> entries{};
-  /// The entries are bytes in which no NaN would show, so a guard does not ask for them.
+  /// A guard does not ask for the entries: they are bytes in which no NaN would show, or a NaN does no harm in them.
   bool opaque = false;
+  /// Optional: called whenever a session opens, before anything is restored.
+  std::function<void()> open{};
+  /// Optional: gives the object's settings, its identity and its marks as each worker's own, under the entries' names.
+  std::function<void(State&)> mark{};
+  /// The user has not said whether these numbers are weights, and their type does not tell.
+  bool may_be_weights = false;
+  /// It is a whole model, such as a libtorch module. Then whatever else `may_be_weights` is none.
+  bool is_model = false;
 };
 
 namespace detail {
@@ -37,8 +52,16 @@ class TrackerList {
   void add(std::string name, Tracker tracker);
   void save(StateDict& state, StateScope scope) const;
   void load(const StateDict& state, StateScope scope) const;
-  /// The entries of all but the opaque ones.
-  StateDict numbers() const;
+  /// For a branch. It passes over each object that cannot take its entries, but for weights.
+  void load_what_fits(const StateDict& state);
+  /// The first call notes what the program starts with.
+  void open();
+  void visit(State& state);
+  /// The entries that must stay finite.
+  StateDict trained_state() const;
+  /// The names of the objects that may be weights, though they are not saved as such.
+  std::vector<std::string> possible_weights() const;
+
   /// Puts the generators back, and ends each object's own scope, when released.
   std::shared_ptr<void> evaluation_scope() const;
 
@@ -55,7 +78,18 @@ class TrackerList {
     }
   }
 
+  void note_start(const std::string& name, const Tracker& tracker);
+
   std::vector<std::pair<std::string, Tracker>> trackers_;
+  /// How many of them `open` has seen, and what it found.
+  std::size_t opened_ = 0;
+  std::map<std::string, std::string> first_weights_;
+  std::map<std::string, std::string> first_shapes_;
+  /// Of the generators and the data that they shuffle.
+  std::map<std::string, std::uint64_t> first_digests_;
+  std::set<std::string, std::less<>> not_finite_at_first_;
+  /// While a branch is being restored: what the program has given those.
+  StateDict programs_randomness_;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -82,12 +116,109 @@ TENTER_BODY void TrackerList::save(StateDict& state, StateScope scope) const {
   });
 }
 
-TENTER_BODY StateDict TrackerList::numbers() const {
-  StateDict state;
+TENTER_COLD_BODY void TrackerList::open() {
+  each(StateScope::all, [](const Tracker& tracker) {
+    if (tracker.open) tracker.open();
+  });
+  for (; opened_ < trackers_.size(); ++opened_) {
+    const auto& [name, tracker] = trackers_[opened_];
+    if (!tracker.opaque || tracker.scope == StateScope::weights) note_start(name, tracker);
+  }
+}
+
+TENTER_COLD_BODY void TrackerList::note_start(const std::string& name, const Tracker& tracker) {
+  StateDict entries;
+  tracker.save(entries);
+  if (tracker.scope == StateScope::random) first_digests_[name] = digest_of_all(entries);
+  for (const auto& [entry, value] : entries) {
+    // Bytes may be text, whose length says nothing.
+    const std::string shape =
+        value.dtype() == DType::uint8 || value.dtype() == DType::boolean ? "" : to_string(value.shape());
+    if (tracker.scope == StateScope::weights) {
+      first_weights_[entry] = shape;
+      continue;
+    }
+    if (!shape.empty() && value.shape().rank() > 0) first_shapes_[entry] = shape;
+    if (!device_elements(value) && !all_finite(value)) not_finite_at_first_.insert(entry);
+  }
+}
+
+TENTER_COLD_BODY void TrackerList::visit(State& state) {
+  for (const auto& [name, tracker] : trackers_) {
+    const auto first = first_digests_.find(name);
+    if (first == first_digests_.end()) continue;
+    std::uint64_t digest = first->second;
+    state("first/" + name, digest);
+    // A branch with another seed or other data must not get the old ones back.
+    if (digest != first->second && !programs_randomness_.empty()) tracker.load(programs_randomness_);
+  }
+  programs_randomness_.clear();
+  if (state.restoring()) return;
+
+  State model = state.of_model();
+  std::string weights;
+  for (const auto& [name, shape] : first_weights_)
+    weights += fmt::format("{}'{}' {}", weights.empty() ? "" : "; ", name, shape);
+  model.identity("the list of weights", weights);
+  for (const auto& [name, shape] : first_shapes_)
+    state.identity(fmt::format("the starting shape of '{}'", name), shape);
+  std::set<std::string> objects;
+  for (const auto& [name, tracker] : trackers_) {
+    // What `track` adds beside an object, under "name/...", may change with tenter.
+    if (!tracker.opaque && !objects.contains(name.substr(0, name.rfind('/')))) objects.insert(name);
+  }
+  std::string names;
+  for (const std::string& name : objects) names += fmt::format("{}'{}'", names.empty() ? "" : "; ", name);
+  state.identity("the list of tracked objects", names);
   each(StateScope::all, [&](const Tracker& tracker) {
-    if (!tracker.opaque) tracker.save(state);
+    if (tracker.mark) tracker.mark(model);
+  });
+}
+
+/// A score that is NaN until it is known, or a log of such scores, is no divergence. So beside weights only an
+/// optimizer's state counts: arrays that are finite at first, and that the user has put in `StateScope::all`.
+TENTER_BODY StateDict TrackerList::trained_state() const {
+  StateDict state;
+  save(state, StateScope::weights);
+  const bool has_weights = !state.empty();
+  each(StateScope::all, [&](const Tracker& tracker) {
+    if (tracker.opaque || tracker.scope != StateScope::all || (has_weights && tracker.may_be_weights)) return;
+    StateDict own;
+    tracker.save(own);
+    for (auto& [name, value] : own) {
+      if (has_weights && (value.shape().rank() == 0 || not_finite_at_first_.contains(name))) continue;
+      state[name] = std::move(value);
+    }
   });
   return state;
+}
+
+TENTER_COLD_BODY std::vector<std::string> TrackerList::possible_weights() const {
+  std::vector<std::string> names;
+  for (const auto& [name, tracker] : trackers_) {
+    if (tracker.is_model) return {};
+    if (!tracker.may_be_weights) continue;
+    StateDict own;
+    tracker.save(own);
+    bool has_numbers = false;
+    for (const auto& [entry, value] : own) has_numbers = has_numbers || is_floating(value.dtype());
+    if (has_numbers) names.push_back(name);
+  }
+  return names;
+}
+
+TENTER_COLD_BODY void TrackerList::load_what_fits(const StateDict& state) {
+  save(programs_randomness_, StateScope::random);
+  programs_randomness_ = owned(std::move(programs_randomness_));
+  each(StateScope::all, [&](const Tracker& tracker) {
+    try {
+      if (tracker.check) tracker.check(state);
+    } catch (const ValueError&) {
+      if (tracker.scope == StateScope::weights) throw;
+      return;
+    }
+    tracker.load(state);
+  });
 }
 
 TENTER_BODY void TrackerList::load(const StateDict& state, StateScope scope) const {
@@ -99,20 +230,17 @@ TENTER_BODY void TrackerList::load(const StateDict& state, StateScope scope) con
 
 TENTER_BODY std::shared_ptr<void> TrackerList::evaluation_scope() const {
   struct Scope {
-    const TrackerList& list;
-    StateDict generators{};
-    std::vector<std::shared_ptr<void>> parts{};
-    explicit Scope(const TrackerList& list) : list(list) {
-      list.save(generators, StateScope::random);
-      for (auto& [name, tensor] : generators) tensor = tensor.owned();
-    }
+    explicit Scope(const TrackerList& list) : generators(list, StateScope::random) {}
     Scope(const Scope&) = delete;
     ~Scope() {
       while (!parts.empty()) parts.pop_back();
-      list.load(generators, StateScope::random);
     }
+
+    PutBackLater<const TrackerList> generators;
+    std::vector<std::shared_ptr<void>> parts{};
   };
   auto scope = std::make_shared<Scope>(*this);
+
   for (const auto& [name, tracker] : trackers_) {
     if (tracker.evaluation_scope) scope->parts.push_back(tracker.evaluation_scope());
   }

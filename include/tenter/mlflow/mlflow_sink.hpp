@@ -56,7 +56,10 @@ struct MlflowSinkOptions {
 /// **Which run.** Checkpoints hold a random name, which is the run's tag `tenter.run`. So a resume continues the MLflow
 /// run, as does a copy of the log directory, and a fresh start makes a new one. Another server or experiment gets a run
 /// with the whole history, and so does a training that gets this sink late. The tag `tenter.cursor` says how much of
-/// the file the run has.
+/// the file the run has. No run is changed that does not show that name, whatever a search returns.
+///
+/// The run that `MLFLOW_RUN_ID` names goes to the first training that claims it, with the parameter `tenter.run`. Any
+/// other, such as a later trial of a sweep, gets a run of its own.
 ///
 /// **Status.** RUNNING while it trains, and still after a `kill -9`. Then FINISHED if `Outcome::ok()`, KILLED if it was
 /// preempted, and FAILED if it failed or diverged. The tag `tenter.outcome` says why.
@@ -64,7 +67,8 @@ struct MlflowSinkOptions {
 /// **Failures.** A thread does the sending, and training neither waits for it nor dies of it. An outage, a refusal or a
 /// URI that is not http(s) is one warning. The thread keeps trying, and a later launch sends what is left, even if it
 /// has nothing to train. A name that MLflow does not take is one warning too: "top@1" is sent as "top_1-" and a
-/// checksum. Of letters, it keeps the Latin, Greek, Cyrillic, Chinese, Japanese and Korean ones.
+/// checksum. Of letters, it keeps the Latin, Greek, Cyrillic, Chinese, Japanese and Korean ones. A metric, parameter or
+/// tag that the server refuses even so is left out, and costs no other.
 ///
 /// Give the server a SQL store. Its deprecated folder store cannot hold both "a" and "a/b", and doubles the points of a
 /// request that takes effect only after it was given up for lost and sent again.
@@ -74,14 +78,17 @@ struct MlflowSinkOptions {
 /// | Variable | Gives |
 /// |---|---|
 /// | `MLFLOW_RUN_ID` | A run that exists, to report to in place of the sink's own |
+/// | `MLFLOW_WORKSPACE` | The workspace of every request |
 /// | `MLFLOW_TRACKING_USERNAME`, `MLFLOW_TRACKING_PASSWORD` | Basic authentication, unless the URI has its own |
 /// | `MLFLOW_TRACKING_TOKEN` | A bearer token, if there is no such pair |
-/// | `MLFLOW_TRACKING_SERVER_CERT_PATH` | The certificates to trust |
+/// | `MLFLOW_TRACKING_SERVER_CERT_PATH` | The only certificates to trust: a file, or a folder after `openssl rehash` |
+/// | `REQUESTS_CA_BUNDLE`, or else `CURL_CA_BUNDLE` | The same, if that is not set |
 /// | `MLFLOW_TRACKING_CLIENT_CERT_PATH` | A PEM file with the client's certificate and key |
 /// | `MLFLOW_TRACKING_INSECURE_TLS` | If "true" or "1", the server's certificate is not checked |
 /// | `MLFLOW_HTTP_REQUEST_TIMEOUT` | The seconds that one request may take; 120 by default |
 ///
-/// No credential is logged or stored, and no redirect is followed.
+/// A name or password that no variable gives is taken from the section `[mlflow]` of ~/.mlflow/credentials, as MLflow's
+/// client takes it. No credential is logged or stored, and no redirect is followed.
 template <class B = Graph>
 class MlflowSink : public SessionRunHook<B> {
  public:
@@ -103,13 +110,22 @@ class MlflowSink : public SessionRunHook<B> {
     declarations.nothing_else(*this);
   }
   void state(State& state) override {
-    if (reporter_) reporter_->state(state);
+    if (!reporter_) return;
+    reporter_->state(state, context_->branched());
+    if (!state.restoring()) reporter_->note_snapshot(context_->snapshot_number());
+  }
+
+  void after_save(SessionRunContext<B>&, const SavedCheckpoint& checkpoint) override {
+    if (reporter_) reporter_->after_save(checkpoint.snapshot_number);
   }
 
   void begin(SessionRunContext<B>& context) override {
     namespace mlflow = detail::mlflow;
     std::optional<mlflow::Server> server = find_server(context.log());
     if (!server) return;
+    context_ = &context;
+    only_one_ = context.template shared<std::string>("MlflowSink");
+    if (only_one_.use_count() > 1) throw StateError("a run can have only one MlflowSink");
     const auto transport = transport_ ? transport_ : std::make_shared<mlflow::CurlTransport>();
     reporter_ = std::make_shared<mlflow::Reporter>(mlflow::Client(*std::move(server), transport), description(),
                                                    options_.live, context.template shared<detail::SessionFiles>(""),
@@ -162,6 +178,8 @@ class MlflowSink : public SessionRunHook<B> {
   }
 
   Options options_;
+  SessionRunContext<B>* context_ = nullptr;
+  std::shared_ptr<void> only_one_;
   std::shared_ptr<detail::mlflow::Transport> transport_;
   /// From `begin` to `cleanup`, if there is a server.
   std::shared_ptr<detail::mlflow::Reporter> reporter_;

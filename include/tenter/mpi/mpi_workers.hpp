@@ -130,6 +130,7 @@ class MpiWorkers final : public Workers {
 
   template <class T>
   void average(std::span<T> values, MPI_Datatype type) {
+    note_exchange();
     check_thread();
     bytes_sent_ += static_cast<std::int64_t>(values.size_bytes());
     in_chunks(values, [&](T* chunk, int count) {

@@ -20,7 +20,38 @@ namespace tenter::detail {
 /// What was written may be gone: a sync or a close has failed, or the folder has vanished. The system may have dropped
 /// the data, so that a second sync would succeed with nothing on the disk. Only writing it again helps.
 struct LostWriteError : IoError {
+  LostWriteError(const std::string& message, bool disk_is_full) : IoError(message), disk_is_full(disk_is_full) {}
+  bool disk_is_full;
+};
+
+/// The disk or the user's quota has no room, which may pass.
+struct DiskFullError : IoError {
   using IoError::IoError;
+};
+
+/// The file system is read-only, or the user lacks the permission.
+struct NotAllowedError : IoError {
+  using IoError::IoError;
+};
+
+/// While one that is `active` lives, a call on this thread that finds the disk full is not made again. It is for a
+/// caller that tries again later itself, and must not hold training up meanwhile.
+class NoPauseForRoom {
+ public:
+  explicit NoPauseForRoom(bool active = true) : before_(std::exchange(flag(), active)) {}
+  NoPauseForRoom(const NoPauseForRoom&) = delete;
+  NoPauseForRoom& operator=(const NoPauseForRoom&) = delete;
+  ~NoPauseForRoom() { flag() = before_; }
+
+  static bool is_active() { return flag(); }
+
+ private:
+  static bool& flag() {
+    static thread_local bool active = false;
+    return active;
+  }
+
+  bool before_;
 };
 
 /// Calls `write`, which must start from scratch, until it ends without a `LostWriteError`.
@@ -99,10 +130,12 @@ void move_file(const std::string& from, const std::string& to);
 
 namespace tenter::detail {
 
+inline bool means_disk_is_full(int result) { return result == -ENOSPC || result == -EDQUOT; }
+
 /// Waits, longer each time. False once there have been `failures` enough to give up.
-[[gnu::cold]] inline bool pause_before_retry(int failures) {
+[[gnu::cold]] inline bool pause_before_retry(int failures, bool disk_is_full) {
   constexpr int milliseconds[] = {10, 100, 1000};
-  if (failures > 3) return false;
+  if (failures > 3 || (disk_is_full && NoPauseForRoom::is_active())) return false;
   file_system().pause(milliseconds[failures - 1]);
   return true;
 }
@@ -111,8 +144,10 @@ namespace tenter::detail {
   for (int failures = 1;; ++failures) {
     try {
       return write();
-    } catch (const LostWriteError&) {
-      if (!pause_before_retry(failures)) throw;
+    } catch (const LostWriteError& error) {
+      if (pause_before_retry(failures, error.disk_is_full)) continue;
+      if (error.disk_is_full) throw DiskFullError(error.what());
+      throw;
     }
   }
 }
@@ -124,7 +159,7 @@ namespace tenter::detail {
                          EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP, ENOTSUP}) {
     if (result == -fact) return false;
   }
-  return result == -EINTR || pause_before_retry(++failures);
+  return result == -EINTR || pause_before_retry(++failures, means_disk_is_full(result));
 }
 
 template <class... Parameters, class... Arguments>
@@ -137,8 +172,12 @@ int call_patiently(int (FileSystem::*call)(Parameters...), Arguments&&... argume
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_io_error(int result, const char* verb, const std::string& path,
                                                                   bool loses_writes = false) {
-  const std::string message = fmt::format("cannot {} '{}': {}", verb, path, std::generic_category().message(-result));
-  if (loses_writes) throw LostWriteError(message);
+  const std::string reason =
+      result == -ESPIPE ? "it is a pipe, and not a file" : std::generic_category().message(-result);
+  const std::string message = fmt::format("cannot {} '{}': {}", verb, path, reason);
+  if (loses_writes) throw LostWriteError(message, means_disk_is_full(result));
+  if (means_disk_is_full(result)) throw DiskFullError(message);
+  if (result == -EROFS || result == -EACCES || result == -EPERM) throw NotAllowedError(message);
   throw IoError(message);
 }
 

@@ -34,7 +34,7 @@ class FileSystem {
  public:
   virtual ~FileSystem() = default;
 
-  /// Returns a descriptor.
+  /// Returns a descriptor. A pipe gives `ESPIPE`, since opening it would wait for its other end.
   virtual int open(const std::string& path, OpenMode mode);
   virtual int close(int file);
   /// Both return the bytes moved, which may be fewer than were asked for.
@@ -111,6 +111,8 @@ struct LockedFiles {
 };
 
 TENTER_COLD_BODY int FileSystem::open(const std::string& path, OpenMode mode) {
+  struct stat found {};
+  if (::stat(path.c_str(), &found) == 0 && S_ISFIFO(found.st_mode)) return -ESPIPE;
   constexpr int flags[] = {O_RDONLY, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_CREAT, O_RDWR | O_CREAT | O_EXCL};
   const int file = result_or_errno(::open(path.c_str(), flags[static_cast<int>(mode)] | O_CLOEXEC, 0666));
   if (file < 0 || file > STDERR_FILENO) return file;

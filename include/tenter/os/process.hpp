@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "tenter/core/detail/bodies.hpp"
 
@@ -10,8 +11,13 @@ namespace tenter::detail {
 int process_id();
 /// Of this machine's processes.
 bool process_is_alive(int id);
-/// In bytes: the machine's memory or its container's limit, whichever is less, plus swap space.
+/// In bytes: the machine's memory or the limit of this process's container or job, whichever is less, plus swap space.
 std::uint64_t memory_size();
+#ifdef __linux__
+/// The lowest memory limit of the control groups that the file `membership` lists, and of their ancestors, in the
+/// hierarchies under the folder `mount`. The largest number if there is none.
+std::uint64_t cgroup_memory_limit(const std::string& membership, const std::string& mount);
+#endif
 
 }  // namespace tenter::detail
 
@@ -23,6 +29,7 @@ std::uint64_t memory_size();
 #include <sys/sysinfo.h>
 #endif
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -48,17 +55,43 @@ TENTER_BODY bool process_is_alive(int id) {
 #endif
 }
 
+#ifdef __linux__
+/// A group that is not there, as a container's own path is not inside it, has no limit; nor has one that says "max".
+[[gnu::cold]] inline std::uint64_t lowest_limit_above(const std::string& mount, std::string group, const char* name) {
+  std::uint64_t lowest = UINT64_MAX;
+  for (;; group.resize(group.rfind('/'))) {
+    if (std::FILE* file = std::fopen((mount + group).append(name).c_str(), "re")) {
+      unsigned long long limit = 0;
+      if (std::fscanf(file, "%llu", &limit) == 1) lowest = std::min<std::uint64_t>(lowest, limit);
+      std::fclose(file);
+    }
+    if (!group.starts_with('/')) return lowest;
+  }
+}
+
+TENTER_COLD_BODY std::uint64_t cgroup_memory_limit(const std::string& membership, const std::string& mount) {
+  // A line is "0::/path" in version 2 of control groups, and "4:memory:/path" in version 1.
+  std::string version_2;
+  std::string version_1;
+  if (std::FILE* file = std::fopen(membership.c_str(), "re")) {
+    for (char text[4096]; std::fgets(text, sizeof(text), file) != nullptr;) {
+      const std::string line(text, std::strcspn(text, "\n"));
+      const std::size_t path = line.find(":/") + 1;
+      if (line.starts_with("0::")) version_2 = line.substr(path);
+      if (line.find("memory") < path) version_1 = line.substr(path);
+    }
+    std::fclose(file);
+  }
+  return std::min(lowest_limit_above(mount, version_2, "/memory.max"),
+                  lowest_limit_above(mount + "/memory", version_1, "/memory.limit_in_bytes"));
+}
+#endif
+
 [[gnu::cold]] inline std::uint64_t measure_memory() {
   std::uint64_t bytes =
       static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 #ifdef __linux__
-  constexpr const char* limits[] = {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  for (const char* path : limits) {
-    std::FILE* file = std::fopen(path, "re");
-    if (file == nullptr) continue;
-    if (unsigned long long limit = 0; std::fscanf(file, "%llu", &limit) == 1 && limit < bytes) bytes = limit;
-    std::fclose(file);
-  }
+  bytes = std::min(bytes, cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
   if (struct sysinfo machine{}; ::sysinfo(&machine) == 0) bytes += std::uint64_t{machine.totalswap} * machine.mem_unit;
 #endif
   return bytes;

@@ -10,6 +10,7 @@ namespace tenter::detail {
 
 /// Catches some signals while it lives. Several may do so at once: the last to leave puts the earlier handler back.
 /// Meanwhile a broken pipe does not end the process, unless the program has made its own choice for SIGPIPE.
+/// A SIGHUP that is ignored, as under nohup, stays so.
 /// In a forked child, a signal does what it would have done without the catcher.
 class SignalCatcher {
  public:
@@ -69,9 +70,9 @@ struct InstalledHandlers {
     return ::sigaction(number, &action, replaced) == 0;
   }
 
-  static bool broken_pipe_goes_to(void (*handler)(int)) {
+  static bool goes_to(int number, void (*handler)(int)) {
     struct sigaction action {};
-    return ::sigaction(SIGPIPE, nullptr, &action) == 0 && action.sa_handler == handler;
+    return ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == handler;
   }
 
   static inline std::mutex mutex;
@@ -86,10 +87,13 @@ TENTER_ENTRY_BODY SignalCatcher::SignalCatcher(const std::vector<int>& numbers) 
   using Handlers = InstalledHandlers;
   const std::lock_guard lock(Handlers::mutex);
   if (Handlers::process.exchange(::getpid()) != ::getpid()) caught = 0;
-  if (Handlers::catchers++ == 0 && Handlers::broken_pipe_goes_to(SIG_DFL)) {
+  if (Handlers::catchers++ == 0 && Handlers::goes_to(SIGPIPE, SIG_DFL)) {
     Handlers::install(SIGPIPE, Handlers::on_broken_pipe, nullptr);
   }
   for (const int number : numbers) {
+    // Only nohup says what the user wants. A shell ignores SIGINT for every job with '&', and a script that ignores a
+    // scheduler's warning does so for itself.
+    if (number == SIGHUP && Handlers::goes_to(SIGHUP, SIG_IGN)) continue;
     if (number <= 0 || number >= NSIG ||
         (Handlers::users[number] == 0 && !Handlers::install(number, Handlers::on_signal, &Handlers::earlier[number]))) {
       release();
@@ -116,7 +120,7 @@ TENTER_COLD_BODY void SignalCatcher::release() {
     if (--Handlers::users[number] == 0) ::sigaction(number, &Handlers::earlier[number], nullptr);
   }
   if (--Handlers::catchers > 0) return;
-  if (Handlers::broken_pipe_goes_to(Handlers::on_broken_pipe)) ::signal(SIGPIPE, SIG_DFL);
+  if (Handlers::goes_to(SIGPIPE, Handlers::on_broken_pipe)) ::signal(SIGPIPE, SIG_DFL);
   if (Handlers::acknowledged) caught = 0;
   Handlers::acknowledged = false;
 }

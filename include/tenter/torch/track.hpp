@@ -24,14 +24,14 @@ struct TrackModuleOptions {
 /// Parameters and buffers are weights, under PyTorch's names: "fc1.weight". Evaluations put the module in eval mode.
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module,
                   const TrackModuleOptions& options = {}) {
-  loop.track(name, detail::module_tracker(module, options.prefix));
+  loop.track(name, detail::module_tracker(name, module, options.prefix));
   if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", module));
   loop.track(name + "/training", detail::training_tracker(loop, name, module));
   loop.track(name + "/modes", detail::modes_tracker(loop, name + "/modes", module));
   loop.track(name + "/generators", detail::device_generators_tracker(name + "/generators", module));
 }
 
-/// Also makes its rate a parameter for schedules: "learning_rate", or "<name>/learning_rate" if that is taken.
+/// Also makes its rate a parameter for schedules: "<name>/learning_rate", and "learning_rate" if that is free.
 /// Setting it scales every parameter group's own base rate. The other options are parameters too, as in
 /// "<name>/groups/0/weight_decay". Groups that are added during training are restored.
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer) {
@@ -43,12 +43,11 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
                                     .scope = StateScope::random,
                                     .check = [groups](const StateDict& state) { groups->check(state); },
                                     .opaque = true});
-  loop.track(name, std::move(tracker));
   detail::add_option_parameters(loop, name, optimizer);
 
   const auto rates = std::make_shared<detail::GroupRates>(optimizer);
   const bool has_rates = rates->available();
-  detail::ModelFacts<Loop<torch::Tensor>>::when_opening(loop, [&loop, &optimizer, name, groups, rates, has_rates] {
+  tracker.open = [&loop, &optimizer, name, groups, rates, has_rates] {
     if (!groups->note_start()) return;
     detail::add_option_parameters(loop, name, optimizer);
     for (std::size_t i = 0; has_rates && i < optimizer.param_groups().size(); ++i) {
@@ -57,11 +56,15 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
           detail::group_name(name, i) + "/lr_ratio", [rates, i] { return rates->ratio(i); },
           [rates, i](double ratio) { rates->set_ratio(i, ratio); });
     }
-  });
+  };
+  loop.track(name, std::move(tracker));
   if (!has_rates) return;
+  const std::string own_name = name + "/learning_rate";
+  const bool is_first = !loop.has_parameter("learning_rate");
   loop.add_parameter(
-      loop.has_parameter("learning_rate") ? name + "/learning_rate" : "learning_rate", [rates] { return rates->get(); },
-      [rates](double rate) { rates->set(rate); });
+      is_first ? "learning_rate" : own_name, [rates] { return rates->get(); },
+      [rates](double rate) { rates->set(rate); }, {.alias = is_first ? own_name : ""});
+
   track(loop, name + "/rates", *rates);  // the parameter keeps it alive
 }
 

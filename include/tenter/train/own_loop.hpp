@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/engine/engine.hpp"
 
 namespace tenter::detail {
@@ -17,8 +18,8 @@ class Reader {
   virtual bool pull() = 0;
   /// Has the effect of the first `count` pulls, of which there must be one or more. False if the range cannot seek.
   virtual bool seek(std::int64_t count) = 0;
-  /// The number of examples in the present element, where that can be told.
-  virtual std::optional<std::int64_t> batch_size() = 0;
+  /// The `size()` or the first axis of the present element, if it has either.
+  virtual std::optional<std::int64_t> element_size() = 0;
 
  protected:
   ~Reader() = default;
@@ -35,7 +36,7 @@ class OwnLoop {
   std::int64_t epoch() const { return position_.epoch(); }
   std::int64_t coming_update() const { return model_.step() + 1; }
   void hold_step();
-  void note_batch_size(std::int64_t size) { position_.note_batch_size(size); }
+  void note_element(std::int64_t size, std::int64_t examples) { position_.note_element(size, examples); }
 
   /// Closes the epoch whose body has just ended, and opens or resumes the next. These three return whether there is
   /// one.
@@ -47,35 +48,44 @@ class OwnLoop {
 
   /// The inner loop was left by `break` or `return`.
   void leave_steps();
+  /// The same for the outermost loop. An epoch that was left early stays open, so that a relaunch goes on with it.
+  void leave_loop();
   /// An exception is leaving the user's loop.
   void abandon();
-  /// An epoch that was left early stays open, so that a relaunch goes on with it.
   Outcome close();
 
  private:
   enum class Place { outside, above_steps, in_step, after_step, below_steps };
 
-  std::int64_t steps_done() const { return position_.steps_done(); }
-  std::optional<std::int64_t> limit() const { return position_.planned_epoch_length(); }
+  enum class InnerLoop { goes_on, ends };
 
-  bool guarded(FunctionRef function);
+  std::int64_t steps_done() const { return position_.steps_done(); }
+  /// The length of an epoch, if the options or an input have fixed it.
+  std::optional<std::int64_t> limit() const { return position_.planned_epoch_length(); }
+  bool length_is_known() const { return size_ || limit(); }
+  /// Whether preemption has cut the events of the last step short.
+  bool was_interrupted() const { return position_.pending() != Boundary::none; }
+
+  void guard(FunctionRef function);
+  bool has_another_epoch();
   void enter_epoch();
   void finish_epoch(bool close_it);
   void advance(Reader& reader);
-  bool look_ahead(Reader& reader);
-  bool carry_out_requests();
-  void end_loop();
+  void advance_by_looking_ahead(Reader& reader);
+  InnerLoop carry_out_requests();
+  void begin_step_unless_stopping();
+  void stop_amid_epoch();
   void close_session();
-  bool ran_out();
+  void finish_range();
   void begin_step();
   void finish_step();
   void leave();
   bool pull(Reader& reader);
   void replay(Reader& reader);
-  void check_batch_size(Reader& reader) const;
+  void check_element_size(Reader& reader) const;
   void keep_state_and_metrics();
   void put_back_kept_state();
-  StateDict copy_of(StateScope scope) const;
+  StateDict copy_of(StateScope scope) const { return owned(state_of(model_, scope)); }
 
   Engine& engine_;
   Model& model_;
@@ -100,54 +110,72 @@ TENTER_BODY void OwnLoop::hold_step() {
 }
 
 TENTER_COLD_BODY bool OwnLoop::next_epoch() {
-  const auto next = [&] {
+  guard([&] {
     finish_step();
     finish_epoch(true);
-    // A stop on an epoch's last step lets the epoch close, also where a restart came between.
-    const bool stops = engine_.should_stop();
-    const bool only_closing_is_left =
-        position_.epoch_open() && position_.pending() == Boundary::none && position_.steps_per_epoch() == steps_done();
-    if ((!stops || only_closing_is_left) && !position_.done()) enter_epoch();
-  };
-  return guarded(next) && place_ == Place::above_steps;
+    if (has_another_epoch()) return enter_epoch();
+    engine_.end_loop();
+  });
+  return place_ == Place::above_steps;
+}
+
+/// A stop on an epoch's last step lets the epoch close, also where a restart came between.
+TENTER_COLD_BODY bool OwnLoop::has_another_epoch() {
+  const bool stops = engine_.should_stop();
+  const bool only_closing_is_left =
+      position_.epoch_open() && !was_interrupted() && position_.steps_per_epoch() == steps_done();
+  return (!stops || only_closing_is_left) && !position_.done();
 }
 
 TENTER_COLD_BODY bool OwnLoop::first_step(Reader& reader) {
   if (place_ != Place::above_steps && !engine_.closed()) {
     throw StateError("a loop over steps() belongs inside a loop over epochs(), once an epoch, unless it has no range");
   }
-  const auto first = [&] {
+  guard([&] {
     size_ = reader.size();
-    if (size_ && !limit()) {
-      if (steps_done() > 0) Position::check_epoch_length(position_.steps_per_epoch(), size_);
-      position_.set_epoch_length(*size_);
-    }
+    if (size_ && !limit()) position_.resume_with_length(*size_);
+
     if (steps_done() > 0) replay(reader);
     put_back_kept_state();
     advance(reader);
-  };
-  return guarded(first) && place_ == Place::in_step;
+  });
+  return place_ == Place::in_step;
 }
 
 TENTER_BODY bool OwnLoop::next_step(Reader& reader) {
-  return guarded([&] { finish_step(), advance(reader); }) && place_ == Place::in_step;
+  guard([&] {
+    finish_step();
+    advance(reader);
+  });
+  return place_ == Place::in_step;
 }
 
 TENTER_BODY bool OwnLoop::next_update() {
-  const auto next = [&] {
+  guard([&] {
     engine_.open();
     finish_step();
-    if (position_.pending() != Boundary::none) return close_session();
-    if (std::exchange(place_, Place::outside) != Place::outside) engine_.act_on_requests();
+    if (was_interrupted()) return close_session();
+    const bool follows_step = place_ != Place::outside;
+    place_ = Place::outside;
+    if (follows_step) engine_.act_on_requests();
     if (!engine_.should_stop()) return begin_step();
-    // After a proper end, what the code below the loop publishes is still recorded.
-    if (!parts_.requests.stop()->ok()) close_session();
-  };
-  return guarded(next) && place_ == Place::in_step;
+    // After a proper end the session stays open, so that what the code below the loop publishes is still recorded.
+    if (!parts_.requests.stop()->ok()) return close_session();
+    engine_.end_loop();
+  });
+  return place_ == Place::in_step;
 }
 
 TENTER_COLD_BODY void OwnLoop::leave_steps() {
-  guarded([&] { finish_step(); });
+  guard([&] { finish_step(); });
+}
+
+TENTER_COLD_BODY void OwnLoop::leave_loop() {
+  guard([&] {
+    finish_step();
+    finish_epoch(place_ == Place::below_steps);
+    engine_.end_loop();
+  });
 }
 
 TENTER_COLD_BODY void OwnLoop::abandon() {
@@ -157,28 +185,28 @@ TENTER_COLD_BODY void OwnLoop::abandon() {
 }
 
 TENTER_COLD_BODY Outcome OwnLoop::close() {
-  if (!parts_.calls.hook()) guarded([&] { finish_step(), finish_epoch(place_ == Place::below_steps); });
+  if (place_ != Place::outside && !parts_.calls.hook()) leave_loop();
   return engine_.close();
 }
 
-/// Returns whether `function` came to its end. An exception ends the session, as a failure unless it only says "stop".
-TENTER_BODY bool OwnLoop::guarded(FunctionRef function) {
-  if (engine_.closed()) return false;
-  const Ending ending = engine_.endings().attempt(function);
-  if (!ending) return true;
+/// An exception from `function` ends the session, as a failure unless it only says "stop".
+TENTER_BODY void OwnLoop::guard(FunctionRef function) {
+  if (engine_.closed()) return leave();
+  const Ending ending = parts_.endings.attempt(function);
+  if (!ending) return;
   leave();
-  if (engine_.closed() || !engine_.take_as_stop(ending)) engine_.fail(ending);
+  if (!engine_.closed()) engine_.file_stop(ending);
+  if (engine_.closed() || !ending.only_says_stop()) engine_.fail(ending);
   engine_.run_then_close([&] {
     put_back_kept_state();
-    engine_.end_step(ending);
+    engine_.cut_step_short(ending);
   });
-  return false;
 }
 
 TENTER_COLD_BODY void OwnLoop::enter_epoch() {
   if (position_.epoch_open()) {
     keep_state_and_metrics();
-    model_.note_replay();
+    model_.notify(SessionNotice::Event::replaying);
     if (!position_.epoch_random().empty()) model_.load(position_.epoch_random(), StateScope::random);
   } else {
     engine_.open_epoch();
@@ -189,27 +217,61 @@ TENTER_COLD_BODY void OwnLoop::enter_epoch() {
 
 TENTER_COLD_BODY void OwnLoop::finish_epoch(bool close_it) {
   put_back_kept_state();
-  if (std::exchange(place_, Place::outside) == Place::outside) return;
+  if (place_ == Place::outside) return;
+  place_ = Place::outside;
   if (close_it) engine_.close_epoch();
   engine_.act_on_requests();
 }
 
-/// Acts on the requests of the step before, if another follows it, and begins that.
+/// Acts on the requests of the step before, if another step follows it, and begins that one.
 TENTER_BODY void OwnLoop::advance(Reader& reader) {
-  if (position_.pending() != Boundary::none) return close_session();
-  if (limit() == steps_done() || size_ == steps_done()) {
-    // Steps past the end as `for` does, for a range that acts then.
-    if (limit() != steps_done() && pull(reader)) {
-      throw ValueError("the range has more elements than its size() of {}", *size_);
-    }
-    ran_out();
-    return;
+  if (was_interrupted()) return close_session();
+  if (limit() == steps_done()) return finish_range();
+  if (size_ == steps_done()) {
+    // A `for` loop moves past the last element, and some ranges act then.
+    const bool has_more = pull(reader);
+    if (has_more) throw ValueError("the range has more elements than its size() of {}", *size_);
+    return finish_range();
   }
 
   engine_.agree_on_requests();
-  const bool has_element = size_ || limit() ? carry_out_requests() && (pull(reader) || ran_out()) : look_ahead(reader);
-  if (!has_element) return;
-  engine_.stopping() ? end_loop() : begin_step();
+  if (!length_is_known()) return advance_by_looking_ahead(reader);
+  if (carry_out_requests() == InnerLoop::ends) return;
+  const bool has_element = pull(reader);
+  if (!has_element) return finish_range();
+  begin_step_unless_stopping();
+}
+
+/// Only a pull tells whether this range has ended, and with it whether a snapshot must wait for the epoch's closing
+/// events. A snapshot that need not wait gets the generators from before that pull.
+TENTER_BODY void OwnLoop::advance_by_looking_ahead(Reader& reader) {
+  const bool may_save = parts_.requests.save() || engine_.stopping();
+  const StateDict before_pull = may_save ? copy_of(StateScope::random) : StateDict();
+  const bool has_element = pull(reader);
+  if (!has_element) return finish_range();
+  const StateDict after_pull = may_save ? copy_of(StateScope::random) : StateDict();
+  if (may_save) model_.load(before_pull, StateScope::random);
+  if (carry_out_requests() == InnerLoop::ends) return;
+  if (may_save) model_.load(after_pull, StateScope::random);
+  begin_step_unless_stopping();
+}
+
+/// The inner loop ends for a stop or a roll-back.
+TENTER_BODY OwnLoop::InnerLoop OwnLoop::carry_out_requests() {
+  if (engine_.carry_out_requests() == Engine::Course::rolled_back) {
+    leave();
+    keep_state_and_metrics();  // the user's code below the inner loop is about to run out of turn
+    return InnerLoop::ends;
+  }
+  if (!engine_.stopping()) return InnerLoop::goes_on;
+  stop_amid_epoch();
+  return InnerLoop::ends;
+}
+
+/// The pull of the element may have asked to stop.
+TENTER_BODY void OwnLoop::begin_step_unless_stopping() {
+  if (engine_.stopping()) return stop_amid_epoch();
+  begin_step();
 }
 
 TENTER_BODY void OwnLoop::begin_step() {
@@ -220,33 +282,8 @@ TENTER_BODY void OwnLoop::begin_step() {
   parts_.calls.enter(Activity::Kind::compute, "the loop's body", Phase::run);
 }
 
-/// Only a pull tells whether this range has ended, and with it whether a snapshot must wait for the epoch's closing
-/// events. If it need not, it gets the generators from before that pull.
-TENTER_BODY bool OwnLoop::look_ahead(Reader& reader) {
-  if (!parts_.requests.save() && !engine_.stopping()) return pull(reader) ? carry_out_requests() : ran_out();
-  const StateDict before = copy_of(StateScope::random);
-  if (!pull(reader)) return ran_out();
-  const StateDict after = copy_of(StateScope::random);
-  model_.load(before, StateScope::random);
-  if (!carry_out_requests()) return false;
-  model_.load(after, StateScope::random);
-  return true;
-}
-
-/// False if the inner loop must end, for a stop or a roll-back.
-TENTER_BODY bool OwnLoop::carry_out_requests() {
-  if (engine_.carry_out_requests()) {
-    leave();
-    keep_state_and_metrics();  // the user's code below the inner loop is about to run out of turn
-    return false;
-  }
-  if (!engine_.stopping()) return true;
-  end_loop();
-  return false;
-}
-
-/// Amid an epoch. After `max_steps` the code below the inner loop gets its records, but changes no checkpoint.
-TENTER_COLD_BODY void OwnLoop::end_loop() {
+/// After `max_steps` the code below the inner loop gets its records, but changes no checkpoint.
+TENTER_COLD_BODY void OwnLoop::stop_amid_epoch() {
   if (!parts_.requests.stops_as(Reason::finished)) return close_session();
   leave();
   kept_ = copy_of(StateScope::all);
@@ -258,11 +295,10 @@ TENTER_COLD_BODY void OwnLoop::close_session() {
   engine_.close();
 }
 
-/// Always false: there is no element.
-TENTER_COLD_BODY bool OwnLoop::ran_out() {
+TENTER_COLD_BODY void OwnLoop::finish_range() {
+  engine_.check_epoch(steps_done());
   if (!limit()) position_.set_epoch_length(steps_done());
   place_ = Place::below_steps;
-  return false;
 }
 
 TENTER_BODY void OwnLoop::finish_step() {
@@ -271,7 +307,7 @@ TENTER_BODY void OwnLoop::finish_step() {
   place_ = Place::after_step;
   parts_.limits.deadline().check("in the loop's body");
   model_.finish_empty_run(!held_);
-  engine_.end_step();
+  engine_.finish_step();
 }
 
 TENTER_COLD_BODY void OwnLoop::leave() {
@@ -281,7 +317,7 @@ TENTER_COLD_BODY void OwnLoop::leave() {
 
 TENTER_BODY bool OwnLoop::pull(Reader& reader) {
   parts_.calls.enter(Activity::Kind::input, "the loop's range", Phase::next);
-  const bool has_element = reader.pull();  // after an exception, `guarded` ends the activity
+  const bool has_element = reader.pull();  // after an exception, `guard` ends the activity
   parts_.calls.leave();
   return has_element;
 }
@@ -293,22 +329,24 @@ TENTER_COLD_BODY void OwnLoop::replay(Reader& reader) {
                       length);
   };
   if (size_ && *size_ < steps_done()) throw too_short(*size_);
-  if (reader.seek(steps_done())) return check_batch_size(reader);
+  const bool has_sought = reader.seek(steps_done());
+  if (has_sought) return check_element_size(reader);
   if (options_.is_chief) options_.log->info("replaying {} batches to resume epoch {}", steps_done(), epoch());
   for (std::int64_t i = 0; i < steps_done(); ++i) {
     if (parts_.requests.preemption_pending() && size_ != steps_done()) return;  // no step will follow
-    if (!pull(reader)) throw too_short(i);
+    const bool has_element = pull(reader);
+    if (!has_element) throw too_short(i);
   }
-  check_batch_size(reader);
+  check_element_size(reader);
 }
 
 /// A range need not tell its length, and then this is the only sign that steps no longer mean the same examples.
-TENTER_COLD_BODY void OwnLoop::check_batch_size(Reader& reader) const {
+TENTER_COLD_BODY void OwnLoop::check_element_size(Reader& reader) const {
   constexpr std::int64_t unknown = -1;
-  const std::int64_t saved = position_.batch_size().value_or(unknown);
-  const std::int64_t now = saved == unknown ? unknown : reader.batch_size().value_or(unknown);
+  const std::int64_t saved = position_.element_size().value_or(unknown);
+  const std::int64_t now = saved == unknown ? unknown : reader.element_size().value_or(unknown);
   const int workers = options_.workers ? options_.workers->size() : 1;
-  const int saved_workers = parts_.life.saved_workers();
+  const int saved_workers = parts_.lifecycle.saved_workers();
   if (!options_.is_chief || (now != unknown && now * workers == saved * saved_workers)) return;
   if (workers != saved_workers && (!size_ || limit())) {
     return options_.log->warn(
@@ -329,16 +367,10 @@ TENTER_COLD_BODY void OwnLoop::keep_state_and_metrics() {
 }
 
 TENTER_COLD_BODY void OwnLoop::put_back_kept_state() {
-  if (kept_metrics_) parts_.metrics.rewind(*std::exchange(kept_metrics_, std::nullopt));
+  if (kept_metrics_) parts_.metrics.rewind(*kept_metrics_);
+  kept_metrics_.reset();
   if (kept_) model_.load(*kept_, StateScope::all);
   kept_.reset();
-}
-
-TENTER_COLD_BODY StateDict OwnLoop::copy_of(StateScope scope) const {
-  StateDict state;
-  model_.save(state, scope);
-  for (auto& [name, tensor] : state) tensor = tensor.owned();
-  return state;
 }
 
 #endif

@@ -46,7 +46,7 @@ class RangeReader final : public Reader {
   static constexpr bool sized = requires(Range & range) { requires std::integral<decltype(std::size(range))>; };
 
  public:
-  static constexpr bool measurable = std::integral<decltype(examples_in(*std::declval<Iterator&>()))>;
+  static constexpr bool measurable = std::integral<decltype(extent_of_batch(*std::declval<Iterator&>()))>;
 
   explicit RangeReader(Range&& range) : range_(std::forward<Range>(range)) {}
   RangeReader(const RangeReader&) = delete;
@@ -80,8 +80,8 @@ class RangeReader final : public Reader {
     return false;
   }
 
-  std::optional<std::int64_t> batch_size() override {
-    if constexpr (measurable) return examples_in(current());
+  std::optional<std::int64_t> element_size() override {
+    if constexpr (measurable) return extent_of_batch(current());
     return std::nullopt;
   }
 
@@ -128,8 +128,13 @@ class LoopRange {
 class EpochRange : public LoopRange {
  public:
   explicit EpochRange(OwnLoop& loop) : loop_(loop) {}
-  ~EpochRange() {
-    if (active_ && unwinding()) loop_.abandon();
+  ~EpochRange() noexcept(false) {
+    if (!active_) return;
+    if (unwinding()) {
+      loop_.abandon();
+    } else {
+      loop_.leave_loop();
+    }
   }
 
   Cursor<EpochRange> begin() {
@@ -148,7 +153,12 @@ class UpdateRange : public LoopRange {
  public:
   explicit UpdateRange(OwnLoop& loop) : loop_(loop) {}
   ~UpdateRange() noexcept(false) {
-    if (active_) unwinding() ? loop_.abandon() : loop_.leave_steps();
+    if (!active_) return;
+    if (unwinding()) {
+      loop_.abandon();
+    } else {
+      loop_.leave_loop();
+    }
   }
 
   Cursor<UpdateRange> begin() {
@@ -168,7 +178,12 @@ class StepRange : public LoopRange {
   StepRange(OwnLoop& loop, Range&& range) : loop_(loop), reader_(std::forward<Range>(range)) {}
   /// A `break` or a `return` finishes its step here, before any later code can change what the hooks read.
   ~StepRange() noexcept(false) {
-    if (active_) unwinding() ? loop_.abandon() : loop_.leave_steps();
+    if (!active_) return;
+    if (unwinding()) {
+      loop_.abandon();
+    } else {
+      loop_.leave_steps();
+    }
   }
 
   Cursor<StepRange> begin() {
@@ -190,7 +205,9 @@ class StepRange : public LoopRange {
   template <class Element>
   Element measured() {
     Element element = reader_.current();
-    loop_.note_batch_size(examples_in(element));
+    std::int64_t examples = 0;
+    if constexpr (HasExamples<std::remove_cvref_t<Element>>) examples = examples_in(element);
+    loop_.note_element(extent_of_batch(element), examples);
     if constexpr (std::is_reference_v<Element>) {
       return static_cast<Element>(element);
     } else {

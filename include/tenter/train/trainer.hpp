@@ -67,6 +67,11 @@ class Trainer : public HookHost<B> {
     return engine().train([&] { step_(context); });
   }
 
+  /// In place of training: restores the newest checkpoint, has every evaluator tick once, and closes. The results are
+  /// in
+  /// the log and in `metrics()`, and no file is written. The data may be other than the run's, but not the model.
+  Outcome evaluate() { return engine().evaluate(); }
+
   /// `for (auto epoch : trainer.epochs())`: the numbers of the epochs that are left.
   auto epochs() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");

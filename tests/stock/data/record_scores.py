@@ -49,6 +49,27 @@ def one_score_case(about, scores, labels, threshold):
     return case(about, scores, labels, scores, threshold)
 
 
+def multi_label_case(about, scores, labels, threshold=None):
+    predicted = scores if threshold is None else (scores > threshold).astype(int)
+    expect = {}
+    for average in ["macro", "weighted", "micro", "samples", None]:
+        for name in ("precision", "recall", "f1"):
+            expect[f"{name}/{average}".lower()] = getattr(metrics, name + "_score")(
+                labels, predicted, average=average, zero_division=0)
+        if threshold is not None and labels.any():
+            expect[f"auc/{average}".lower()] = metrics.roc_auc_score(labels, scores, average=average)
+    return {"about": about, "shape": scores.shape, "scores": scores.ravel().tolist(), "labels": labels.ravel().tolist(),
+            "threshold": threshold, "expect": {key: plain(it) for key, it in expect.items()}}
+
+
+def tags(examples, shares):
+    return (rng.random((examples, len(shares))) < shares).astype(int)
+
+
+def tags_case(about, labels, shift=0):
+    return multi_label_case(about, (rng.normal(size=labels.shape) + 1.5 * labels - 0.8 + shift).round(2), labels, 0)
+
+
 eighths = rng.multinomial(8, [0.4, 0.35, 0.25], 30) / 8
 quarters = rng.integers(0, 5, 25) / 4
 cases = [
@@ -66,6 +87,19 @@ cases = [
     one_score_case("no negative", [0.1, 0.7, 0.9], [1, 1, 1], 0.5),
     case("predicted classes, with a gap", rng.choice([0, 1, 4], 21), rng.choice([0, 1, 2], 21)),
 ]
+mixed = np.array([row for row in tags(30, [0.6, 0.4, 0.3, 0.2]) if 0 < row.sum() < 4])
+multi_label = [
+    tags_case("each example has some labels, and lacks some", mixed),
+    tags_case("two labels, and examples with none or both", tags(21, [0.5, 0.3])),
+    tags_case("a label that is neither given nor predicted", tags(18, [0.5, 0, 0.4]), np.array([0, -30, 0])),
+    tags_case("a label that is always given", tags(14, [1, 0.5, 0.4])),
+    tags_case("no label at all", tags(6, [0, 0, 0])),
+    tags_case("a first batch that is one-hot", np.vstack([np.eye(3, dtype=int)[[0, 1, 2, 0]], tags(9, [0.5] * 3)])),
+    multi_label_case("probabilities with ties", rng.integers(0, 5, mixed.shape) / 4, mixed, 0.5),
+    multi_label_case("predicted labels", tags(17, [0.5] * 3), tags(17, [0.6, 0.3, 0.2])),
+]
 print(f'{{"scikit-learn": "{sklearn.__version__}", "cases": [')
 print(",\n".join(map(json.dumps, cases)))
+print('], "multi-label": [')
+print(",\n".join(map(json.dumps, multi_label)))
 print("]}")

@@ -3,8 +3,6 @@
 
 #include <concepts>
 #include <functional>
-#include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -12,14 +10,14 @@
 
 namespace tenter {
 
-/// A function for one event: it takes the context, or nothing. The label appears in the display name.
+/// A function for one event: it takes the context, or nothing.
 template <class B = Graph>
 class EventFunction {
  public:
   EventFunction() = default;
   template <class F>
   requires std::invocable<F&> || std::invocable < F&, SessionRunContext<B>
-  & > EventFunction(F function, std::string label = "function") : label_(std::move(label)) {
+  & > EventFunction(F function) {
     if constexpr (std::invocable<F&>) {
       function_ = [function = std::move(function)](SessionRunContext<B>&) mutable { function(); };
     } else {
@@ -28,7 +26,6 @@ class EventFunction {
   }
 
   explicit operator bool() const { return static_cast<bool>(function_); }
-  const std::string& label() const { return label_; }
   /// Does nothing if empty.
   void operator()(SessionRunContext<B>& context) const {
     if (function_) function_(context);
@@ -36,7 +33,6 @@ class EventFunction {
 
  private:
   std::function<void(SessionRunContext<B>&)> function_;
-  std::string label_;
 };
 
 template <class B = Graph>
@@ -58,20 +54,6 @@ class CallbackFactory : public Callback<B> {
   using Options = CallbackFactoryOptions<B>;
   explicit CallbackFactory(Options options = {}) : options_(std::move(options)) {}
 
-  std::string display_name() const override {
-    std::string slots;
-    const auto list = [&](std::string_view event, const EventFunction<B>& function) {
-      if (function) slots.append(slots.empty() ? "" : ", ").append(event).append("=").append(function.label());
-    };
-    list("setup_graph", options_.setup_graph);
-    list("before_train", options_.before_train);
-    list("before_epoch", options_.before_epoch);
-    list("trigger_step", options_.trigger_step);
-    list("after_epoch", options_.after_epoch);
-    list("trigger", options_.trigger);
-    list("after_train", options_.after_train);
-    return "CallbackFactory(" + slots + ")";
-  }
   bool chief_only() const override { return options_.chief_only; }
   Stage stage() const override { return options_.stage; }
   bool needs_epochs() const override { return options_.before_epoch || options_.after_epoch || options_.trigger; }

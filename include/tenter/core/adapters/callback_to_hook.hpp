@@ -1,16 +1,16 @@
-// Makes a `Callback` usable as a `SessionRunHook`. `add` applies it by itself.
+// Makes a `Callback` usable as a `SessionRunHook`.
 #pragma once
 
 #include <concepts>
 #include <utility>
 
+#include "tenter/core/adapters/forwarder.hpp"
 #include "tenter/core/detail/first_error.hpp"
-#include "tenter/core/detail/forwarder.hpp"
-#include "tenter/core/detail/piece.hpp"
+#include "tenter/core/piece.hpp"
 
 namespace tenter {
 
-/// `add` applies it by itself. Stage, state, name, declarations and `chief_only` pass through every adapter.
+/// `add` takes a callback as it is. Stage, state, name, declarations and `chief_only` pass through every adapter.
 template <class B = Graph>
 class CallbackToHook : public detail::Forwarder<SessionRunHook<B>, Callback<B>> {
  public:

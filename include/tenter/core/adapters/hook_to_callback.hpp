@@ -5,12 +5,12 @@
 #include <string>
 #include <utility>
 
-#include "tenter/core/detail/forwarder.hpp"
-#include "tenter/core/detail/piece.hpp"
+#include "tenter/core/adapters/forwarder.hpp"
+#include "tenter/core/piece.hpp"
 
 namespace tenter {
 
-/// `trigger` calls the hook's `trigger_epoch`. The stock wrappers apply it by themselves.
+/// `trigger` calls the hook's `trigger_epoch` and then its `tick`. The stock wrappers apply it by themselves.
 template <class B = Graph>
 class HookToCallback : public detail::Forwarder<Callback<B>, SessionRunHook<B>> {
  public:
@@ -20,7 +20,6 @@ class HookToCallback : public detail::Forwarder<Callback<B>, SessionRunHook<B>> 
   explicit HookToCallback(Given&& hook)  // NOLINT(bugprone-forwarding-reference-overload): constrained
       : detail::Forwarder<Callback<B>, SessionRunHook<B>>(detail::own<B>(std::forward<Given>(hook))) {}
 
-  std::string display_name() const override { return "HookToCallback"; }
   std::string name_scope() const override { return ""; }
   void declare(Declarations& declarations) override {
     declarations.include(this->inner());
@@ -32,7 +31,11 @@ class HookToCallback : public detail::Forwarder<Callback<B>, SessionRunHook<B>> 
   void trigger_step() override { this->inner().after_step(this->context()); }
   void before_epoch() override { this->inner().before_epoch(this->context()); }
   void after_epoch() override { this->inner().after_epoch(this->context()); }
-  void trigger() override { this->inner().trigger_epoch(this->context()); }
+  void trigger_epoch() override { this->inner().trigger_epoch(this->context()); }
+  void trigger() override {
+    trigger_epoch();
+    this->inner().tick(this->context());
+  }
 };
 
 template <detail::Piece Given>

@@ -7,9 +7,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenter/core/adapters/forwarder.hpp"
 #include "tenter/core/adapters/hook_to_callback.hpp"
-#include "tenter/core/detail/forwarder.hpp"
-#include "tenter/core/detail/piece.hpp"
+#include "tenter/core/piece.hpp"
 
 namespace tenter {
 namespace detail {
@@ -38,7 +38,6 @@ class ProxyCallback : public detail::Forwarder<Callback<B>, Callback<B>> {
       explicit ProxyCallback(Given&& piece)
       : detail::Forwarder<Callback<B>, Callback<B>>(detail::as_callback<B>(std::forward<Given>(piece))) {}
 
-  std::string display_name() const override { return "Proxy-" + this->inner().display_name(); }
   std::string name_scope() const override { return ""; }
   void declare(Declarations& declarations) override {
     declarations.include(this->inner());

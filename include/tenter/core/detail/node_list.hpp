@@ -22,12 +22,6 @@ std::vector<NodeOf<B>> find_nodes(const SessionRunContext<B>& context, const std
   return nodes;
 }
 
-/// For a node that gave no value: whether it is one that has yet to be published, as opposed to an update.
-template <class B>
-bool comes_later(const NodeOf<B>& node) {
-  return LateNames<B>::is_published(node);
-}
-
 /// As in "Batches(x,y)".
 inline std::string key_with_names(std::string_view type, const std::vector<NodeName>& names) {
   std::string list;

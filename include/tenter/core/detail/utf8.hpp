@@ -3,24 +3,30 @@
 
 #include <bit>
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace tenter::detail {
 
+/// The code point of one `character`, whose lead byte must agree with its length.
+constexpr char32_t code_point(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character[0]);
+  if (character.size() == 1) return lead;
+  char32_t code = lead & (0x7FU >> character.size());
+  for (const char next : character.substr(1)) code = code << 6U | (next & 0x3FU);
+  return code;
+}
+
 /// The length of the well-formed UTF-8 character that `text` starts with, or 0.
 constexpr std::size_t utf8_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  const auto length = static_cast<std::size_t>(std::countl_one(static_cast<unsigned char>(text[0])));
   if (length == 0) return 1;
   if (length == 1 || length > 4 || length > text.size()) return 0;
-  std::uint32_t code = lead & (0x7FU >> length);
   for (const char next : text.substr(1, length - 1)) {
     if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | static_cast<std::uint32_t>(next & 0x3F);
   }
-  constexpr std::uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  const char32_t code = code_point(text.substr(0, length));
+  constexpr char32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   return code < smallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
 }

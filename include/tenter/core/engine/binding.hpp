@@ -1,4 +1,4 @@
-// Ties the engine to one type of backend: the hooked run, and the typed events of the hooks.
+// One type of backend as the engine needs it: the hooked run, and the typed events of the hooks. It knows no engine.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
-#include "tenter/core/engine/engine.hpp"
+#include "tenter/core/engine/hook_list.hpp"
 #include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/hook.hpp"
 #include "tenter/core/optional_members.hpp"
@@ -25,10 +24,9 @@ class Binding final : public Model {
   Binding(B& backend, SessionOptions&& options);
   Binding(const Binding&) = delete;
   Binding& operator=(const Binding&) = delete;
-  ~Binding();
 
-  Engine& engine() { return engine_; }
-  const Engine& engine() const { return engine_; }
+  HookList& hooks() { return hooks_; }
+  const HookList& hooks() const { return hooks_; }
   Parts& parts() { return parts_; }
   Session<B>& session() { return session_; }
   SessionRunContext<B>& context() { return context_; }
@@ -52,26 +50,34 @@ class Binding final : public Model {
   void taint() override {
     if constexpr (requires { backend_.taint(); }) backend_.taint();
   }
-  void note_replay() override {
-    if constexpr (requires { ModelFacts<B>::note_replay(backend_); }) ModelFacts<B>::note_replay(backend_);
+  void notify(SessionNotice::Event event) override {
+    if constexpr (has_optional_member<B>("notify")) {
+      backend_.notify(SessionNotice{event, session_.options(), parts_.position.has_plan(), parts_.position.own_loop(),
+                                    parts_.lifecycle.only_evaluates()});
+    }
+  }
+  void state(State& state) override {
+    if constexpr (has_optional_member<B>("state")) backend_.state(state);
   }
 
-  std::vector<ModelSetting> settings() const override { return ModelFacts<B>::settings(backend_); }
-  std::string remark_on_fresh_start() const override { return ModelFacts<B>::remark_on_fresh_start(backend_); }
-  std::string warning_at_end() const override { return ModelFacts<B>::warning_at_end(backend_); }
-  std::string kernels() const override { return ModelFacts<B>::kernels(backend_); }
-  std::string resume_kernels(std::string_view saved) override { return ModelFacts<B>::resume_kernels(backend_, saved); }
-  std::function<double()> reader_of(const std::string& parameter) const override {
-    const B& model = backend_;
-    if constexpr (requires { model.value(*model.find(parameter)).scalar(); }) {
-      if (const auto node = model.find(parameter)) return [&model, node] { return model.value(*node).scalar(); };
-    } else if constexpr (requires { model.has_parameter(parameter); }) {
-      if (model.has_parameter(parameter)) return [&model, parameter] { return model.parameter(parameter); };
-    }
+  StateDict trained_state() const override { return context_.trained_state(); }
+  bool has_waiting_update() const override {
+    if constexpr (has_optional_member<B>("has_waiting_update")) return backend_.has_waiting_update();
+    return false;
+  }
+  std::vector<ParameterInfo> parameters() const override {
+    if constexpr (has_optional_member<B>("parameters")) return backend_.parameters();
     return {};
   }
+  bool has_parameters() const override {
+    return has_optional_member<B>("parameter") && has_optional_member<B>("set_parameter");
+  }
+  double parameter(const std::string& name) const override {
+    if constexpr (has_optional_member<B>("parameter")) return backend_.parameter(name);
+    return 0;
+  }
   void set_parameter(const std::string& name, double value) override {
-    if constexpr (requires { backend_.set_parameter(name, value); }) backend_.set_parameter(name, value);
+    if constexpr (has_optional_member<B>("set_parameter")) backend_.set_parameter(name, value);
   }
 
   void claim() override {
@@ -79,28 +85,18 @@ class Binding final : public Model {
     if constexpr (requires { backend_.finalized(); }) {
       if (backend_.finalized()) throw StateError("this model is in use by another open session; close that first");
     }
-    if constexpr (requires { ModelFacts<B>::note_opening(backend_); }) ModelFacts<B>::note_opening(backend_);
-    LateNames<B>::allow(backend_, parts_.position.own_loop(), parts_.position.has_plan());
+    notify(SessionNotice::Event::opening);
   }
-  void finalize() override {
-    std::size_t count = 0;
-    const auto joins_runs = [&](const HookSlot& slot) { return slot.wants.runs || parts_.calls.monitored(); };
-    for (const HookSlot& slot : engine_.hooks().slots()) count += joins_runs(slot) ? 1 : 0;
-    requests_ = std::vector<Request>(count);
-    count = 0;
-    for (HookSlot& slot : engine_.hooks().slots()) {
-      if (!joins_runs(slot)) continue;
-      requests_[count].slot = &slot;
-      requests_[count++].hook = &typed(*slot.hook);
-    }
-    set_finalized(true);
-  }
+
+  void finalize() override;
   void release() override { set_finalized(false); }
 
-  void send(AnyHook& hook, Phase event, Payload& payload) override;
+  void send(HookSlot& slot, Phase event, Payload& payload) override;
+  bool tick_is_due(const HookSlot& slot, Phase event) const override { return slot.ticker.is_due(event, context_); }
   void begin_empty_run() override { begin_run(context_.no_args_); }
   void finish_empty_run(bool is_step) override {
-    if (is_step) LateNames<B>::check(backend_);
+    parts_.stand_in.check();
+    if (is_step) notify(SessionNotice::Event::stepped);
     finish_run(is_step);
     drop_run();
   }
@@ -114,20 +110,24 @@ class Binding final : public Model {
   /// A hook's request for the run under way, and where its results start.
   struct Request {
     HookSlot* slot = nullptr;
-    SessionRunHook<B>* hook = nullptr;
+    HookBase<B>* hook = nullptr;
+    bool is_base_part = false;
+    bool may_tick = false;
     std::size_t offset = 0;
     /// It holds a few nodes and nothing else, so there is nothing to destroy.
     bool is_plain = false;
     SessionRunArgs<B> args{};
   };
 
-  static SessionRunHook<B>& typed(AnyHook& hook) { return static_cast<SessionRunHook<B>&>(hook); }
+  static HookBase<B>& typed(AnyHook& hook) { return static_cast<HookBase<B>&>(hook); }
 
   void set_finalized(bool finalized) {
     if constexpr (requires { backend_.set_finalized(finalized); }) {
       if (std::exchange(finalized_, finalized) != finalized) backend_.set_finalized(finalized);
     }
   }
+
+  void send_to(HookBase<B>& hook, Phase event, Payload& payload);
 
   /// Collects every request. `args` must live until `drop_run`.
   void begin_run(SessionRunArgs<B>& args);
@@ -146,29 +146,46 @@ class Binding final : public Model {
   std::int64_t step_before_run_ = 0;
   bool finalized_ = false;
   /// Last, so that the hooks go first.
-  Engine engine_;
+  HookList hooks_;
 };
 
 template <class B>
 Binding<B>::Binding(B& backend, SessionOptions&& options)
     : backend_(backend),
       session_(backend, std::move(options)),
-      parts_([this] { return context_.step(); }),
+      parts_(this, [this] { return context_.step(); }),
       merged_(backend),
       context_(session_, parts_, merged_),
-      engine_(*this, parts_, session_.options()) {}
+      hooks_(*this, parts_) {
+  session_.calls_ = &parts_.calls;
+}
 
 template <class B>
-Binding<B>::~Binding() {
-  engine_.abandon();
+void Binding<B>::finalize() {
+  const auto joins_runs = [&](const HookSlot& slot) { return slot.wants.runs || parts_.calls.monitored(); };
+  std::size_t count = 0;
+  for (const HookSlot& slot : hooks_.slots()) count += (joins_runs(slot) ? 1 : 0) + (slot.base_part ? 1 : 0);
+  requests_ = std::vector<Request>(count);
+  auto request = requests_.begin();
+  for (HookSlot& slot : hooks_.slots()) {
+    for (AnyHook* hook : {slot.base_part, slot.hook.get()}) {
+      if (!hook || !joins_runs(slot)) continue;
+      request->slot = &slot;
+      request->hook = &typed(*hook);
+      request->is_base_part = hook == slot.base_part;
+      request->may_tick = slot.ticker.step_event() == Phase::after_run;
+      ++request;
+    }
+  }
+  set_finalized(true);
 }
 
 template <class B>
 void Binding<B>::run(SessionRunArgs<B>& args, RunResults<B>& results) {
-  if (context_.args_) Engine::refuse_nesting();
+  if (context_.args_) throw StateError(nesting_refusal);
   try {
     begin_run(args);
-    finish_run(parts_.life.counts_runs());
+    finish_run(parts_.lifecycle.counts_runs());
     merged_.hand_over(args.fetches, caller_offset_, results);
   } catch (...) {
     drop_run();
@@ -187,14 +204,14 @@ void Binding<B>::begin_run(SessionRunArgs<B>& args) {
   }
   context_.args_ = &args;
   context_.args_merged_ = false;
-  engine_.hooks().call_each(
+  hooks_.call_each(
       std::span(requests_),
       Phase::before_run, [this](Request & request) __attribute__((always_inline)) { ask(request); });
   caller_offset_ = merged_.fetch_count();
   if (!merged_.add_if_plain(args)) merged_.add(args, the_caller);
   context_.args_merged_ = true;
   limits.tighten_deadline(session_.clock(), merged_.options().timeout);
-  engine_.ready_to_run();
+  parts_.runs.begin_run(*parts_.coordinator, parts_.metrics);
   step_before_run_ = backend_.step();
 }
 
@@ -227,60 +244,62 @@ void Binding<B>::finish_run(bool is_step) {
   parts_.calls.enter(Activity::Kind::compute, the_run, Phase::run);
   try {
     const OneAtATime::Turn turn(session_.running_);
-    merged_.execute(session_.executor_, session_.clock(), parts_.limits.deadline(), true);
+    merged_.execute(session_.executor_, session_.clock(), parts_.limits.deadline(), true, caller_offset_);
   } catch (...) {
     parts_.calls.leave();
-    engine_.endings().blame(std::current_exception(), merged_.thrower().value_or(the_run), nullptr, Phase::run);
+    parts_.endings.blame(std::current_exception(), merged_.thrower().value_or(the_run), nullptr, Phase::run);
     throw;
   }
   parts_.calls.leave();
   const std::int64_t moved = backend_.step() - step_before_run_;
   if (is_step && moved == 0) backend_.set_step(step_before_run_ + 1);
-  engine_.ran(moved);
+  if (moved > 0) parts_.position.note_stride(moved);
+  parts_.runs.finish_run(parts_.metrics);
   parts_.limits.lift_deadline();
-  engine_.hooks().call_each(std::span(requests_), Phase::after_run, [this](const Request& request) {
+  hooks_.call_each(std::span(requests_), Phase::after_run, [this](const Request& request) {
     request.hook->after_run(context_, merged_.view(request.args.fetches, request.offset));
   });
 }
 
 template <class B>
-void Binding<B>::send(AnyHook& any, Phase event, Payload& payload) {
-  SessionRunHook<B>& hook = typed(any);
+void Binding<B>::send(HookSlot& slot, Phase event, Payload& payload) {
+  if (event == Phase::tick) {
+    typed(*slot.hook).tick(context_);
+    if (slot.tick_counts) slot.ticker.count_tick(context_);
+    return;
+  }
+  if (event == Phase::after_create_session) slot.ticker.start(context_);
+  if (slot.base_part) send_to(typed(*slot.base_part), event, payload);
+  send_to(typed(*slot.hook), event, payload);
+}
+
+template <class B>
+void Binding<B>::send_to(HookBase<B>& hook, Phase event, Payload& payload) {
   switch (event) {
-    case Phase::begin:
-      if (Cadence* cadence = hook.kept_cadence()) cadence->reset();
-      return hook.begin(context_);
     case Phase::restore:
-      payload.snapshot = hook.restore(context_);
+      if (!payload.snapshot) payload.snapshot = hook.restore(context_);
       return;
-    case Phase::after_create_session:
-      if (Cadence* cadence = hook.kept_cadence()) cadence->start(context_);
-      return hook.after_create_session(context_);
-    case Phase::before_epoch:
-      return hook.before_epoch(context_);
-    case Phase::after_step:
-      return hook.after_step(context_);
-    case Phase::after_epoch:
-      return hook.after_epoch(context_);
-    case Phase::trigger_epoch:
-      return hook.trigger_epoch(context_);
     case Phase::write:
       return hook.write(context_, payload.records);
     case Phase::may_save:
-      payload.may_save = hook.may_save(context_);
+      payload.may_save = payload.may_save && hook.may_save(context_);
       return;
     case Phase::sync:
       return hook.sync(context_);
     case Phase::save:
       return hook.save(context_, *payload.snapshot);
+    case Phase::after_save:
+      return hook.after_save(context_, payload.saved);
+    case Phase::after_loop:
+      return hook.after_loop(context_);
     case Phase::end:
       return hook.end(context_);
     case Phase::suspend:
       return hook.suspend(context_);
     case Phase::after_last_save:
       return hook.after_last_save(context_);
-    default:  // the events of a run, and those that take no context, have callers of their own
-      return;
+    default:
+      return hook.route_own_event(event, context_);
   }
 }
 

@@ -5,18 +5,22 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tenter/core/activity.hpp"
-#include "tenter/core/engine/phase.hpp"
+#include "tenter/core/detail/phase.hpp"
+#include "tenter/core/timing.hpp"
 
 namespace tenter::detail {
 
 inline constexpr std::string_view the_caller = "the caller";
 inline constexpr std::string_view the_run = "the run";
+inline constexpr const char* nesting_refusal =
+    "a hooked run cannot start within another, in a hook, or from a second thread; context.session() makes side runs";
 
 class AnyHook;
 
@@ -36,6 +40,11 @@ struct HookSlot {
   Activity::Kind kind = Activity::Kind::hook;
   bool wants_save = false;
   bool on_all_workers = true;
+  AnyHook* base_part = nullptr;
+  Ticker ticker{};
+  bool tick_is_requested = false;
+  /// Whether the tick under way will count for the period.
+  bool tick_counts = false;
 };
 
 class Calls {
@@ -45,12 +54,30 @@ class Calls {
   /// The hook being called, or null.
   HookSlot* hook() const { return hook_; }
   std::string_view who() const { return hook_ ? std::string_view(hook_->name) : the_caller; }
+  /// Empty for the caller.
+  std::string_view key() const { return hook_ ? std::string_view(hook_->key) : std::string_view(); }
+
   /// Whether it is in one of the events that follow a step, which a resume can send again.
-  bool in_repeatable_event() const { return hook_ && phase_ >= Phase::after_step && phase_ <= Phase::trigger_epoch; }
+  bool in_repeatable_event() const { return hook_ && event() >= Phase::after_step && event() <= Phase::trigger_epoch; }
+  /// Whether it is in an event of a step, and has evaluated nothing there.
+  bool observes_training() const {
+    return event() >= Phase::before_run && event() <= Phase::after_step && !has_evaluated_;
+  }
+  /// Whether it is in `after_loop` or `end`.
+  bool in_last_event() const { return hook_ && (event() == Phase::after_loop || event() == Phase::end); }
+  /// True once for each hook and topic.
+  bool is_new_topic(std::string_view topic) {
+    return topics_.insert(std::string(key()).append("\n").append(topic)).second;
+  }
+
   void set_hook(HookSlot& hook, Phase phase) {
     hook_ = &hook;
     phase_ = phase;
+    has_evaluated_ = false;
   }
+  void set_event_of_tick(Phase event) { event_of_tick_ = event; }
+  void note_evaluation() { has_evaluated_ = true; }
+
   void clear_hook() { hook_ = nullptr; }
 
   void add_monitor(ActivityMonitor& monitor) { monitors_.push_back(&monitor); }
@@ -68,6 +95,9 @@ class Calls {
   }
 
  private:
+  /// A tick belongs to the event that it goes with.
+  Phase event() const { return phase_ == Phase::tick ? event_of_tick_ : phase_; }
+
   [[gnu::noinline]] void tell_of_entry(Activity::Kind kind, std::string_view who, Phase phase) {
     activity_ = {kind, who, name_of(phase), step_()};
     told_ = monitors_.size();
@@ -80,9 +110,12 @@ class Calls {
 
   HookSlot* hook_ = nullptr;
   Phase phase_ = Phase::begin;
+  bool has_evaluated_ = false;
+  Phase event_of_tick_ = Phase::begin;
   std::size_t told_ = 0;
   std::vector<ActivityMonitor*> monitors_;
   Activity activity_;
+  std::set<std::string> topics_;
   std::function<std::int64_t()> step_;
 };
 

@@ -27,6 +27,7 @@ struct Ending {
   /// The hook that it left, if any, and whom an outcome names.
   const HookSlot* hook = nullptr;
   std::string_view who = the_caller;
+  Phase phase = Phase::run;
 };
 
 /// Remembers whom the last exception came from, since it reaches the engine only after the user's code has seen it.
@@ -47,13 +48,11 @@ class Endings {
 
   /// `hook` is null for an exception from a run.
   void blame(const std::exception_ptr& exception, std::string_view who, const HookSlot* hook, Phase phase) {
-    blamed_ = {.exception = exception, .hook = hook, .who = who};
-    phase_ = phase;
+    blamed_ = {.exception = exception, .hook = hook, .who = who, .phase = phase};
   }
 
  private:
   Ending blamed_;
-  Phase phase_ = Phase::run;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -82,7 +81,7 @@ TENTER_COLD_BODY Ending Endings::of(const std::exception_ptr& exception) const {
     ending.kind = Kind::passing_fault;
   }
   // In any other event it is some other input that ran out, which must not pass for the end of training.
-  if (dynamic_cast<const OutOfRangeError*>(error) && (!ending.hook || phase_ == Phase::before_run)) {
+  if (dynamic_cast<const OutOfRangeError*>(error) && (!ending.hook || ending.phase == Phase::before_run)) {
     ending.kind = Kind::end_of_input;
     if (!is_blamed) ending.who = the_run;
   }

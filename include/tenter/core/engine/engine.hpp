@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/core/detail/function_ref.hpp"
 #include "tenter/core/detail/one_at_a_time.hpp"
 #include "tenter/core/engine/learning_watch.hpp"
@@ -21,20 +22,16 @@ namespace tenter::detail {
 
 class Engine {
  public:
-  Engine(Model& model, Parts& parts, const SessionOptions& options);
+  Engine(Model& model, Parts& parts, HookList& hooks, const SessionOptions& options);
 
-  void add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants);
+  void add(std::shared_ptr<AnyHook> hook, StepEvents wants);
   /// Whether any code of the caller's runs between the hooks, which might publish what no piece has declared.
   void set_caller_may_publish(bool may) { caller_may_publish_ = may; }
-  HookList& hooks() { return hooks_; }
-  const HookList& hooks() const { return hooks_; }
-  Endings& endings() { return endings_; }
-
   void open() {
-    if (!parts_.life.reached(Life::Stage::beginning)) [[unlikely]]
+    if (!parts_.lifecycle.reached(Lifecycle::Stage::beginning)) [[unlikely]]
       open_now();
   }
-  bool closed() const { return parts_.life.closed(); }
+  bool closed() const { return parts_.lifecycle.closed(); }
   bool stopping() const { return parts_.coordinator->stopping(); }
   bool should_stop();
   Outcome close();
@@ -46,6 +43,8 @@ class Engine {
   void run_step(FunctionRef body);
   /// Runs `body` and closes. An exception that is not a way of stopping ends the session as failed.
   Outcome run_then_close(FunctionRef body);
+  /// Opens, has every evaluator tick, and closes. Sinks are left out, and no request is carried out.
+  Outcome evaluate();
 
   // The pieces of `train`, which the user's own loop calls one by one
 
@@ -53,43 +52,43 @@ class Engine {
   void settle_epochs(bool present);
   void open_epoch();
   void begin_step();
-  /// Sends the events that follow a step. One that `ending` cut short counts only if one of its runs finished.
-  void end_step(const Ending& ending = {});
+  /// Counts the step, sends the events that follow it, and stops at `max_steps`.
+  void finish_step();
+  /// For a step that an exception has left. If that only says "stop", the step counts if one of its runs finished.
+  void cut_step_short(const Ending& ending);
+
   void close_epoch();
+  /// The user's own range has ended, after so many steps of this epoch.
+  void check_epoch(std::int64_t steps) { learning_.check_epoch(steps); }
+  /// The user's own loop is over. After a proper end, the last steps are scored and saved before any code below it
+  /// runs.
+  void end_loop();
   /// The last events of a step: sinks write, and then savers get their snapshot.
   void act_on_requests();
   /// Its halves, for a caller that must know beforehand whether a snapshot will be taken.
-  void agree_on_requests() { parts_.coordinator->agree(Coordinator::Point::act); }
-  /// Returns whether the session has started over from a checkpoint.
-  bool carry_out_requests();
+  void agree_on_requests() {
+    if (learning_.is_starving() && !stopping()) parts_.requests.set_save(false);
+    parts_.coordinator->agree(Coordinator::Point::act);
+  }
+  enum class Course { goes_on, rolled_back };
+  Course carry_out_requests();
 
-  /// Files the stop that `ending` amounts to, if any. Returns whether it only says "stop".
-  bool take_as_stop(const Ending& ending);
+  /// Files the stop that `ending` amounts to, if any.
+  void file_stop(const Ending& ending);
   /// Ends the session without `end` and without saving, and throws the exception on.
   [[noreturn]] void fail(const Ending& ending);
   /// Ends the session with `cleanup` alone, where no exception can be seen or thrown.
   void abandon(std::string_view why = {});
 
-  // What a hooked run tells the engine
-
-  /// All requests are in. Throws `OutOfRangeError` if the input of another worker has ended.
-  void ready_to_run();
-  void ran(std::int64_t steps_moved) {
-    if (steps_moved > 0) parts_.position.note_stride(steps_moved);
-    if (parts_.metrics.pending().size() > records_before_run_) parts_.metrics.refile(records_before_run_);
-    ++runs_in_step_;
-  }
-  [[noreturn]] static void refuse_nesting();
-
  private:
-  static constexpr const char* nesting_refusal =
-      "a hooked run cannot start within another, in a hook, or from a second thread; context.session() makes side runs";
-
   void open_now();
+  void complete_hyperparameters();
   void check_needs();
   void remark_on_start();
   void remark_on_end();
-  void start(std::optional<StateDict>&& snapshot);
+  void sum_up();
+  void send_last_events(Phase event);
+  void start(std::optional<Snapshot>&& snapshot);
   /// Goes back to the last checkpoint, or else to the very start. False if neither can be done.
   bool restart();
   /// Returns false if `body` met a passing fault, and the session has started over.
@@ -102,17 +101,19 @@ class Engine {
       parts_.requests.request_stop(Reason::finished, "", "");
   }
   void write_metrics();
+  void send_announcements();
   void set_outcome(const Ending& ending);
   void shut_down();
   void shut_down_after_failure();
 
   Model& model_;
   Parts& parts_;
+  HookList& hooks_;
   const SessionOptions& options_;
-  Endings endings_;
-  HookList hooks_;
-  Snapshots snapshots_;
+
   LearningWatch learning_;
+  Snapshots snapshots_;
+  FiniteCheck finite_;
   OneAtATime stepping_{nesting_refusal};
 
   Outcome outcome_;
@@ -120,10 +121,8 @@ class Engine {
   int exceptions_at_open_ = 0;
   bool caller_may_publish_ = true;
 
+  bool has_summed_up_ = false;
   bool in_step_ = false;
-  int runs_in_step_ = 0;
-  std::size_t records_before_run_ = 0;
-  bool peer_input_ended_ = false;
 
   int recoveries_ = 0;
   std::int64_t furthest_fault_ = -1;
@@ -150,14 +149,18 @@ TENTER_BODY Outcome Engine::train(FunctionRef body) {
 
 TENTER_BODY void Engine::run_step(FunctionRef body) {
   const OneAtATime::Turn turn(stepping_);
-  while (!run_with_recovery([&] { step(body), act_on_requests(); })) {
-  }
+  const auto whole_step = [&] {
+    step(body);
+    act_on_requests();
+  };
+  for (bool is_done = false; !is_done;) is_done = run_with_recovery(whole_step);
 }
 
 TENTER_COLD_BODY Outcome Engine::run_then_close(FunctionRef body) {
   open();
-  const Ending ending = endings_.attempt(body);
-  if (ending && !take_as_stop(ending)) fail(ending);
+  const Ending ending = parts_.endings.attempt(body);
+  if (ending) file_stop(ending);
+  if (ending && !ending.only_says_stop()) fail(ending);
   return close();
 }
 
@@ -171,47 +174,49 @@ TENTER_BODY bool Engine::should_stop() {
 
 TENTER_BODY void Engine::step(FunctionRef body) {
   begin_step();
-  const Ending ending = endings_.attempt(body);
-  end_step(ending);
-  if (ending) ending.rethrow();
+  const Ending ending = parts_.endings.attempt(body);
+  if (!ending) return finish_step();
+  cut_step_short(ending);
+  ending.rethrow();
 }
 
 TENTER_BODY void Engine::begin_step() {
   open();
   if (closed()) throw StateError("the session is closed; predict through session(), which has no hooks");
-  if (in_step_ || parts_.calls.hook()) refuse_nesting();
+  if (in_step_ || parts_.calls.hook()) throw StateError(nesting_refusal);
   if (stopping()) throw StateError("no step can start, since {} has asked to stop", parts_.requests.stop()->who);
+  if (const Ending ending = parts_.endings.attempt([&] { learning_.check_step(); })) fail(ending);
   in_step_ = true;
-  runs_in_step_ = 0;
-  peer_input_ended_ = false;
+  parts_.runs.begin_step();
   parts_.position.begin_step();
-  if (parts_.position.has_plan()) learning_.look();
 }
 
-TENTER_BODY void Engine::ready_to_run() {
-  peer_input_ended_ = !parts_.coordinator->all_have_input();
-  if (peer_input_ended_) throw OutOfRangeError("the input of another worker has ended");
-  records_before_run_ = parts_.metrics.pending().size();
+TENTER_BODY void Engine::finish_step() {
+  in_step_ = false;
+  parts_.position.end_step();
+  send_pending_events();
+  stop_at_max_steps();
 }
 
-TENTER_BODY void Engine::end_step(const Ending& ending) {
-  if (ending) model_.drop_run();
-  if (!std::exchange(in_step_, false) || (ending && !take_as_stop(ending))) return;
-  if (ending && !peer_input_ended_) parts_.coordinator->leave_step(ending.hook != nullptr);
-  if (ending && runs_in_step_ == 0) {
-    parts_.position.take_back_step();
+TENTER_COLD_BODY void Engine::cut_step_short(const Ending& ending) {
+  model_.drop_run();
+  if (!in_step_) return;
+  in_step_ = false;
+  file_stop(ending);
+  if (!ending.only_says_stop()) return;
+  if (!parts_.runs.peer_input_ended()) parts_.coordinator->leave_step(ending.hook != nullptr);
+  if (parts_.runs.any_finished()) {
+    finish_step();
   } else {
-    parts_.position.end_step();
-    send_pending_events();
-    stop_at_max_steps();
+    parts_.position.take_back_step();
   }
-  if (ending) act_on_requests();
+  act_on_requests();
 }
 
 TENTER_COLD_BODY void Engine::settle_epochs(bool present) {
   parts_.position.settle_epochs(present);
-  if (!parts_.life.reached(Life::Stage::running) || closed()) return;
-  if (const Ending ending = endings_.attempt([&] { check_needs(); })) fail(ending);
+  if (!parts_.lifecycle.reached(Lifecycle::Stage::running) || closed()) return;
+  if (const Ending ending = parts_.endings.attempt([&] { check_needs(); })) fail(ending);
 }
 
 TENTER_COLD_BODY void Engine::open_epoch() {
@@ -229,7 +234,7 @@ TENTER_COLD_BODY void Engine::close_epoch() {
 /// If preemption cuts an event short, the position says where to go on.
 TENTER_BODY void Engine::send_pending_events() {
   Position& position = parts_.position;
-  const Ending ending = endings_.attempt([&] {
+  const Ending ending = parts_.endings.attempt([&] {
     for (; position.pending() != Boundary::none; position.finish_event()) hooks_.send_pending_event();
   });
   if (!ending) return;
@@ -237,24 +242,21 @@ TENTER_BODY void Engine::send_pending_events() {
     position.drop_events();
     ending.rethrow();
   }
-  position.interrupt_at(ending.hook->key);
+  position.interrupt_at(ending.hook->key, ending.phase == Phase::tick);
   parts_.requests.poll();
   Outcome stop = *parts_.requests.stop();
   stop.reason = Reason::preempted;
   parts_.requests.replace_stop(stop);
 }
 
-TENTER_COLD_BODY void Engine::refuse_nesting() { throw StateError(nesting_refusal); }
-
 // Requests
 
-TENTER_COLD_BODY bool Engine::take_as_stop(const Ending& ending) {
+TENTER_COLD_BODY void Engine::file_stop(const Ending& ending) {
   using Kind = Ending::Kind;
   const auto stop = [&](Reason reason) { parts_.requests.request_stop(reason, ending.who, ending.why); };
   if (ending.kind == Kind::stop) stop(Reason::requested);
-  if (ending.kind == Kind::end_of_input && !peer_input_ended_) stop(Reason::end_of_input);
+  if (ending.kind == Kind::end_of_input && !parts_.runs.peer_input_ended()) stop(Reason::end_of_input);
   if (ending.kind == Kind::divergence) stop(Reason::diverged);
-  return ending.only_says_stop();
 }
 
 TENTER_BODY void Engine::act_on_requests() {
@@ -262,16 +264,24 @@ TENTER_BODY void Engine::act_on_requests() {
   carry_out_requests();
 }
 
-TENTER_BODY bool Engine::carry_out_requests() {
-  const Requests& requests = parts_.requests;
+TENTER_BODY Engine::Course Engine::carry_out_requests() {
+  Requests& requests = parts_.requests;
+  // Writing and saving call hooks, which may yet ask for a roll-back.
   if (!requests.rollback() && !parts_.metrics.pending().empty()) write_metrics();
   if (!requests.rollback() && requests.save()) snapshots_.save();
-  if (!requests.rollback()) return false;
-  if (restart()) return true;
-  parts_.requests.request_stop(Reason::diverged, "a roll-back", "there is no checkpoint to go back to");
+  if (requests.has_announcements()) send_announcements();
+  if (!requests.rollback()) return Course::goes_on;
+  if (restart()) return Course::rolled_back;
+  requests.request_stop(Reason::diverged, "a roll-back", "there is no checkpoint to go back to");
   agree_on_requests();
   write_metrics();
-  return false;
+  return Course::goes_on;
+}
+
+TENTER_COLD_BODY void Engine::send_announcements() {
+  for (const SavedCheckpoint& checkpoint : parts_.requests.take_announcements()) {
+    hooks_.send_regardless(Phase::after_save, {.saved = checkpoint});
+  }
 }
 
 TENTER_BODY void Engine::write_metrics() {
@@ -282,7 +292,7 @@ TENTER_BODY void Engine::write_metrics() {
 
 /// A stop that has come in by then rules out another attempt, and is thrown as `StopTraining`.
 TENTER_BODY bool Engine::run_with_recovery(FunctionRef body) {
-  const Ending ending = endings_.attempt(body);
+  const Ending ending = parts_.endings.attempt(body);
   if (!ending) return true;
   if (ending.kind != Ending::Kind::passing_fault || !recover(ending)) ending.rethrow();
   if (stopping()) throw StopTraining(parts_.requests.stop()->why);
@@ -303,8 +313,8 @@ TENTER_COLD_BODY bool Engine::recover(const Ending& fault) {
 
 TENTER_COLD_BODY bool Engine::restart() {
   parts_.requests.set_rollback(false);
-  std::optional<StateDict> snapshot = snapshots_.find();
-  if (!snapshot && (model_.state_is_the_users() || !options_.initialize)) return false;
+  std::optional<Snapshot> snapshot = snapshots_.find();
+  if (!snapshot && (model_.state_is_the_users() || options_.initialize == false)) return false;
   snapshots_.return_to_start();
   parts_.requests.forget();
   parts_.coordinator->start_over();
@@ -317,4 +327,5 @@ TENTER_COLD_BODY bool Engine::restart() {
 
 }  // namespace tenter::detail
 
+#include "tenter/core/engine/evaluation.hpp"
 #include "tenter/core/engine/open_and_close.hpp"

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tenter/core/detail/any_hook.hpp"
+#include "tenter/core/any_hook.hpp"
 #include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/model.hpp"
 #include "tenter/core/engine/parts.hpp"
@@ -24,12 +24,17 @@
 
 namespace tenter::detail {
 
+inline bool has_role(const HookSlot& slot, Role role) {
+  Declarations own;
+  own.include(*slot.hook);
+  return own.has_any(role);
+}
+
 class HookList {
  public:
-  HookList(Model& model, Parts& parts, Endings& endings) : model_(model), parts_(parts), endings_(endings) {}
+  HookList(Model& model, Parts& parts) : model_(model), parts_(parts) {}
 
-  /// `identity` is the piece itself, under any adapter.
-  void add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants);
+  void add(std::shared_ptr<AnyHook> hook, StepEvents wants);
   bool has(std::string_view name) const;
   /// Of every hook that was added, so that all workers get the same.
   Declarations declarations() const;
@@ -63,10 +68,15 @@ class HookList {
       }
       if (monitored) [[unlikely]]
         calls.leave();
+      if constexpr (requires { item.may_tick; }) {
+        if (item.may_tick || item.slot->tick_is_requested) [[unlikely]]
+          tick_after_run_event(item, phase);
+      }
     }
     calls.clear_hook();
   }
 
+  /// With the tick that goes with it, if one is due.
   void send(HookSlot& slot, Phase event, Model::Payload& payload);
   /// To every hook. An error cuts off the later ones.
   void send(Phase event, Model::Payload&& payload = {});
@@ -74,13 +84,18 @@ class HookList {
   void send_regardless(Phase event, Model::Payload&& payload = {});
   /// The position's pending event, from the hook at which it goes on. Workers share their metrics before the deciders.
   void send_pending_event();
+  /// Sends a tick that has been asked for, or that goes with `event`.
+  void tick_if_due(HookSlot& slot, Phase event);
 
  private:
+  template <class Item>
+  void tick_after_run_event(Item& item, Phase phase) {
+    if (!item.is_base_part) tick_if_due(*item.slot, phase);
+  }
   void take_exception(const HookSlot& slot, Phase phase);
 
   Model& model_;
   Parts& parts_;
-  Endings& endings_;
   std::vector<HookSlot> added_;
   std::set<const void*> identities_;
   std::vector<HookSlot> slots_;
@@ -91,8 +106,8 @@ class HookList {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_COLD_BODY void HookList::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
-  if (!identities_.insert(identity).second) throw ValueError("this {} was added already", hook->name());
+TENTER_COLD_BODY void HookList::add(std::shared_ptr<AnyHook> hook, StepEvents wants) {
+  if (!identities_.insert(hook.get()).second) throw ValueError("this {} was added already", hook->name());
   added_.push_back({std::move(hook), wants});
 }
 
@@ -119,15 +134,32 @@ TENTER_COLD_BODY void HookList::arrange(bool is_chief, bool may_help) {
       std::string key = hook.state_key();
       if (const std::int64_t use = ++uses[key]; use > 1) key += fmt::format("#{}", use);
       if (!is_chief && hook.chief_only() && !(may_help && hook.helps_chief())) continue;
+      if (parts_.lifecycle.only_evaluates() && has_role(added, Role::sink)) continue;
       const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
-      any_wants_after_step_ = any_wants_after_step_ || added.wants.after_step;
       slots_.push_back({added.hook, added.wants, hook.name(), std::move(key), kind});
+      HookSlot& slot = slots_.back();
+      slot.ticker = Ticker(hook.timing(), slot.name);
+      slot.base_part = slot.hook->base_part();
+      slot.wants.runs = slot.wants.runs || slot.base_part || slot.ticker.step_event() == Phase::after_run;
+      slot.wants.after_step = slot.wants.after_step || slot.base_part || slot.ticker.step_event() == Phase::after_step;
+
+      any_wants_after_step_ = any_wants_after_step_ || slot.wants.after_step;
     }
   }
 }
 
 TENTER_BODY void HookList::send(HookSlot& slot, Phase event, Model::Payload& payload) {
-  call(slot, event, [&] { model_.send(*slot.hook, event, payload); });
+  call(slot, event, [&] { model_.send(slot, event, payload); });
+  tick_if_due(slot, event);
+}
+
+[[gnu::noinline]] TENTER_BODY void HookList::tick_if_due(HookSlot& slot, Phase event) {
+  const bool is_due = !slot.ticker.is_idle() && !parts_.lifecycle.only_evaluates() && model_.tick_is_due(slot, event);
+  if (!is_due && !slot.tick_is_requested) return;
+  slot.tick_is_requested = false;
+  slot.tick_counts = is_due;
+  parts_.calls.set_event_of_tick(event);
+  call(slot, Phase::tick, [&] { model_.send(slot, Phase::tick, no_payload_); });
 }
 
 TENTER_BODY void HookList::send(Phase event, Model::Payload&& payload) {
@@ -137,8 +169,9 @@ TENTER_BODY void HookList::send(Phase event, Model::Payload&& payload) {
 TENTER_COLD_BODY void HookList::send_regardless(Phase event, Model::Payload&& payload) {
   FirstError errors;
   for (HookSlot& slot : slots_) {
-    if (event != Phase::save || std::exchange(slot.wants_save, false))
-      errors.attempt([&] { send(slot, event, payload); });
+    if (event == Phase::save && !slot.wants_save) continue;
+    if (event == Phase::save) slot.wants_save = false;
+    errors.attempt([&] { send(slot, event, payload); });
   }
   errors.rethrow();
 }
@@ -151,29 +184,39 @@ TENTER_BODY void HookList::send_pending_event() {
   const bool to_all = event != Phase::after_step || parts_.calls.monitored();
   if (!to_all && !any_wants_after_step_) return parts_.coordinator->share_metrics();
   std::size_t next = 0;
+  const HookSlot* has_had_event = nullptr;
   for (std::size_t i = 0; !position.pending_hook().empty() && i < slots_.size(); ++i) {
-    if (slots_[i].key == position.pending_hook()) next = i;
+    if (slots_[i].key != position.pending_hook()) continue;
+    next = i;
+    if (position.pending_tick()) has_had_event = &slots_[i];
   }
-  for (const bool deciders : {false, true}) {
-    if (deciders) parts_.coordinator->share_metrics();
-    for (const std::size_t end = deciders ? slots_.size() : first_decider_; next < end; ++next) {
-      if (to_all || slots_[next].wants.after_step) send(slots_[next], event, no_payload_);
+  const auto send_up_to = [&](std::size_t end) {
+    for (; next < end; ++next) {
+      HookSlot& slot = slots_[next];
+      if (&slot == has_had_event) {
+        tick_if_due(slot, event);
+      } else if (to_all || slot.wants.after_step) {
+        send(slot, event, no_payload_);
+      }
     }
-  }
+  };
+  send_up_to(first_decider_);
+  parts_.coordinator->share_metrics();
+  send_up_to(slots_.size());
 }
 
 TENTER_COLD_BODY void HookList::take_exception(const HookSlot& slot, Phase phase) {
   parts_.calls.clear_hook();
   parts_.calls.leave();
-  Ending ending = endings_.of(std::current_exception());
+  Ending ending = parts_.endings.of(std::current_exception());
   if (ending.kind == Ending::Kind::stop) {
     parts_.requests.request_stop(Reason::requested, slot.name, ending.why);
     if (phase != Phase::before_run || slot.kind != Activity::Kind::input) return;
-    ending = endings_.of(std::make_exception_ptr(OutOfRangeError(ending.why)));  // the run lacks its feeds
+    ending = parts_.endings.of(std::make_exception_ptr(OutOfRangeError(ending.why)));  // the run lacks its feeds
   }
   // An exception of the user's own type travels on unchanged, and the outcome names the hook.
   if (ending.error) ending.error->locate(fmt::format("{} ({}, step {})", slot.name, name_of(phase), model_.step()));
-  endings_.blame(ending.exception, slot.name, &slot, phase);
+  parts_.endings.blame(ending.exception, slot.name, &slot, phase);
   ending.rethrow();
 }
 

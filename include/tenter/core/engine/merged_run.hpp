@@ -93,13 +93,14 @@ class MergedRun {
     return 0;
   }
 
-  void execute(typename B::Executor& executor, const Clock& clock, const Deadline& deadline, bool hooked) {
+  void execute(typename B::Executor& executor, const Clock& clock, const Deadline& deadline, bool hooked,
+               std::size_t hook_fetches) {
     if (results_.size() < fetch_count_) results_.resize(fetch_count_);
     result_count_ = fetch_count_;
     for (Relay& relay : relays_) watchers_.push_back(&relay);
     const RunRequest<Node, Value> request{
         std::span(fetches_).first(fetch_count_), feed_nodes_, feed_values_, watchers_, deadline,
-        options_.trace ? &clock : nullptr,       hooked};
+        options_.trace ? &clock : nullptr,       hooked,      hook_fetches};
     executor.run(request, std::span(results_).first(fetch_count_), metadata_);
     has_more_than_fetches_ = has_more_than_fetches_ || !metadata_.timings.empty();
   }

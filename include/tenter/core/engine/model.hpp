@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tenter/core/detail/model_facts.hpp"
 #include "tenter/core/engine/calls.hpp"
+#include "tenter/core/engine/requests.hpp"
 #include "tenter/core/metrics.hpp"
 
 namespace tenter::detail {
@@ -24,6 +24,7 @@ class Model {
     /// To save; or, from `restore`, the one that was found.
     std::optional<StateDict> snapshot{};
     bool may_save = true;
+    SavedCheckpoint saved{};
   };
 
   // The backend
@@ -38,17 +39,14 @@ class Model {
   virtual bool state_is_the_users() const = 0;
   virtual bool tainted() const = 0;
   virtual void taint() = 0;
-  /// The code of the user's own loop is about to repeat what the restored state holds already.
-  virtual void note_replay() = 0;
-
-  /// As `ModelFacts` has them.
-  virtual std::vector<ModelSetting> settings() const = 0;
-  virtual std::string remark_on_fresh_start() const = 0;
-  virtual std::string warning_at_end() const = 0;
-  virtual std::string kernels() const = 0;
-  virtual std::string resume_kernels(std::string_view saved) = 0;
-  /// Empty unless the model has a parameter of that name.
-  virtual std::function<double()> reader_of(const std::string& parameter) const = 0;
+  virtual StateDict trained_state() const = 0;
+  /// These do nothing for a backend that lacks the optional member.
+  virtual void notify(SessionNotice::Event event) = 0;
+  virtual void state(State& state) = 0;
+  virtual bool has_waiting_update() const = 0;
+  virtual std::vector<ParameterInfo> parameters() const = 0;
+  virtual bool has_parameters() const = 0;
+  virtual double parameter(const std::string& name) const = 0;
   virtual void set_parameter(const std::string& name, double value) = 0;
 
   /// Before `begin`: throws if another session has the model. Hooks may still add nodes.
@@ -59,7 +57,8 @@ class Model {
 
   // The hooks
 
-  virtual void send(AnyHook& hook, Phase event, Payload& payload) = 0;
+  virtual void send(HookSlot& slot, Phase event, Payload& payload) = 0;
+  virtual bool tick_is_due(const HookSlot& slot, Phase event) const = 0;
   /// The two halves of a run that fetches nothing of the caller's, around the body of the user's own loop.
   virtual void begin_empty_run() = 0;
   virtual void finish_empty_run(bool is_step) = 0;

@@ -1,6 +1,8 @@
 // How the engine opens a session and how it closes one: the rest of engine.hpp's bodies.
 #pragma once
 
+#include "tenter/core/detail/digest.hpp"
+#include "tenter/core/detail/first_error.hpp"
 #include "tenter/core/engine/engine.hpp"
 
 #ifdef TENTER_CORE_BODIES
@@ -8,53 +10,67 @@
 #include <exception>
 #include <utility>
 
-#include "tenter/core/engine/team.hpp"
+#include "tenter/core/engine/workers/team.hpp"
 
 namespace tenter::detail {
 
 // Opening
 
-TENTER_COLD_BODY Engine::Engine(Model& model, Parts& parts, const SessionOptions& options)
+TENTER_COLD_BODY Engine::Engine(Model& model, Parts& parts, HookList& hooks, const SessionOptions& options)
     : model_(model),
       parts_(parts),
+      hooks_(hooks),
       options_(options),
-      hooks_(model, parts, endings_),
-      snapshots_(model, parts, hooks_, options),
-      learning_(model, options) {
+
+      learning_(model, parts, options),
+      snapshots_(model, parts, hooks_, learning_, options) {
   parts.metrics.calls_ = &parts.calls;
   parts.metrics.log_ = options.log.get();
   parts.coordinator = make_coordinator(options, parts);
 }
 
-TENTER_COLD_BODY void Engine::add(std::shared_ptr<AnyHook> hook, const void* identity, StepEvents wants) {
-  if (parts_.life.reached(Life::Stage::beginning)) {
+TENTER_COLD_BODY void Engine::add(std::shared_ptr<AnyHook> hook, StepEvents wants) {
+  if (parts_.lifecycle.reached(Lifecycle::Stage::beginning)) {
     throw StateError("cannot add {}: add every hook before the first use", hook->name());
   }
-  hooks_.add(std::move(hook), identity, wants);
+  hooks_.add(std::move(hook), wants);
 }
 
 TENTER_COLD_BODY void Engine::open_now() {
-  parts_.life.reach(Life::Stage::beginning);
+  parts_.lifecycle.reach(Lifecycle::Stage::beginning);
   exceptions_at_open_ = std::uncaught_exceptions();
-  const Ending ending = endings_.attempt([&] {
+  const Ending ending = parts_.endings.attempt([&] {
     model_.claim();
+    parts_.hyperparameters.note_aliases(model_.parameters());
     hooks_.arrange(options_.is_chief, options_.workers && options_.workers->rank() > 0);
     parts_.coordinator->compare_pieces(hooks_.slots());
     Model::Payload none;
-    for (HookSlot& slot : hooks_.slots()) ++hooks_begun_, hooks_.send(slot, Phase::begin, none);
+    for (HookSlot& slot : hooks_.slots()) {
+      ++hooks_begun_;
+      hooks_.send(slot, Phase::begin, none);
+    }
     parts_.declarations = hooks_.declarations();
     if (caller_may_publish_) parts_.declarations.complete_ = false;
     check_needs();
     model_.finalize();
     parts_.position.start();
+    complete_hyperparameters();
     snapshots_.remember_start();
-    learning_.find_rates();
-    if (options_.initialize) model_.initialize();
-    parts_.life.reach(Life::Stage::starting);
+    if (options_.initialize != false) model_.initialize();
+    finite_.start(model_.trained_state());
+    parts_.lifecycle.reach(Lifecycle::Stage::starting);
     start(snapshots_.find());
-    remark_on_start();
   });
   if (ending) fail(ending);
+}
+
+TENTER_COLD_BODY void Engine::complete_hyperparameters() {
+  Hyperparameters::Access access;
+  if (model_.has_parameters()) {
+    access.get = [&model = model_](const std::string& name) { return model.parameter(name); };
+    access.set = [&model = model_](const std::string& name, double value) { model.set_parameter(name, value); };
+  }
+  parts_.hyperparameters.complete(model_.parameters(), access);
 }
 
 TENTER_COLD_BODY void Engine::check_needs() {
@@ -62,9 +78,10 @@ TENTER_COLD_BODY void Engine::check_needs() {
   if (position.has_plan() && !position.own_loop()) {
     position.settle_epochs(position.has_epochs() || position.planned_epoch_length());
   }
-  if (model_.counts_steps()) parts_.life.set_counts_runs(false);
-  const bool has_steps = position.own_loop() || parts_.life.counts_runs() || model_.counts_steps();
-  for (const HookSlot& slot : hooks_.slots()) {
+  if (model_.counts_steps()) parts_.lifecycle.set_counts_runs(false);
+  const bool has_steps = position.own_loop() || parts_.lifecycle.counts_runs() || model_.counts_steps();
+  for (HookSlot& slot : hooks_.slots()) {
+    slot.ticker.choose_period(position.has_epochs());
     if (slot.hook->needs_steps() && !has_steps) {
       throw StateError(
           "{} needs the global step, but nothing advances it; train with minimize() or loop.update(), "
@@ -88,26 +105,65 @@ TENTER_COLD_BODY void Engine::check_needs() {
   }
 }
 
-TENTER_COLD_BODY void Engine::start(std::optional<StateDict>&& snapshot) {
+TENTER_COLD_BODY void Engine::start(std::optional<Snapshot>&& snapshot) {
   snapshots_.start_from(std::move(snapshot));
-  parts_.requests.repeat_verdict();
+  if (parts_.lifecycle.restored()) finite_.start(model_.trained_state(), true);
+  if (!parts_.lifecycle.reached(Lifecycle::Stage::running)) remark_on_start();
   parts_.limits.limit_steps(parts_.position.max_steps().value_or(no_step_limit));
-  parts_.stand_in.start(model_.step());
   hooks_.send(Phase::after_create_session);
-  parts_.life.reach(Life::Stage::running);
+  parts_.lifecycle.reach(Lifecycle::Stage::running);
+  if (parts_.lifecycle.only_evaluates()) return;
   send_pending_events();
   stop_at_max_steps();
   act_on_requests();
 }
 
 TENTER_COLD_BODY void Engine::remark_on_start() {
-  if (!options_.is_chief) return;
-  std::string remark = model_.step() > 0 || parts_.life.restored() ? parts_.position.why_done(model_.step()) : "";
-  if (remark.empty() && !parts_.life.restored()) remark = model_.remark_on_fresh_start();
-  if (!remark.empty()) options_.log->info("{}", remark);
+  const bool restored = parts_.lifecycle.restored();
+  const std::string why_done = model_.step() > 0 || restored ? parts_.position.why_done(model_.step()) : "";
+  if (!why_done.empty() && options_.is_chief && !parts_.lifecycle.only_evaluates()) options_.log->info("{}", why_done);
+  if (restored) model_.notify(SessionNotice::Event::resumed);
+  if (!restored) model_.notify(SessionNotice::Event::started_afresh);
 }
 
 // Closing
+
+TENTER_COLD_BODY void Engine::end_loop() {
+  const std::optional<Outcome>& stop = parts_.requests.stop();
+  if (closed()) return;
+  if (stopping() && !stop->ok()) {
+    close();
+    return;
+  }
+  // After a `break`, another loop may follow.
+  if (stopping() || parts_.position.done()) sum_up();
+  send_last_events(Phase::after_loop);
+}
+
+TENTER_COLD_BODY void Engine::sum_up() {
+  const Reason reason = parts_.requests.stop().value_or(Outcome()).reason;
+  if (has_summed_up_ || (reason != Reason::finished && reason != Reason::end_of_input)) return;
+  has_summed_up_ = true;
+  learning_.sum_up();
+  parts_.coordinator->check_agreement([&] { return digest_of_all(state_of(model_, StateScope::weights)); });
+  model_.notify(SessionNotice::Event::finished);
+}
+
+/// Every hook gets the event, and the last save is made, whatever one of them throws.
+TENTER_COLD_BODY void Engine::send_last_events(Phase event) {
+  Requests& requests = parts_.requests;
+  FirstError errors;
+  errors.attempt([&] { hooks_.send_regardless(event); });
+  errors.attempt([&] {
+    const bool ends_well = requests.stop().value_or(Outcome()).ok();
+    if (const auto fault = ends_well ? finite_.fault_in(model_.trained_state()) : std::nullopt) {
+      requests.request_stop(Reason::diverged, the_run, fmt::format("'{}' is not finite", *fault));
+    }
+  });
+  requests.set_rollback(false);
+  errors.attempt([&] { act_on_requests(); });
+  errors.rethrow();
+}
 
 TENTER_COLD_BODY Outcome Engine::close() {
   open();
@@ -116,15 +172,13 @@ TENTER_COLD_BODY Outcome Engine::close() {
     throw StateError("a session cannot close within a step or a hook; request a stop");
   Requests& requests = parts_.requests;
   requests.request_stop(Reason::finished, "", "");
-  const Ending ending = endings_.attempt([&] {
+  const Ending ending = parts_.endings.attempt([&] {
     parts_.coordinator->agree(Coordinator::Point::close);
-    if (requests.stops_as(Reason::finished) || requests.stops_as(Reason::end_of_input)) learning_.sum_up();
+    sum_up();
     remark_on_end();
-    FirstError errors;
-    errors.attempt([&] { hooks_.send_regardless(requests.stops_as(Reason::preempted) ? Phase::suspend : Phase::end); });
-    requests.set_rollback(false);
-    errors.attempt([&] { act_on_requests(); });
-    errors.rethrow();
+    send_last_events(requests.stops_as(Reason::preempted) ? Phase::suspend : Phase::end);
+    if (requests.stop()->ok()) model_.notify(SessionNotice::Event::last_saved);
+
     parts_.coordinator->agree(Coordinator::Point::close);  // so that all workers hear of an error in the last save
   });
   if (ending) fail(ending);
@@ -158,13 +212,13 @@ TENTER_COLD_BODY void Engine::fail(const Ending& ending) {
   if (closed()) ending.rethrow();
   set_outcome(ending);
   // The caller gets the first error, so one from a sink is dropped.
-  if (parts_.life.reached(Life::Stage::running)) endings_.attempt([&] { write_metrics(); });
+  if (parts_.lifecycle.reached(Lifecycle::Stage::running)) parts_.endings.attempt([&] { write_metrics(); });
   shut_down_after_failure();
   ending.rethrow();
 }
 
 TENTER_COLD_BODY void Engine::abandon(std::string_view why) {
-  if (closed() || !parts_.life.reached(Life::Stage::beginning)) return;
+  if (closed() || !parts_.lifecycle.reached(Lifecycle::Stage::beginning)) return;
   if (why.empty()) {
     why = std::uncaught_exceptions() > exceptions_at_open_ ? "an exception escaped" : "it was left without close()";
   }
@@ -173,17 +227,22 @@ TENTER_COLD_BODY void Engine::abandon(std::string_view why) {
 }
 
 TENTER_COLD_BODY void Engine::shut_down() {
-  const bool started = parts_.life.reached(Life::Stage::running);
-  parts_.life.close();
+  const bool started = parts_.lifecycle.reached(Lifecycle::Stage::running);
+  parts_.lifecycle.close();
   parts_.calls.leave();
   parts_.calls.drop_monitors();
   parts_.stand_in.withdraw();
-  const Ending ending = endings_.attempt([&] {
+  const Ending ending = parts_.endings.attempt([&] {
     FirstError errors;
-    const bool has_model = started && (outcome_.ok() || outcome_.reason == Reason::diverged);
+    const bool has_model =
+        started && !parts_.lifecycle.only_evaluates() && (outcome_.ok() || outcome_.reason == Reason::diverged);
     if (has_model) errors.attempt([&] { hooks_.send_regardless(Phase::after_last_save); });
     for (HookSlot& slot : hooks_.slots().first(hooks_begun_)) {
-      errors.attempt([&] { hooks_.call(slot, Phase::cleanup, [&] { slot.hook->cleanup(outcome_); }); });
+      for (AnyHook* hook : {slot.base_part, slot.hook.get()}) {
+        if (hook) errors.attempt([&] { hooks_.call(slot, Phase::cleanup, [&] { hook->cleanup(outcome_); }); });
+      }
+      Model::Payload none;
+      errors.attempt([&] { hooks_.send(slot, Phase::cleanup, none); });  // a callback's `after_train`
     }
     errors.rethrow();
   });
@@ -196,7 +255,7 @@ TENTER_COLD_BODY void Engine::shut_down() {
 
 TENTER_COLD_BODY void Engine::shut_down_after_failure() {
   model_.drop_run();
-  if (const Ending second = endings_.attempt([&] { shut_down(); })) {
+  if (const Ending second = parts_.endings.attempt([&] { shut_down(); })) {
     options_.log->warn("while cleaning up after another error: {}", second.why);
   }
   parts_.coordinator->report_failure(outcome_);

@@ -7,17 +7,19 @@
 
 #include "tenter/core/declarations.hpp"
 #include "tenter/core/engine/calls.hpp"
-#include "tenter/core/engine/coordinator.hpp"
+#include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/limits.hpp"
 #include "tenter/core/engine/position.hpp"
 #include "tenter/core/engine/requests.hpp"
 #include "tenter/core/engine/stand_in.hpp"
+#include "tenter/core/engine/workers/coordinator.hpp"
+#include "tenter/core/hyperparameters.hpp"
 #include "tenter/core/metrics.hpp"
 
 namespace tenter::detail {
 
 /// How far a session has come. Only the engine moves it on.
-class Life {
+class Lifecycle {
  public:
   enum class Stage {
     fresh,      ///< hooks can be added
@@ -30,9 +32,14 @@ class Life {
   void reach(Stage stage) { stage_ = stage; }
   bool closed() const { return closed_; }
   void close() { closed_ = true; }
-  /// Whether the state came from a checkpoint.
-  bool restored() const { return restored_; }
-  void set_restored(bool restored) { restored_ = restored; }
+  enum class Start { afresh, resumed, branched };
+  void set_start(Start start) { start_ = start; }
+  /// Whether the state came from a checkpoint, and whether that was another run's.
+  bool restored() const { return start_ != Start::afresh; }
+  bool branched() const { return start_ == Start::branched; }
+  bool only_evaluates() const { return only_evaluates_; }
+  void set_only_evaluates() { only_evaluates_ = true; }
+
   /// How many workers wrote that checkpoint.
   int saved_workers() const { return saved_workers_; }
   void set_saved_workers(int count) { saved_workers_ = count; }
@@ -43,15 +50,49 @@ class Life {
  private:
   Stage stage_ = Stage::fresh;
   bool closed_ = false;
-  bool restored_ = false;
+  Start start_ = Start::afresh;
+  bool only_evaluates_ = false;
   bool counts_runs_ = false;
   int saved_workers_ = 1;
 };
 
-struct Parts {
-  explicit Parts(const std::function<std::int64_t()>& step) : calls(step), metrics(step) {}
+/// What the hooked runs of the step under way have come to.
+class RunsOfStep {
+ public:
+  void begin_step() {
+    any_finished_ = false;
+    peer_input_ended_ = false;
+  }
 
-  Life life;
+  /// All requests are in. Throws `OutOfRangeError` if the input of another worker has ended.
+  void begin_run(Coordinator& coordinator, const Metrics& metrics) {
+    peer_input_ended_ = !coordinator.all_have_input();
+    if (peer_input_ended_) throw OutOfRangeError("the input of another worker has ended");
+    records_before_run_ = metrics.pending().size();
+  }
+
+  /// What was published within the run gets the step after it.
+  void finish_run(Metrics& metrics) {
+    if (metrics.pending().size() > records_before_run_) metrics.refile(records_before_run_);
+    any_finished_ = true;
+  }
+
+  bool any_finished() const { return any_finished_; }
+  bool peer_input_ended() const { return peer_input_ended_; }
+
+ private:
+  std::size_t records_before_run_ = 0;
+  bool any_finished_ = false;
+  bool peer_input_ended_ = false;
+};
+
+struct Parts {
+  Parts(Model* model, const std::function<std::int64_t()>& step) : model(model), calls(step), metrics(step) {}
+
+  Model* model;
+  Lifecycle lifecycle;
+  RunsOfStep runs;
+  Endings endings;
   Position position;
   Requests requests;
   Limits limits;
@@ -59,6 +100,7 @@ struct Parts {
   Calls calls;
   Metrics metrics;
   Declarations declarations;
+  Hyperparameters hyperparameters;
   std::unique_ptr<Coordinator> coordinator;
 };
 

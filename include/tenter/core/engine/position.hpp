@@ -62,11 +62,15 @@ class Position {
   /// The event that is under way or that preemption cut short, and the key of the hook at which it goes on.
   Boundary pending() const { return pending_; }
   const std::string& pending_hook() const { return pending_hook_; }
+  /// That hook has had the event, and only its tick is left.
+  bool pending_tick() const { return pending_tick_; }
   /// The backend's generators at the start of the epoch, from which a user's own loader is replayed.
   const StateDict& epoch_random() const { return epoch_random_; }
 
-  /// The number of examples in the last batch of the user's own range, where that can be told.
-  std::optional<std::int64_t> batch_size() const { return batch_size_; }
+  /// Of the last element of the user's own range: its `size()` or first axis, by which a resume knows it again; and the
+  /// number of its examples, or zero unless it is a tensor.
+  std::optional<std::int64_t> element_size() const { return element_size_; }
+  std::int64_t examples() const { return examples_; }
 
   bool done() const { return max_epoch() && !epoch_open_ && epoch_ >= *max_epoch(); }
   bool is_last(std::int64_t step) const { return max_steps() && step >= *max_steps(); }
@@ -93,8 +97,21 @@ class Position {
   }
   void keep_epoch_random(StateDict&& generators) { epoch_random_ = std::move(generators); }
   void set_epoch_length(std::int64_t steps) { steps_per_epoch_ = steps; }
-  void note_batch_size(std::int64_t size) { batch_size_ = size; }
-  void begin_step() { ++local_step_; }
+  /// For a branch, until its first step: an open epoch of another length starts again, and is not refused.
+  void allow_other_length() { may_change_length_ = true; }
+  /// Throws if the open epoch has steps behind it, and had another length.
+  void resume_with_length(std::int64_t steps) {
+    if (steps_done() > 0) compare_lengths(steps_per_epoch_, steps);
+    steps_per_epoch_ = steps;
+  }
+  void note_element(std::int64_t size, std::int64_t examples) {
+    element_size_ = size;
+    examples_ = examples;
+  }
+  void begin_step() {
+    ++local_step_;
+    may_change_length_ = false;
+  }
   void take_back_step() { --local_step_; }
   void note_stride(std::int64_t stride) { stride_ = stride; }
   /// In the user's own loop the epoch's closing events wait for the code below the inner loop.
@@ -111,21 +128,24 @@ class Position {
   /// Every hook has had the pending event.
   void finish_event() {
     if (!pending_hook_.empty()) pending_hook_.clear();
+    pending_tick_ = false;
     if (pending_ == Boundary::trigger_epoch) epoch_open_ = closes_epoch_ = false;
     const bool closing_follows = pending_ == Boundary::after_step && closes_epoch_;
     pending_ = closing_follows                     ? Boundary::after_epoch
                : pending_ == Boundary::after_epoch ? Boundary::trigger_epoch
                                                    : Boundary::none;
   }
-  void interrupt_at(const std::string& hook_key) { pending_hook_ = hook_key; }
+  void interrupt_at(const std::string& hook_key, bool in_tick) {
+    pending_hook_ = hook_key;
+    pending_tick_ = in_tick;
+  }
   void drop_events() { pending_ = Boundary::none; }
 
-  /// Throws if a checkpoint's epochs have another length than this run's.
-  static void check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now);
   void state(State& state);
-  void note_settings(State& state) const;
 
  private:
+  void compare_lengths(std::optional<std::int64_t> saved, std::optional<std::int64_t> now);
+
   std::optional<TrainingPlan> plan_;
   std::optional<bool> has_epochs_ = false;
   std::int64_t epoch_ = 0;
@@ -135,9 +155,12 @@ class Position {
   std::int64_t stride_ = 1;
   Boundary pending_ = Boundary::none;
   std::string pending_hook_;
+  bool pending_tick_ = false;
   bool closes_epoch_ = false;
+  bool may_change_length_ = false;
   StateDict epoch_random_;
-  std::optional<std::int64_t> batch_size_;
+  std::optional<std::int64_t> element_size_;
+  std::int64_t examples_ = 0;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -163,11 +186,15 @@ TENTER_COLD_BODY void Position::settle_epochs(bool present) {
   if (!present) plan_->steps_per_epoch.reset();
 }
 
-TENTER_COLD_BODY void Position::check_epoch_length(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
+TENTER_COLD_BODY void Position::compare_lengths(std::optional<std::int64_t> saved, std::optional<std::int64_t> now) {
   if (!saved || !now || saved == now) return;
+  if (may_change_length_) {
+    if (epoch_open_ && !closes_epoch_) local_step_ = -1;
+    return;
+  }
   throw ValueError(
-      "the checkpoint has {} steps an epoch, but this run has {}; go back to that, or start afresh in "
-      "another directory",
+      "the checkpoint has {} steps an epoch, but this run has {}; go back to that, or branch into a new logdir with "
+      ".start_from",
       *saved, *now);
 }
 
@@ -181,16 +208,9 @@ TENTER_COLD_BODY std::string Position::why_done(std::int64_t step) const {
                      epoch_, *max_epoch());
 }
 
-TENTER_COLD_BODY void Position::note_settings(State& state) const {
-  if (!plan_) return;
-  state.setting("max_epoch", plan_->max_epoch);
-  state.setting("max_steps", plan_->max_steps);
-}
-
 TENTER_COLD_BODY void Position::state(State& state) {
   std::optional<std::int64_t> length = steps_per_epoch_;
   state("steps_per_epoch", length);
-  if (state.restoring()) check_epoch_length(length, planned_epoch_length());
   steps_per_epoch_ = planned_epoch_length() ? planned_epoch_length() : length;
   state("epoch", epoch_);
   state("local_step", local_step_);
@@ -198,9 +218,14 @@ TENTER_COLD_BODY void Position::state(State& state) {
   state("stride", stride_);
   state("pending", pending_);
   state("pending_hook", pending_hook_);
+  state("pending_tick", pending_tick_);
   state("closes_epoch", closes_epoch_);
   state("epoch_random", epoch_random_);
-  if (own_loop()) state("batch_size", batch_size_);
+  if (own_loop()) state("batch_size", element_size_);
+  bool was_allowed = may_change_length_;
+  state("may_change_length", was_allowed);
+  may_change_length_ = may_change_length_ || was_allowed;
+  if (state.restoring()) compare_lengths(length, planned_epoch_length());
 }
 
 #endif

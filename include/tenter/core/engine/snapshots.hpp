@@ -1,156 +1,248 @@
-// Takes snapshots and restores them. Hooks find and store them, so nothing here knows a file format.
+// Takes snapshots and restores them. Hooks find and store them, so nothing here knows a file.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
+#include "tenter/core/engine/learning_watch.hpp"
 #include "tenter/core/engine/relaunch.hpp"
 #include "tenter/core/session_options.hpp"
 
 #ifdef TENTER_CORE_BODIES
-#include <string>
-#include <utility>
-
-#include "tenter/core/engine/handover.hpp"
+#include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/engine/workers/handover.hpp"
 #endif
 
 namespace tenter::detail {
 
 class Snapshots {
  public:
-  Snapshots(Model& model, Parts& parts, HookList& hooks, const SessionOptions& options)
-      : model_(model), parts_(parts), hooks_(hooks), options_(options), relaunch_(model, parts, hooks, options) {}
+  Snapshots(Model& model, Parts& parts, HookList& hooks, LearningWatch& learning, const SessionOptions& options)
+      : model_(model),
+        parts_(parts),
+        hooks_(hooks),
+        learning_(learning),
+        options_(options),
+        relaunch_(hooks, parts, options) {}
 
-  /// Keeps the loop's state as `begin` has left it.
+  /// Keeps all but the model's state as `begin` has left it.
   void remember_start();
   /// Puts the model and the loop back to that.
   void return_to_start();
 
   /// Asks the hooks for one. Every worker gets all of it.
-  std::optional<StateDict> find();
+  std::optional<Snapshot> find();
   /// Restores this worker's part of it. Without one, every worker takes over the chief's weights.
-  void start_from(std::optional<StateDict>&& snapshot);
+  void start_from(std::optional<Snapshot>&& snapshot);
 
   /// Asks every hook whether it may, has the sinks sync, and hands a snapshot to the hooks that wanted one.
   void save();
 
  private:
-  /// Saves to `target` or restores from `source` all that is not the model's.
-  void visit_loop(StateDict* target, const StateDict* source);
-  StateDict own_part(StateDict&& job);
+  /// Gives the `State` for the fields of one owner.
+  using Visitors = std::function<State(Owner, std::string_view piece)>;
+
+  void start_afresh();
+  void resume(const Entries& saved);
+  Entries own_part(Snapshot&& job);
+  void visit_loop(const Visitors& visitor_of);
+  void visit_hook(HookSlot& slot, const Visitors& visitor_of);
+  void keep_what_fits(StateDict& values);
+  void restore_loop(const StateDict& values);
+  void record_loop(Recording& recording);
+  void record_model(Entries& entries);
   bool state_may_be_saved();
-  StateDict take();
+  Snapshot take();
   bool is_first_worker() const { return !options_.workers || options_.workers->rank() == 0; }
   void forget_who_asked();
 
   Model& model_;
   Parts& parts_;
   HookList& hooks_;
+  LearningWatch& learning_;
   const SessionOptions& options_;
   Relaunch relaunch_;
-  StateDict at_start_;
-  /// The fields of the run as the last launch left them, for those that no piece of this launch visits.
-  StateDict of_run_;
+  Recording program_;
+  /// What the last launch left of the run's fields and its hyperparameters, for those that this one does not visit.
+  Entries carried_over_;
+  /// Of the model's entries, by name. Finding one out takes a save of the weights.
+  std::map<std::string, EntryKind> kinds_;
 };
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_COLD_BODY void Snapshots::visit_loop(StateDict* target, const StateDict* source) {
-  const auto visitor = [&](std::string_view prefix) {
-    return target ? State::saving_to(*target, std::string(prefix))
-                  : State::restoring_from(*source, std::string(prefix));
-  };
-  State loop = visitor(loop_prefix);
-  loop("position", parts_.position);
-  loop("metrics", parts_.metrics);
-  State verdict = visitor(verdict_prefix);
-  parts_.requests.state(verdict);
-  for (HookSlot& slot : hooks_.slots()) {
-    State fields = visitor(fmt::format("{}{}{}", hooks_prefix, slot.key, field_separator));
-    hooks_.call(slot, Phase::state, [&] {
-      slot.hook->kept_state(fields);
-      slot.hook->state(fields);
-    });
+// What the engine, the backend and the hooks hold
+
+TENTER_COLD_BODY void Snapshots::visit_loop(const Visitors& visitor_of) {
+  State engine = visitor_of(Owner::engine, "");
+  engine("position", parts_.position);
+  engine("metrics", parts_.metrics);
+  engine("learning", learning_);
+  engine("workers", *parts_.coordinator);
+  if (parts_.stand_in.owner()) engine("stand_in", parts_.stand_in);
+  engine.setting("threads", options_.threads);
+  if (parts_.position.has_plan()) {
+    engine.setting("max_epoch", parts_.position.max_epoch());
+    engine.setting("max_steps", parts_.position.max_steps());
   }
+  State backend = visitor_of(Owner::backend, "");
+  model_.state(backend);
+  for (HookSlot& slot : hooks_.slots()) visit_hook(slot, visitor_of);
 }
 
+TENTER_COLD_BODY void Snapshots::visit_hook(HookSlot& slot, const Visitors& visitor_of) {
+  State period = visitor_of(Owner::period, slot.key);
+  slot.ticker.state(period);
+  State fields = visitor_of(Owner::piece, slot.key);
+  hooks_.call(slot, Phase::state, [&] {
+    if (slot.base_part) slot.base_part->state(fields);
+    slot.hook->state(fields);
+  });
+}
+
+TENTER_COLD_BODY void Snapshots::record_loop(Recording& recording) {
+  visit_loop([&](Owner owner, std::string_view piece) { return State::saving_to(recording, owner, piece); });
+  // The same entries as the position has written, but as what they are.
+  for (const auto& [name, value] : parts_.position.epoch_random()) {
+    put_entry(recording.entries, {Owner::engine, "position/epoch_random", name, EntryKind::generator, value});
+  }
+  parts_.hyperparameters.save(recording);
+  parts_.requests.save_verdicts(recording);
+}
+
+TENTER_COLD_BODY void Snapshots::restore_loop(const StateDict& values) {
+  visit_loop([&](Owner owner, std::string_view piece) { return State::restoring_from(values, owner, piece); });
+}
+
+// Starting
+
 TENTER_COLD_BODY void Snapshots::remember_start() {
-  visit_loop(&at_start_, nullptr);
-  for (auto& [name, tensor] : at_start_) tensor = tensor.owned();
-  relaunch_.note_settings(at_start_);
+  record_loop(program_);
+  for (auto& [key, entry] : program_.entries) entry.value = entry.value.owned();
 }
 
 TENTER_COLD_BODY void Snapshots::return_to_start() {
   model_.initialize();
-  visit_loop(nullptr, &at_start_);
+  restore_loop(values_of(program_.entries));
   forget_who_asked();
 }
 
-TENTER_COLD_BODY void Snapshots::forget_who_asked() {
-  for (HookSlot& slot : hooks_.slots()) slot.wants_save = false;
-}
-
-TENTER_COLD_BODY std::optional<StateDict> Snapshots::find() {
-  Model::Payload found;
-  for (HookSlot& slot : hooks_.slots()) {
-    if (!found.snapshot && is_first_worker()) hooks_.send(slot, Phase::restore, found);
-  }
-  parts_.coordinator->distribute(found.snapshot);
-  return std::move(found.snapshot);
-}
-
-TENTER_COLD_BODY void Snapshots::start_from(std::optional<StateDict>&& snapshot) {
-  parts_.life.set_restored(snapshot.has_value());
-  of_run_.clear();
-  const auto keep_run_fields = [&](const StateDict& from) {
-    for (auto it = from.lower_bound(run_prefix); it != from.end() && it->first.starts_with(run_prefix); ++it) {
-      if (!it->first.ends_with(setting_suffix) || &from == &at_start_) of_run_[it->first] = it->second.owned();
-    }
+TENTER_COLD_BODY std::optional<Snapshot> Snapshots::find() {
+  // A checkpoint of the run's own goes before the one that it has branched from.
+  const auto precedence = [](const StateDict& tensors) {
+    const Snapshot snapshot = Snapshot::from_tensors(tensors);
+    return std::pair(!snapshot.is_branch(), snapshot.step());
   };
-  keep_run_fields(at_start_);
-  if (!snapshot) {
-    relaunch_.stop_speaking();
-    StateDict weights;
-    const auto read = [&](StateDict& own) { model_.save(own, StateScope::weights); };
-    if (parts_.coordinator->read_chiefs(weights, read)) model_.load(weights, StateScope::weights);
-    return;
+  std::optional<StateDict> newest;
+  for (HookSlot& slot : hooks_.slots()) {
+    Model::Payload found;
+    if (is_first_worker()) hooks_.send(slot, Phase::restore, found);
+    if (!found.snapshot) continue;
+    if (!newest || precedence(*found.snapshot) > precedence(*newest)) {
+      newest = std::move(found.snapshot);
+    }
   }
-  StateDict saved = own_part(*std::move(snapshot));
-  const auto step = saved.find(step_key);
-  if (step == saved.end()) throw ValueError("cannot resume from weights alone: there is no '{}'", step_key);
+  parts_.coordinator->distribute(newest);
+  return newest ? std::optional(Snapshot::from_tensors(*newest)) : std::nullopt;
+}
+
+TENTER_COLD_BODY void Snapshots::start_from(std::optional<Snapshot>&& snapshot) {
+  using Start = Lifecycle::Start;
+  parts_.lifecycle.set_start(!snapshot ? Start::afresh : snapshot->is_branch() ? Start::branched : Start::resumed);
+  carried_over_.clear();
+  if (snapshot) {
+    const std::int64_t step = snapshot->step();
+    resume(own_part(*std::move(snapshot)));
+    model_.set_step(step);
+  } else {
+    start_afresh();
+  }
+  relaunch_.conclude();
+}
+
+TENTER_COLD_BODY void Snapshots::start_afresh() {
+  StateDict weights;
+  const auto read = [&](StateDict& own) { model_.save(own, StateScope::weights); };
+  if (parts_.coordinator->read_chiefs(weights, read)) model_.load(weights, StateScope::weights);
+  parts_.hyperparameters.start_afresh();
+  learning_.start_afresh();
+}
+
+TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
+  const bool is_branch = parts_.lifecycle.branched();
+  StateDict values = values_of(saved);
+  relaunch_.check_identity(program_.entries, saved);
+  relaunch_.compare_hooks(program_.entries, saved);
+  if (is_branch || parts_.lifecycle.only_evaluates()) keep_what_fits(values);
   // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
   Position trial = parts_.position;
-  State::restoring_from(saved, std::string(loop_prefix))("position", trial);
+  State::restoring_from(values, Owner::engine, "")("position", trial);
 
-  relaunch_.compare_settings(at_start_, saved);
-  relaunch_.compare_kernels(saved);
-  const std::vector<std::string> resized = relaunch_.resized_objects(at_start_, saved);
-  model_.load(saved, StateScope::all);
-  model_.set_step(stored_number<std::int64_t>(step->second));
-  relaunch_.compare_parameters(at_start_, saved);
-  visit_loop(nullptr, &saved);
-  keep_run_fields(saved);
-  for (const std::string& line : resized) relaunch_.say(Log::Level::info, line);
-  relaunch_.compare_hooks(at_start_, saved);
-  relaunch_.stop_speaking();
+  relaunch_.settle_verdicts(saved, relaunch_.compare_settings(program_.entries, saved));
+  model_.load(values, StateScope::all);
+  restore_loop(values);
+  parts_.hyperparameters.resume(values, options_.apply_settings,
+                                [&](Log::Level level, const std::string& line) { relaunch_.say(level, line); });
+  for (const auto& [key, entry] : saved) {
+    const bool is_the_runs = entry.owner == Owner::run || entry.owner == Owner::hyperparameter;
+    if (is_the_runs && entry.kind != EntryKind::setting && !is_branch) carried_over_[key] = entry;
+  }
 }
 
-TENTER_COLD_BODY StateDict Snapshots::own_part(StateDict&& job) {
+/// Where a variable or a hook cannot take what was saved, `values` gets what the program has instead.
+TENTER_COLD_BODY void Snapshots::keep_what_fits(StateDict& values) {
+  parts_.position.allow_other_length();
+  model_.notify(SessionNotice::Event::branching);
+  const StateDict weights = state_of(model_, StateScope::weights);
+  for (const auto& [name, own] : state_of(model_)) {
+    Tensor& saved = values[name];
+    const bool takes_any_size = own.size() == 0 || own.dtype() == DType::uint8;
+    if (saved.has_value() && saved.dtype() == own.dtype() && (saved.shape() == own.shape() || takes_any_size)) continue;
+    if (weights.contains(name) && parts_.lifecycle.only_evaluates())
+      throw ValueError("the checkpoint has no '{}' that fits the model", name);
+    saved = own.owned();
+    if (weights.contains(name))
+      relaunch_.say(Log::Level::info, fmt::format("'{}' starts from the program's value", name));
+  }
+  const StateDict first_values = values_of(program_.entries);
+  for (HookSlot& slot : hooks_.slots()) {
+    try {
+      visit_hook(slot,
+                 [&](Owner owner, std::string_view piece) { return State::restoring_from(values, owner, piece); });
+    } catch (const ValueError&) {
+      const std::string prefix = key_prefix(Owner::piece, slot.key);
+      std::erase_if(values, [&](const auto& each) { return each.first.starts_with(prefix); });
+      for (const auto& each : first_values) {
+        if (each.first.starts_with(prefix)) values.insert(each);
+      }
+      if (parts_.lifecycle.branched()) relaunch_.say(Log::Level::info, fmt::format("{} starts anew", slot.key));
+    }
+  }
+}
+
+TENTER_COLD_BODY Entries Snapshots::own_part(Snapshot&& job) {
   const int rank = options_.workers ? options_.workers->rank() : 0;
   const int workers = options_.workers ? options_.workers->size() : 1;
   Handover handover(std::move(job));
-  parts_.life.set_saved_workers(handover.saved_workers());
+  parts_.lifecycle.set_saved_workers(handover.saved_workers());
   if (handover.saved_workers() == workers) return handover.own_part(rank);
 
-  Handover::Program program{.state = at_start_};
-  model_.save(program.state, StateScope::all);
-  model_.save(program.weights, StateScope::weights);
-  model_.save(program.generators, StateScope::random);
+  Handover::Program program{program_, state_of(model_, StateScope::weights), state_of(model_, StateScope::random)};
   program.chiefs_generators = program.generators;
   parts_.coordinator->read_chiefs(program.chiefs_generators, [](StateDict&) {});
   for (const HookSlot& slot : hooks_.slots()) program.hooks.insert(slot.key);
-  StateDict own = handover.shared_out(rank, workers, program);
+  Entries own = handover.shared_out(rank, workers, program);
   relaunch_.say(Log::Level::info, handover.remark(workers));
   return own;
+}
+
+// Saving
+
+TENTER_COLD_BODY void Snapshots::forget_who_asked() {
+  for (HookSlot& slot : hooks_.slots()) slot.wants_save = false;
 }
 
 TENTER_COLD_BODY bool Snapshots::state_may_be_saved() {
@@ -163,20 +255,34 @@ TENTER_COLD_BODY bool Snapshots::state_may_be_saved() {
     if (answer.may_save) hooks_.send(slot, Phase::may_save, answer);
   }
   if (answer.may_save) hooks_.send(Phase::sync);
-  return coordinator.agree_to_save(answer.may_save) && !diverged() && !parts_.requests.rollback();
+  const bool all_agree = coordinator.agree_to_save(answer.may_save);
+  return all_agree && !diverged() && !parts_.requests.rollback();
 }
 
-TENTER_COLD_BODY StateDict Snapshots::take() {
-  StateDict snapshot;
-  model_.save(snapshot, StateScope::all);
-  const auto first = snapshot.lower_bound(loop_prefix);
-  if (first != snapshot.end() && first->first.starts_with(loop_prefix)) {
-    throw ValueError("cannot save '{}': names that start with '{}' are reserved", first->first, loop_prefix);
+TENTER_COLD_BODY void Snapshots::record_model(Entries& entries) {
+  StateDict state = state_of(model_);
+  bool has_new_names = false;
+  for (const auto& [name, value] : state) {
+    if (name.starts_with(reserved_prefix)) {
+      throw ValueError("cannot save '{}': names that start with '{}' are reserved", name, reserved_prefix);
+    }
+    has_new_names = kinds_.emplace(name, EntryKind::state).second || has_new_names;
   }
-  for (const auto& [key, tensor] : of_run_) snapshot[key] = tensor;
-  visit_loop(&snapshot, nullptr);
-  snapshot[std::string(step_key)] = model_.step();
-  if (std::string kernels = model_.kernels(); !kernels.empty()) State::saving_to(snapshot)(kernels_key, kernels);
+  if (has_new_names) {
+    for (const auto& each : state_of(model_, StateScope::random)) kinds_[each.first] = EntryKind::generator;
+    for (const auto& each : state_of(model_, StateScope::weights)) kinds_[each.first] = EntryKind::weight;
+  }
+  for (auto& [name, value] : state) put_entry(entries, {Owner::model, "", name, kinds_[name], std::move(value)});
+}
+
+TENTER_COLD_BODY Snapshot Snapshots::take() {
+  parts_.requests.count_snapshot();
+  Recording recording{carried_over_};
+  record_model(recording.entries);
+  record_loop(recording);
+  put_entry(recording.entries, {Owner::engine, "", "step", EntryKind::state, model_.step()});
+  for (auto& [key, entry] : recording.entries) entry.per_worker = recording.mark_of(key);
+  Snapshot snapshot{std::move(recording.entries)};
   parts_.coordinator->collect(snapshot);
   return snapshot;
 }
@@ -184,7 +290,7 @@ TENTER_COLD_BODY StateDict Snapshots::take() {
 TENTER_COLD_BODY void Snapshots::save() {
   parts_.requests.set_save(false);
   if (!state_may_be_saved()) return forget_who_asked();
-  Model::Payload payload{.snapshot = take()};
+  Model::Payload payload{.snapshot = take().to_tensors()};
   if (!is_first_worker()) forget_who_asked();
   hooks_.send_regardless(Phase::save, std::move(payload));
   parts_.coordinator->wait_for_save();

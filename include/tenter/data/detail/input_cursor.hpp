@@ -52,7 +52,7 @@ class BatchPlan {
   }
 
   /// Refuses a checkpoint whose batch numbers would mean something else.
-  void state(State& state) const;
+  void state(State& state, bool keeps_seed = true) const;
 
  private:
   Settings settings_;
@@ -151,20 +151,20 @@ TENTER_BODY BatchPlan::Share BatchPlan::share_of(std::int64_t first, std::int64_
           static_cast<double>(own * workers_) / static_cast<double>(count)};
 }
 
-TENTER_BODY void BatchPlan::state(State& state) const {
+TENTER_BODY void BatchPlan::state(State& state, bool keeps_seed) const {
   const auto keep_unchanged = [&state](const char* field, const char* what, std::int64_t now) {
     std::int64_t saved = now;
     state(field, saved);
     if (saved == now) return;
     throw ValueError(
-        "the checkpoint has {} {}, but this run has {}; go back to that, or start afresh in another directory", what,
-        saved, now);
+        "the checkpoint has {} {}, but this run has {}; go back to that, or branch into a new logdir with .start_from",
+        what, saved, now);
   };
   keep_unchanged("size", "a batch size of", settings_.size);
   keep_unchanged("rows", "a data length of", settings_.examples);
   keep_unchanged("per_pass", "a number of batches a pass of", per_pass_);
   state.setting("shuffle", settings_.shuffle);
-  state.setting("seed", settings_.seed);
+  if (keeps_seed) state.identity("the seed", settings_.seed);
   state.setting("passes", settings_.passes);
 }
 

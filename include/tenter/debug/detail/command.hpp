@@ -2,18 +2,17 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "tenter/core/errors.hpp"
+#include "tenter/io/detail/parse_number.hpp"
 
 namespace tenter::detail {
 
@@ -22,15 +21,13 @@ struct UsageError : ValueError {
   using ValueError::ValueError;
 };
 
-inline std::int64_t parse_integer(std::string_view word) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || end != word.data() + word.size()) throw UsageError("'{}' is not a whole number", word);
-  return number;
+inline std::int64_t require_integer(std::string_view word) {
+  if (const std::optional<std::int64_t> number = parse_integer(word)) return *number;
+  throw UsageError("'{}' is not a whole number", word);
 }
 
 inline std::int64_t parse_count(std::string_view word) {
-  const std::int64_t count = parse_integer(word);
+  const std::int64_t count = require_integer(word);
   if (count < 1) throw UsageError("the count must be at least 1, not {}", count);
   return count;
 }

@@ -7,8 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
-#include <locale>
-#include <sstream>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -16,6 +15,7 @@
 
 #include "tenter/core/tensor.hpp"
 #include "tenter/debug/detail/command.hpp"
+#include "tenter/io/detail/parse_number.hpp"
 
 namespace tenter::detail {
 
@@ -30,7 +30,7 @@ struct AxisSlice {
 inline AxisSlice parse_axis_slice(std::string_view text, std::int64_t size) {
   const std::vector<std::string_view> parts = split_at(text, ":");
   const auto position = [&](std::string_view word) {
-    const std::int64_t index = parse_integer(word);
+    const std::int64_t index = require_integer(word);
     return index < 0 ? index + size : index;
   };
   if (parts.size() == 1) {
@@ -76,23 +76,20 @@ inline Tensor slice_of(const Tensor& tensor, std::string indices) {
   return result;
 }
 
-inline double parse_number(std::string_view word) {
+inline double parse_element(std::string_view word) {
   using Limits = std::numeric_limits<double>;
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
   if (word == "inf" || word == "-inf") return word == "inf" ? Limits::infinity() : -Limits::infinity();
   if (word == "nan") return Limits::quiet_NaN();
-  std::istringstream stream{std::string(word)};
-  stream.imbue(std::locale::classic());
-  double number = 0;
-  if (!(stream >> number) || !stream.eof()) throw UsageError("'{}' is not a number", word);
-  return number;
+  if (const std::optional<double> number = parse_number(std::string(word))) return *number;
+  throw UsageError("'{}' is not a number", word);
 }
 
 /// One number, or a list in brackets. Inner brackets only help the eye.
 inline std::vector<double> parse_numbers(std::string_view text) {
   std::vector<double> numbers;
   for (const std::string_view word : split_at(text, "[], \t")) {
-    if (!word.empty()) numbers.push_back(parse_number(word));
+    if (!word.empty()) numbers.push_back(parse_element(word));
   }
   if (numbers.empty()) throw UsageError("there is no number in '{}'", text);
   return numbers;

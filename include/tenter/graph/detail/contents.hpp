@@ -15,8 +15,6 @@ struct GraphContents {
   /// All but the step.
   std::vector<NodeData*> variables{};
   NodeData step_without_node{.value = 0, .initial = 0};
-  /// A weight whose value from a run outside any session was lost when the last session opened.
-  const NodeData* discarded = nullptr;
 };
 
 /// What a variable holds when a session has opened.

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/non_finite.hpp"
+#include "tenter/graph/detail/written_call.hpp"
 #include "tenter/graph/op.hpp"
 
 namespace tenter::detail {
@@ -136,15 +138,6 @@ inline DType same_floating_dtype(std::span<const DType> in) {
   return in[0];
 }
 
-/// Looks at the bits, and so survives -ffast-math.
-template <class T>
-bool is_nan(T value) {
-  if constexpr (std::is_same_v<T, float>) return std::bit_cast<std::uint32_t>(value) << 1U > 0xFF000000U;
-  if constexpr (std::is_same_v<T, double>) return std::bit_cast<std::uint64_t>(value) << 1U > 0xFFE0000000000000U;
-  return false;
-}
-inline bool is_finite(double value) { return std::bit_cast<std::uint64_t>(value) << 1U < 0xFFE0000000000000U; }
-
 /// Calls `function(T{})` with float or double.
 template <class Function>
 decltype(auto) dispatch_floating(DType dtype, Function&& function) {
@@ -201,6 +194,8 @@ inline std::vector<Node> inputs_of(Node node) {
 [[gnu::cold]] inline NodeInfo describe(const NodeData& node) {
   NodeInfo info{
       .name = node.name, .op = op_type(node), .summary_tag = node.summary_tag, .summary_kind = node.summary_kind};
+  info.is_input = node.kind == NodeKind::placeholder;
+  info.is_trained = node.is_trained;
   for (const NodeData* input : node.inputs) info.inputs.push_back(input->name);
   if (node.kind != NodeKind::update) {
     info.dtype = node.dtype;

@@ -67,7 +67,8 @@ TENTER_BODY Node Conv2d::operator()(Node images) {
   }
   const NameScope scope = graph.name_scope(name_);
   const Node y = conv2d(images, weights_, {.strides = options_.strides, .padding = options_.padding});
-  return bias_ ? y + bias_ : y;
+  return detail::as_written(bias_ ? y + bias_ : y, "conv2d_layer", {images, weights_, bias_}, options_.strides,
+                            options_.padding);
 }
 
 TENTER_BODY Node conv2d(Node images, std::int64_t filters, std::string name, const Conv2dOptions& options) {

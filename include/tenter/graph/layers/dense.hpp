@@ -63,7 +63,7 @@ TENTER_ENTRY_BODY Node Dense::operator()(Node x) {
   }
   const NameScope scope = graph.name_scope(name_);
   const Node y = matmul(x, weights_);
-  return bias_ ? y + bias_ : y;
+  return detail::as_written(bias_ ? y + bias_ : y, "dense", {x, weights_, bias_});
 }
 
 TENTER_BODY Node dense(Node x, std::int64_t units, std::string name, const DenseOptions& options) {

@@ -66,7 +66,7 @@ TENTER_BODY Node Embedding::operator()(Node tokens) {
     detail::data(weights_).has_sparse_updates = options_.sparse;
   }
   const NameScope scope = tokens.graph().name_scope(name_);
-  return gather(weights_, tokens);
+  return detail::as_written(gather(weights_, tokens), "embedding", {tokens, weights_});
 }
 
 TENTER_BODY Node embedding(Node x, std::int64_t tokens, std::int64_t width, std::string name,

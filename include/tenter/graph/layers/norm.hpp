@@ -118,11 +118,14 @@ TENTER_BODY Node BatchNorm::operator()(Node x) {
     running_.variance = detail::per_channel("batch_norm", name_, "variance", x, 1, false);
   }
   const NameScope scope = x.graph().name_scope(name_);
-  if (!options_.trainable) return detail::normalize_channels(x, running_, gamma_, beta_, options_.epsilon);
-  const Node learning = x.graph().add(detail::IsLearning(gamma_, beta_), {x.graph().training()});
-  const Moments batch = batch_moments(x);
-  const Moments used{follow(learning, batch.mean, running_.mean), follow(learning, batch.variance, running_.variance)};
-  return detail::normalize_channels(x, used, gamma_, beta_, options_.epsilon);
+  Moments used = running_;
+  if (options_.trainable) {
+    const Node learning = x.graph().add(detail::IsLearning(gamma_, beta_), {x.graph().training()});
+    const Moments batch = batch_moments(x);
+    used = {follow(learning, batch.mean, running_.mean), follow(learning, batch.variance, running_.variance)};
+  }
+  const Node y = detail::normalize_channels(x, used, gamma_, beta_, options_.epsilon);
+  return detail::as_written(y, "batch_norm_layer", {x, gamma_, beta_}, options_.epsilon, options_.trainable);
 }
 
 TENTER_BODY Node BatchNorm::follow(Node learning, Node batch, Node running) const {

@@ -122,7 +122,7 @@ TENTER_BODY Node operator-(const detail::Operand& a, const detail::Operand& b) {
   return arithmetic<Formula::subtract, std::minus<>>("sub", a, b, rule);
 }
 
-TENTER_BODY Node operator-(Node x) { return x * -1; }
+TENTER_BODY Node operator-(Node x) { return detail::as_written(x * -1, "negate", {x}); }
 
 TENTER_BODY Node operator*(const detail::Operand& a, const detail::Operand& b) {
   using namespace detail;

@@ -175,11 +175,13 @@ class Attention final : public Kernel {
 }  // namespace detail
 
 TENTER_BODY Node attention(Node queries, Node keys, Node values, const AttentionOptions& options) {
-  return queries.graph().add(detail::Attention(options, 3, false), {queries, keys, values});
+  return detail::as_written(queries.graph().add(detail::Attention(options, 3, false), {queries, keys, values}),
+                            "attention", {queries, keys, values}, options.heads, options.causal);
 }
 
 TENTER_BODY Node attention(Node together, const AttentionOptions& options) {
-  return together.graph().add(detail::Attention(options, 1, false), {together});
+  return detail::as_written(together.graph().add(detail::Attention(options, 1, false), {together}), "attention",
+                            {together}, options.heads, options.causal);
 }
 
 }  // namespace tenter

@@ -301,7 +301,8 @@ class Convolution final : public Finishing<Convolution, 2> {
 }  // namespace detail
 
 TENTER_BODY Node conv2d(Node images, Node filter, const ConvolutionOptions& options) {
-  return images.graph().add(detail::Convolution(options), {images, filter});
+  return detail::as_written(images.graph().add(detail::Convolution(options), {images, filter}), "conv2d",
+                            {images, filter}, options.strides, options.padding);
 }
 
 }  // namespace tenter

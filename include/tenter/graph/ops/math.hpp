@@ -136,7 +136,9 @@ TENTER_BODY Node gelu(Node x, const GeluOptions& options) {
   using namespace detail;
   const GradientRule exact = [](Nodes in, Node, Node upstream) { return Gradients{gelu_gradient(upstream, in[0])}; };
   const GradientRule rough = [](Nodes in, Node, Node g) { return Gradients{tanh_gelu_gradient(g, in[0])}; };
-  return options.approximate ? map<Formula::tanh_gelu>("gelu", {x}, rough) : map<Formula::gelu>("gelu", {x}, exact);
+  const Node y =
+      options.approximate ? map<Formula::tanh_gelu>("gelu", {x}, rough) : map<Formula::gelu>("gelu", {x}, exact);
+  return as_written(y, "gelu", {x}, options.approximate);
 }
 
 TENTER_BODY Node sin(Node x) {
@@ -177,7 +179,7 @@ TENTER_BODY Node maximum(const detail::Operand& a, const detail::Operand& b) {
 TENTER_BODY Node minimum(const detail::Operand& a, const detail::Operand& b) {
   const std::vector<Node> in = detail::operands("minimum", a, b);
   const Node negated = -in[0];
-  return -maximum(negated, -in[1]);
+  return detail::as_written(-maximum(negated, -in[1]), "minimum", {in[0], in[1]});
 }
 
 TENTER_BODY Node clip(Node x, const detail::Operand& low, const detail::Operand& high) {
@@ -185,8 +187,10 @@ TENTER_BODY Node clip(Node x, const detail::Operand& low, const detail::Operand&
     throw ValueError("clip: the low bound, {}, must not lie above the high one, {}", low.number.scalar(),
                      high.number.scalar());
   }
-  const Node raised = maximum(low.beside(x, "clip"), x);
-  return minimum(high.beside(x, "clip"), raised);
+  const Node floor = low.beside(x, "clip");
+  const Node raised = maximum(floor, x);
+  const Node ceiling = high.beside(x, "clip");
+  return detail::as_written(minimum(ceiling, raised), "clip", {x, floor, ceiling});
 }
 
 TENTER_BODY Node huber(Node predictions, const detail::Operand& targets, double delta) {
@@ -194,9 +198,10 @@ TENTER_BODY Node huber(Node predictions, const detail::Operand& targets, double 
   if (is_nan(delta) || delta <= 0) throw ValueError("huber: delta must be positive, not {}", delta);
   const std::vector<Node> in = operands("huber", predictions, targets);
   refuse_column_with_vector("huber", in);
-  return map<Formula::huber>("huber", operands("huber", in[0] - in[1], delta), [](Nodes x, Node, Node upstream) {
-    return Gradients{clip(x[0], -x[1], x[1]) * upstream};
-  });
+  const Node y =
+      map<Formula::huber>("huber", operands("huber", in[0] - in[1], delta),
+                          [](Nodes x, Node, Node upstream) { return Gradients{clip(x[0], -x[1], x[1]) * upstream}; });
+  return as_written(y, "huber", {in[0], in[1]}, delta);
 }
 
 }  // namespace tenter

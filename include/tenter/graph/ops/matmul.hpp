@@ -143,7 +143,9 @@ class Matmul final : public Finishing<Matmul, 2> {
 
 TENTER_ENTRY_BODY Node matmul(Node a, Node b, const MatmulOptions& options) {
   detail::runs_seldom();
-  return a.graph().add(detail::Matmul(options, std::max(a.shape().rank(), b.shape().rank())), {a, b});
+  return detail::as_written(
+      a.graph().add(detail::Matmul(options, std::max(a.shape().rank(), b.shape().rank())), {a, b}), "matmul", {a, b},
+      options.transpose_a, options.transpose_b);
 }
 
 }  // namespace tenter

@@ -44,7 +44,8 @@ TENTER_BODY Moments batch_moments(Node x) {
   std::vector<int> axes(x.shape().rank() - 1);
   for (std::size_t i = 0; i < axes.size(); ++i) axes[i] = static_cast<int>(i);
   const Node center = mean(x, axes);
-  return {center, mean(square(x - center), axes)};
+  const Node variance = mean(square(x - center), axes);
+  return {detail::as_written(center, "batch_mean", {x}), detail::as_written(variance, "batch_variance", {x})};
 }
 
 namespace detail {
@@ -150,11 +151,14 @@ class RowNorm final : public Kernel {
 
 TENTER_BODY Node layer_norm(Node x, Node gamma, Node beta, const NormOptions& options) {
   detail::check_norm("layer_norm", x, gamma, beta, options.epsilon);
-  return x.graph().add(detail::RowNorm(options.epsilon, detail::RowNorm::Result::rows), {x, gamma, beta});
+  return detail::as_written(
+      x.graph().add(detail::RowNorm(options.epsilon, detail::RowNorm::Result::rows), {x, gamma, beta}), "layer_norm",
+      {x, gamma, beta}, options.epsilon);
 }
 
 TENTER_BODY Node batch_norm(Node x, Node gamma, Node beta, const NormOptions& options) {
-  return detail::normalize_channels(x, batch_moments(x), gamma, beta, options.epsilon);
+  return detail::as_written(detail::normalize_channels(x, batch_moments(x), gamma, beta, options.epsilon), "batch_norm",
+                            {x, gamma, beta}, options.epsilon);
 }
 
 }  // namespace tenter

@@ -171,11 +171,13 @@ class Pool final : public Kernel {
 }  // namespace detail
 
 TENTER_BODY Node max_pool(Node images, const PoolOptions& options) {
-  return images.graph().add(detail::Pool<true>(options), {images});
+  return detail::as_written(images.graph().add(detail::Pool<true>(options), {images}), "max_pool", {images},
+                            options.window, options.strides, options.padding);
 }
 
 TENTER_BODY Node avg_pool(Node images, const PoolOptions& options) {
-  return images.graph().add(detail::Pool<false>(options), {images});
+  return detail::as_written(images.graph().add(detail::Pool<false>(options), {images}), "avg_pool", {images},
+                            options.window, options.strides, options.padding);
 }
 
 }  // namespace tenter

@@ -1,6 +1,4 @@
-// Seeded random ops and dropout. An op's numbers depend on the graph's seed, its name and its counter, which
-// advances only with runs in which the op feeds a change to the model. Other runs see the next such run's numbers,
-// but for those of an evaluation scope, which each get their own. `random_categorical` advances in side runs too.
+// Seeded random ops and dropout.
 #pragma once
 
 #include <string>
@@ -29,9 +27,9 @@ struct RandomCategoricalOptions {
   std::string name = "random_categorical";
 };
 
-/// A random op's numbers depend on the graph's seed, the op's name and a counter. The counter is a variable, which
-/// advances only in a run where the op feeds an optimizer or an assignment. Any other run sees the numbers that the
-/// next such run will get, but within `Graph::evaluation_scope`.
+/// A random op's numbers depend on the graph's seed, the op's name and the worker. It moves on to new ones in each run
+/// in which the caller needs it or it feeds an update; not for a hook that watches, nor within
+/// `Graph::evaluation_scope`. Sampling it does not change the numbers that the updates get.
 Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options = {});
 
 /// A size of -1 is that of the same axis of `like`: `random_uniform(images, {-1, 16})` follows the batch.
@@ -39,13 +37,12 @@ Node random_uniform(Node like, const Shape& shape, const RandomUniformOptions& o
 Node random_normal(Graph& graph, const Shape& shape, const RandomNormalOptions& options = {});
 Node random_normal(Node like, const Shape& shape, const RandomNormalOptions& options = {});
 
-/// One int64 class for each row of `logits`, drawn with the probabilities of their softmax. Unlike the others, its
-/// counter advances in every run outside an evaluation scope, so a policy can be sampled between updates. Such a run
-/// updates the graph.
+/// One int64 class for each row of `logits`, drawn with the probabilities of their softmax. Unlike the others, it has
+/// one stream for samples and updates, so a run that samples it outside an evaluation scope updates the graph.
 Node random_categorical(Node logits, const RandomCategoricalOptions& options = {});
 
-/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`. Its
-/// counter advances only then.
+/// While `graph.training()`, zeroes each element with probability `rate` and divides the others by `1 - rate`. It
+/// moves on only then.
 Node dropout(Node x, double rate, std::string_view name = "dropout");
 
 }  // namespace tenter
@@ -60,7 +57,7 @@ Node dropout(Node x, double rate, std::string_view name = "dropout");
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/kernels/table.hpp"
 #include "tenter/graph/ops/detail/axes.hpp"
-#include "tenter/graph/ops/detail/random_stream.hpp"
+#include "tenter/graph/ops/detail/random_draw.hpp"
 
 namespace tenter {
 namespace detail {
@@ -81,16 +78,10 @@ struct AdvanceUnlessEvaluating final : Update {
   }
 };
 
-/// The first input is the op's counter.
-inline RandomStream stream_for_run(const RandomStream& stream, const Inputs& in) {
-  const RandomStream counted = stream.fork(in[0].values<std::int64_t>()[0]);
-  return runtime(in).evaluation_run == 0 ? counted : counted.fork(-runtime(in).evaluation_run - 1);
-}
-
 /// Inputs: the counter and the logits.
 class Categorical final : public Kernel {
  public:
-  explicit Categorical(RandomStream stream) : Kernel("random_categorical"), stream_(stream) {}
+  explicit Categorical(const RandomDraw& draw) : Kernel("random_categorical"), draw_(draw) {}
 
   DType dtype(std::span<const DType> in) const override {
     same_floating_dtype(in.subspan(1));
@@ -102,7 +93,7 @@ class Categorical final : public Kernel {
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const RandomStream stream = stream_for_run(stream_, in);
+    const RandomStream stream = draw_.stream_for_run(in);
     const std::int64_t width = last_size(in[1].shape());
     const auto classes = out.mutable_values<std::int64_t>();
     dispatch_floating(in[1].dtype(), [&]<class T>(T) {
@@ -122,15 +113,16 @@ class Categorical final : public Kernel {
   }
 
  private:
-  RandomStream stream_;
+  RandomDraw draw_;
 };
 
-/// Inputs: the counter, then any node that supplies the open sizes, then any others that `Fill` reads.
+/// Inputs: the counter, then any node that supplies the open sizes, then any flag. While that is false, all elements
+/// are 1.
 template <class Fill>
 class Random final : public Kernel {
  public:
-  Random(const char* type, RandomStream stream, DType dtype, const Shape& shape, Fill fill)
-      : Kernel(type), stream_(stream), dtype_(dtype), shape_(shape), fill_(fill) {}
+  Random(const char* type, const RandomDraw& draw, DType dtype, const Shape& shape, Fill fill)
+      : Kernel(type), draw_(draw), dtype_(dtype), shape_(shape), fill_(fill) {}
 
   DType dtype(std::span<const DType>) const override { return same_floating_dtype({&dtype_, 1}); }
 
@@ -145,18 +137,19 @@ class Random final : public Kernel {
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
-    const RandomStream stream = stream_for_run(stream_, in);
     dispatch_floating(dtype_, [&]<class T>(T) {
       T* values = out.mutable_values<T>().data();
+      if (in.size() == 3 && !in[2].values<bool>()[0]) return static_cast<void>(std::fill_n(values, out.size(), T{1}));
+      const RandomStream stream = draw_.stream_for_run(in);
       parallel_pass(runtime(in), out.size(),
-                    [&](std::int64_t begin, std::int64_t end) { fill_(in, stream, values, begin, end); });
+                    [&](std::int64_t begin, std::int64_t end) { fill_(stream, values, begin, end); });
     });
   }
 
   std::vector<Node> gradient(std::span<const Node>, Node, Node) const override { return {}; }
 
  private:
-  RandomStream stream_;
+  RandomDraw draw_;
   DType dtype_;
   Shape shape_;
   Fill fill_;
@@ -165,10 +158,12 @@ class Random final : public Kernel {
 /// Call inside a scope of the op's own. With a `flag`, the counter advances only while that is true.
 template <class Fill>
 Node add_random(Graph& graph, const char* type, DType dtype, const Shape& shape, Node like, Node flag, Fill fill) {
-  const Node counter = graph.variable("counter", 0, {.is_weight = false});
+  const RandomDraw draw(graph);
+  const Node counter = draw.counter();
   std::vector<Node> inputs{counter, like, flag};
   std::erase(inputs, Node());
-  const Node node = graph.add(Random(type, RandomStream(graph.seed(), counter.name()), dtype, shape, fill), inputs);
+  const Node node = graph.add(Random(type, draw, dtype, shape, fill), inputs);
+  data(node).is_random = true;
   data(node).followers.push_back(&data(flag ? graph.add(Advance(), {counter, flag}) : graph.add(Advance(), {counter})));
   return node;
 }
@@ -177,25 +172,27 @@ inline Node uniform(Graph& graph, Node like, const Shape& shape, const RandomUni
   if (!is_finite(options.max - options.min) || options.min >= options.max) {
     throw ValueError("random_uniform: [{}, {}) is not a finite range", options.min, options.max);
   }
-  const auto fill = [min = options.min, max = options.max]<class T>(const Inputs&, RandomStream stream, T* values,
-                                                                    std::int64_t begin, std::int64_t end) {
+  const auto fill = [min = options.min, max = options.max]<class T>(RandomStream stream, T* values, std::int64_t begin,
+                                                                    std::int64_t end) {
     const T last = std::nextafter(static_cast<T>(max), static_cast<T>(min));
     for (auto i = begin; i < end; ++i)
       values[i] = std::min(last, static_cast<T>(min + (max - min) * stream.uniform(i)));
   };
   const NameScope scope = graph.name_scope(options.name);
-  return add_random(graph, "random_uniform", options.dtype, shape, like, {}, fill);
+  return as_written(add_random(graph, "random_uniform", options.dtype, shape, like, {}, fill), "random_uniform", {like},
+                    shape, options.min, options.max);
 }
 
 inline Node normal(Graph& graph, Node like, const Shape& shape, const RandomNormalOptions& options) {
   if (is_nan(options.stddev) || options.stddev < 0)
     throw ValueError("random_normal: stddev must be 0 or more, not {}", options.stddev);
-  const auto fill = [mean = options.mean, stddev = options.stddev]<class T>(
-                        const Inputs&, RandomStream stream, T* values, std::int64_t begin, std::int64_t end) {
+  const auto fill = [mean = options.mean, stddev = options.stddev]<class T>(RandomStream stream, T* values,
+                                                                            std::int64_t begin, std::int64_t end) {
     for (auto i = begin; i < end; ++i) values[i] = static_cast<T>(mean + stddev * stream.normal(i));
   };
   const NameScope scope = graph.name_scope(options.name);
-  return add_random(graph, "random_normal", options.dtype, shape, like, {}, fill);
+  return as_written(add_random(graph, "random_normal", options.dtype, shape, like, {}, fill), "random_normal", {like},
+                    shape, options.mean, options.stddev);
 }
 
 }  // namespace detail
@@ -219,27 +216,28 @@ TENTER_BODY Node random_normal(Node like, const Shape& shape, const RandomNormal
 TENTER_BODY Node random_categorical(Node logits, const RandomCategoricalOptions& options) {
   Graph& graph = logits.graph();
   const NameScope scope = graph.name_scope(options.name);
-  const Node counter = graph.variable("counter", 0, {.is_weight = false});
-  const Node node =
-      graph.add(detail::Categorical(detail::RandomStream(graph.seed(), counter.name())), {counter, logits});
+  const detail::RandomDraw draw(graph);
+  const Node counter = draw.counter();
+  const Node node = graph.add(detail::Categorical(draw), {counter, logits});
+  detail::data(node).is_random = true;
   detail::data(node).followers.push_back(&detail::data(graph.add(detail::AdvanceUnlessEvaluating(), {counter})));
   detail::data(node).is_always_followed = true;
-  return node;
+  return detail::as_written(node, "random_categorical", {logits});
 }
 
 TENTER_BODY Node dropout(Node x, double rate, std::string_view name) {
   if (detail::is_nan(rate) || rate < 0 || rate >= 1)
     throw ValueError("dropout: the rate must lie in [0, 1), not {}", rate);
-  const auto fill = [rate]<class T>(const Inputs& in, detail::RandomStream stream, T* mask, std::int64_t begin,
-                                    std::int64_t end) {
-    if (!in[2].values<bool>()[0]) return std::fill(mask + begin, mask + end, T{1});
+  const auto fill = [rate]<class T>(detail::RandomStream stream, T* mask, std::int64_t begin, std::int64_t end) {
     const auto threshold = static_cast<std::uint64_t>(rate * 0x1p64);
     const auto scale = static_cast<T>(1 / (1 - rate));
     for (auto i = begin; i < end; ++i) mask[i] = scale * static_cast<T>(stream.bits(i) >= threshold);
   };
   Graph& graph = x.graph();
   const NameScope scope = graph.name_scope(name);
-  return x * detail::add_random(graph, "dropout_mask", x.dtype(), x.shape(), x, graph.training(), fill);
+  return detail::as_written(
+      x * detail::add_random(graph, "dropout_mask", x.dtype(), x.shape(), x, graph.training(), fill), "dropout", {x},
+      rate);
 }
 
 }  // namespace tenter

@@ -44,6 +44,10 @@ inline Reduction reduction(const char* op, Node x, const std::vector<int>& axes,
   return {.reduced = reduced, .dropped = options.keep_dims ? Axes() : reduced};
 }
 
+inline Node as_reduction(Node result, const char* name, Node x, const Reduction& reduction) {
+  return as_written(result, name, {x}, reduction.reduced.to_ulong(), reduction.dropped.to_ulong());
+}
+
 /// Whether `value` takes over as the maximum. The first NaN does, for good.
 template <class T>
 bool exceeds(T value, T best) {
@@ -121,22 +125,25 @@ class Argmax final : public Kernel {
 
 TENTER_ENTRY_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::runs_seldom();
-  return x.graph().add(detail::Sum("sum", detail::reduction("sum", x, axes, options)), {x});
+  const detail::Reduction reduction = detail::reduction("sum", x, axes, options);
+  return detail::as_reduction(x.graph().add(detail::Sum("sum", reduction), {x}), "sum", x, reduction);
 }
 
 TENTER_ENTRY_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::runs_seldom();
   detail::Reduction reduction = detail::reduction("mean", x, axes, options);
   reduction.averages = true;
-  return x.graph().add(detail::Sum("mean", reduction), {x});
+  return detail::as_reduction(x.graph().add(detail::Sum("mean", reduction), {x}), "mean", x, reduction);
 }
 
 TENTER_BODY Node max(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
-  return x.graph().add(detail::Max(detail::reduction("max", x, axes, options)), {x});
+  const detail::Reduction reduction = detail::reduction("max", x, axes, options);
+  return detail::as_reduction(x.graph().add(detail::Max(reduction), {x}), "max", x, reduction);
 }
 
 TENTER_BODY Node argmax(Node x, int axis) {
-  return x.graph().add(detail::Argmax(detail::resolve_axis("argmax", x, axis)), {x});
+  const std::size_t along = detail::resolve_axis("argmax", x, axis);
+  return detail::as_written(x.graph().add(detail::Argmax(along), {x}), "argmax", {x}, along);
 }
 
 }  // namespace tenter

@@ -215,16 +215,19 @@ struct Where final : Kernel {
 }  // namespace detail
 
 TENTER_BODY Node gather(Node x, Node indices, int axis) {
-  return x.graph().add(detail::Gather(detail::resolve_axis("gather", x, axis)), {x, indices});
+  const std::size_t along = detail::resolve_axis("gather", x, axis);
+  return detail::as_written(x.graph().add(detail::Gather(along), {x, indices}), "gather", {x, indices}, along);
 }
 
 TENTER_BODY Node take_along(Node x, Node indices, int axis) {
-  return x.graph().add(detail::TakeAlong(detail::resolve_axis("take_along", x, axis)), {x, indices});
+  const std::size_t along = detail::resolve_axis("take_along", x, axis);
+  return detail::as_written(x.graph().add(detail::TakeAlong(along), {x, indices}), "take_along", {x, indices}, along);
 }
 
 TENTER_BODY Node one_hot(Node indices, std::int64_t classes, DType dtype) {
   if (classes < 1) throw ValueError("one_hot: the number of classes must be 1 or more, not {}", classes);
-  return indices.graph().add(detail::OneHot(classes, dtype), {indices});
+  return detail::as_written(indices.graph().add(detail::OneHot(classes, dtype), {indices}), "one_hot", {indices},
+                            classes);
 }
 
 TENTER_BODY Node where(Node condition, const detail::Operand& a, const detail::Operand& b) {

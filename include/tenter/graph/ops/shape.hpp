@@ -267,7 +267,7 @@ TENTER_BODY Node reshape(Node x, const Shape& shape) {
   int open = 0;
   for (const std::int64_t size : shape) open += size < -1 ? 2 : size == -1 ? 1 : 0;
   if (open > 1) throw ValueError("reshape: only one size may be negative, and only -1; not {}", to_string(shape));
-  return x.graph().add(detail::Reshape(shape), {x});
+  return detail::as_written(x.graph().add(detail::Reshape(shape), {x}), "reshape", {x}, shape);
 }
 
 TENTER_BODY Node flatten(Node x) {
@@ -275,7 +275,7 @@ TENTER_BODY Node flatten(Node x) {
   const std::int64_t width = shape.rank() == 0 ? -1 : Shape(std::span(shape.begin() + 1, shape.end())).count();
   if (width < 0)
     throw ValueError("flatten: '{}' is {}; it needs a batch axis, then known sizes", x.name(), to_string(shape));
-  return reshape(x, {shape[0], width});
+  return detail::as_written(reshape(x, {shape[0], width}), "flatten", {x});
 }
 
 TENTER_BODY Node transpose(Node x, const std::vector<int>& order) {
@@ -288,16 +288,18 @@ TENTER_BODY Node transpose(Node x, const std::vector<int>& order) {
   if (axes.size() != rank || seen.count() != rank) {
     throw ValueError("transpose: '{}' is {}; the order must list each axis once", x.name(), to_string(x.shape()));
   }
-  return x.graph().add(detail::Transpose(axes), {x});
+  return detail::as_written(x.graph().add(detail::Transpose(axes), {x}), "transpose", {x}, axes);
 }
 
 TENTER_BODY Node slice(Node x, const Shape& begin, const Shape& size) {
-  return x.graph().add(detail::Slice(begin, size), {x});
+  return detail::as_written(x.graph().add(detail::Slice(begin, size), {x}), "slice", {x}, begin, size);
 }
 
 TENTER_BODY Node concat(const std::vector<Node>& parts, int axis) {
   if (parts.empty()) throw ValueError("concat: the list of nodes is empty");
-  return parts[0].graph().add(detail::Concat(detail::resolve_axis("concat", parts[0], axis)), parts);
+  const std::size_t along = detail::resolve_axis("concat", parts[0], axis);
+  return detail::note_call(parts[0].graph().add(detail::Concat(along), parts),
+                           {"concat", parts, {static_cast<double>(along)}});
 }
 
 TENTER_BODY Node pad(Node x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, double value) {
@@ -318,7 +320,8 @@ TENTER_BODY Node pad(Node x, const std::vector<std::pair<std::int64_t, std::int6
   const bool is_truth = x.dtype() == DType::boolean && (value == 0 || value == 1);
   const auto filler = is_truth ? Tensor(value == 1) : detail::convert_scalar(value, x.dtype());
   if (!filler) throw ValueError("pad: '{}' is {}, which cannot hold {}", x.name(), to_string(x.dtype()), value);
-  return x.graph().add(detail::Pad(before, after, *filler, false), {x});
+  return detail::as_written(x.graph().add(detail::Pad(before, after, *filler, false), {x}), "pad", {x}, before, after,
+                            value);
 }
 
 }  // namespace tenter

@@ -194,7 +194,8 @@ TENTER_BODY Node softmax_cross_entropy(Node logits, Node labels) {
   }
   if (labels.dtype() != logits.dtype()) return logits.graph().add(detail::CrossEntropy(), {logits, labels});
   detail::check_same_shape("softmax_cross_entropy", logits, labels);
-  return -sum(detail::multiply_unless_zero(labels, log_softmax(logits)), {-1});
+  return detail::as_written(-sum(detail::multiply_unless_zero(labels, log_softmax(logits)), {-1}),
+                            "softmax_cross_entropy", {logits, labels});
 }
 
 TENTER_BODY Node sigmoid_cross_entropy(Node logits, Node labels) {

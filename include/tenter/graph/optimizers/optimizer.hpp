@@ -19,11 +19,13 @@ struct MinimizeOptions {
   std::vector<Node> variables{};
   /// Scales the gradients down so that their joint L2 norm is at most this; 0 does not clip.
   double clip_norm = 0;
-  /// Applies the mean gradient of this many runs, in the last of them. An epoch still counts batches, and the step
-  /// updates. Batches that are left over at the end change no weight, and get a warning. After a relaunch with another
-  /// number, an update is still the mean over the batches that it has gathered.
+  /// Applies the mean gradient of this many runs, in the last of them. Each counts by the elements of the loss's
+  /// `mean`, or for `sum(a) / sum(b)` by `sum(b)`. An epoch still counts batches, and the step updates. Batches that
+  /// are left over at the end are applied after the last checkpoint. After a relaunch with another number, an update is
+  /// still the mean over the batches that it has gathered.
   std::int64_t accumulate = 1;
-  /// Whether a run that applies the gradients advances the global step. False for a GAN's critic, say.
+  /// Whether a run that applies the gradients advances the global step. False for a GAN's critic, say. Several
+  /// optimizers in one run make one step.
   bool advance_step = true;
   /// Maps the gradients to others of the same shapes, after accumulation and before clipping.
   /// Its nodes are computed in every run, also in those that only accumulate; `average_gradients` sends nothing there.

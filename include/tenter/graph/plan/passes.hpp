@@ -106,7 +106,7 @@ template <class = void>
     if (!step.variables.empty()) plan.updates.push_back(&step);
     for (std::size_t i = 0; i < step.variables.size(); ++i) {
       const NodeData& variable = *step.node->inputs[i];
-      if (variable.is_weight) plan.changed_weight = &variable;
+      if (variable.trainable) plan.changed_weight = &variable;
       if (variable.shape.rank() > 0) plan.large_targets.push_back(step.variables[i]);
     }
   }

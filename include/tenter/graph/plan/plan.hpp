@@ -30,6 +30,8 @@ struct Step {
   std::vector<Tensor*> variables{};
   /// Owns `op` once that stands for several nodes.
   std::shared_ptr<const Op> fused{};
+  /// A random op that the caller needs, and that feeds no update.
+  bool is_sampled = false;
 };
 
 struct Plan {
@@ -43,6 +45,8 @@ struct Plan {
   std::vector<Node> fetch_nodes{};
   std::vector<Node> feed_nodes{};
   bool watched = false;
+  std::size_t hook_fetches = 0;
+  bool old_rules = false;
 
   std::vector<Step> steps{};
   std::vector<std::size_t> fetches{};
@@ -55,7 +59,7 @@ struct Plan {
   /// The steps that give a value, and those that change variables.
   std::vector<Step*> computations{};
   std::vector<Step*> updates{};
-  /// The variables that are changed and may share their memory, and one of them that is a weight.
+  /// The variables that are changed and may share their memory, and one of them that is trainable.
   std::vector<Tensor*> large_targets{};
   const NodeData* changed_weight = nullptr;
   bool trains = false;
@@ -85,6 +89,8 @@ struct Mark {
   NodeData* needed = nullptr;
   bool feeds_change = false;
   bool is_trained = false;
+  /// The caller needs it, whether or not a hook does.
+  bool is_callers = false;
   std::optional<std::size_t> slot{};
 };
 
@@ -101,10 +107,30 @@ inline Update::Purpose purpose_of(const NodeData& node) {
   return node.kind == NodeKind::update ? static_cast<const Update&>(*node.op).purpose : Update::Purpose::none;
 }
 
+/// Whether it assigns a trainable variable something that is made from a gradient.
+inline bool trains_by_hand(const NodeData& node) {
+  return purpose_of(node) == Update::Purpose::assignment && node.is_from_gradient && node.inputs[0]->trainable;
+}
+
+template <class = void>
+[[gnu::cold]] void mark_callers_nodes(const Plan& plan, Marks& marks) {
+  std::vector<const NodeData*> pending;
+  for (const Node fetch : std::span(plan.fetch_nodes).subspan(plan.hook_fetches))
+    pending.push_back(&data(fetch));  // NOLINT(performance-inefficient-vector-operation)
+  while (!pending.empty()) {
+    const NodeData* node = pending.back();
+    pending.pop_back();
+    Mark& mark = marks.of(node);
+    if (mark.is_callers || mark.slot) continue;
+    mark.is_callers = true;
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+}
+
 /// Marks the nodes that the fetches need. The search stops at those that have a slot already: the fed ones.
 /// Returns whether one of them is an optimizer's.
 template <class = void>
-[[gnu::cold]] bool prune(std::span<const Node> fetches, Marks& marks) {
+[[gnu::cold]] bool prune(const Plan& plan, Marks& marks) {
   std::vector<NodeData*> pending;
   // A node is visited at most twice: once it is needed, and once it turns out to feed a change to the model.
   const auto need = [&](NodeData* node, bool feeds_change) {
@@ -115,7 +141,7 @@ template <class = void>
     mark.feeds_change = feeds_change;
     if (!mark.slot) pending.push_back(node);
   };
-  for (const Node fetch : fetches) need(&data(fetch), false);
+  for (const Node fetch : plan.fetch_nodes) need(&data(fetch), false);
   // Followers wait until all that the fetches need is known, and with it what the run trains.
   std::vector<NodeData*> followers;
   bool trains = false;
@@ -136,7 +162,8 @@ template <class = void>
     for (std::size_t i = 0; is_training && i < static_cast<const Update&>(*node->op).targets; ++i) {
       marks.of(node->inputs[i]).is_trained = true;
     }
-    if (!feeds_change && !node->is_always_followed) continue;
+    const bool is_followed = node->is_always_followed && (marks.of(node).is_callers || plan.old_rules);
+    if (!feeds_change && !is_followed) continue;
     for (NodeData* follower : node->followers) followers.push_back(follower);
   }
   return trains;
@@ -165,9 +192,9 @@ template <class = void>
     marks.of(&data(fed)).slot = plan.add_slot(&data(fed));
   }
   plan.feeds = std::vector<Plan::Feed>(plan.feed_nodes.size());
-  plan.trains = prune(plan.fetch_nodes, marks);
-  plan.training = plan.trains;
-  for (auto& [node, feeds_change, is_trained, slot] : marks) {
+  mark_callers_nodes(plan, marks);
+  plan.trains = prune(plan, marks);
+  for (auto& [node, feeds_change, is_trained, is_callers, slot] : marks) {
     if (!node) continue;
     if (!slot) {
       if (node->kind == NodeKind::placeholder) {
@@ -177,11 +204,14 @@ template <class = void>
       slot = plan.add_slot(node, node->kind == NodeKind::training_flag ? &plan.training : &node->value);
       if (node->op) {
         plan.steps.push_back(step_for(*node, marks, *slot));
+        plan.steps.back().is_sampled = node->is_random && is_callers && !feeds_change && !node->is_always_followed;
+        plan.trains |= trains_by_hand(*node) && !plan.old_rules;
         continue;
       }
     }
     if (plan.watched) slot = plan.steps.emplace_back(plan.copy_of(*slot)).output;
   }
+  plan.training = plan.trains;
   for (const Node fetch : plan.fetch_nodes) plan.fetches.push_back(*marks[data(fetch).id].slot);
 }
 

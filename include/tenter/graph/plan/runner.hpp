@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "tenter/graph/detail/evaluation_scope.hpp"
+#include "tenter/graph/detail/rules.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/plan/passes.hpp"
 
@@ -22,15 +24,16 @@ class Runner {
   Runner(G& graph, const SessionOptions& options) : graph_(graph), notes_(notes(graph)), optimize_(options.optimize) {
     if (options.threads < 1) throw ValueError("a session needs at least one thread, not {}", options.threads);
     runtime_.threads = options.threads;
+    runtime_.rank = options.workers ? options.workers->rank() : 0;
   }
 
   void run(const Request& request, std::span<Tensor> results, RunMetadata& metadata) {
     if (runtime_.deadline) throw StateError("the session is in the middle of a run; use another Session here");
     const Running running(runtime_, request.deadline);
+    runtime_.old_rules = follows_old_rules(graph_);
     Plan& plan = plan_for(request);
     runtime_.kernels = notes_.kernels;
-    runtime_.evaluating = notes_.evaluation_scopes > 0 && !plan.trains;
-    runtime_.evaluation_run = runtime_.evaluating ? notes_.evaluation_runs++ : 0;
+    prepare_random_ops(plan);
     // The flag stays down if this run fails with only some shapes renewed.
     bool resize = !std::exchange(plan.shapes_are_current, false);
     for (std::size_t i = 0; i < plan.feeds.size(); ++i) resize |= feed(plan, i, *request.feed_values[i]);
@@ -57,12 +60,24 @@ class Runner {
     return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), b.size_bytes()) == 0);
   }
 
+  void prepare_random_ops(const Plan& plan) {
+    if (!notes_.sampling_runs) return;  // the graph has none
+    const auto scope = plan.trains ? nullptr : EvaluationScope::find(graph_);
+    runtime_.evaluating = scope != nullptr;
+    runtime_.evaluation_run = scope ? scope->runs++ : 0;
+    // The old rules bind a run that goes on, but not a program that only samples from its checkpoint.
+    const bool may_sample = !scope && !(plan.old_rules && graph_.finalized());
+    runtime_.sampling_runs = may_sample ? &notes_.sampling_runs->value : nullptr;
+    runtime_.sampling_run = 0;
+  }
+
   /// Keeps the plans in order of last use.
   Plan& plan_for(const Request& request) {
     for (auto it = plans_.begin(); it != plans_.end(); ++it) {
       Plan& plan = **it;
       if (!same(plan.fetch_nodes, request.fetches) || !same(plan.feed_nodes, request.feed_nodes) ||
-          plan.watched == request.watchers.empty()) {
+          plan.watched == request.watchers.empty() || plan.hook_fetches != request.hook_fetches ||
+          plan.old_rules != runtime_.old_rules) {
         continue;
       }
       for (; it != plans_.begin(); --it) it->swap(*(it - 1));
@@ -81,6 +96,8 @@ class Runner {
     plan->fetch_nodes.assign(request.fetches.begin(), request.fetches.end());
     plan->feed_nodes.assign(request.feed_nodes.begin(), request.feed_nodes.end());
     plan->watched = !request.watchers.empty();
+    plan->hook_fetches = request.hook_fetches;
+    plan->old_rules = runtime_.old_rules;
     compile(*plan, optimize_, buffers_);
     if (plans_.size() < GraphExecutor<G>::max_plans) plans_.emplace_back();
     for (auto& kept : plans_) kept.swap(plan);
@@ -155,6 +172,7 @@ class Runner {
       return false;
     }
     step.out->reset(step.node->dtype, step.shape);
+    runtime_.sampling = step.is_sampled;
     try {
       call(*step.op, &Op::compute, in, *step.out);
     } catch (const InvalidArgumentError& error) {
@@ -205,15 +223,17 @@ class Runner {
   }
 
   void commit(const Plan& plan, const Clock* trace_clock, RunMetadata& metadata) {
+    if (plan.changed_weight && notes_.guards_trained_weights) refuse_to_discard(*notes_.trained_weight);
     // A variable that shares its memory takes a copy now, so that running out of memory leaves nothing half done.
     for (Tensor* variable : plan.large_targets) variable->mutable_bytes();
+    runtime_.has_stepped = false;
     for (const Step* step : plan.updates) {
       const Seconds start = trace_clock ? trace_clock->now() : Seconds();
       call(*static_cast<const Update*>(step->op), &Update::apply, Inputs{plan.values.data(), step->inputs, runtime_},
            step->variables);
       if (trace_clock) record(*step, start, *trace_clock, metadata);
     }
-    if (plan.changed_weight && !graph_.finalized()) notes_.changed_by_run = plan.changed_weight;
+    if (plan.changed_weight) notes_.trained_weight = plan.changed_weight;
   }
 
   const G& graph_;

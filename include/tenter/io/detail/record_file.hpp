@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "tenter/core/log.hpp"
 #include "tenter/io/detail/save_queue.hpp"
@@ -28,7 +29,8 @@ void copy_start(const File& source, std::uint64_t size, const std::string& path)
 /// Truncates, and waits for the disk.
 void cut_file(const File& file, std::uint64_t size);
 
-/// What has not been synced stays in memory, since a failed sync may lose it.
+/// What has not been synced stays in memory, since a failed sync may lose it. Records that find the disk full
+/// wait in the queue.
 class RecordFile {
  public:
   /// Goes on after `kept`, which is on the disk, and cuts off whatever follows it.
@@ -40,12 +42,14 @@ class RecordFile {
   std::size_t waiting() const { return unsynced_.size() - flushed_; }
   /// What has been flushed.
   const Extent& extent() const { return extent_; }
+  /// The same, less the records that a full disk holds up.
+  const Extent& visible() const { return has_held_records() ? before_hold_ : extent_; }
 
   void flush();
   /// Flushes, and queues the wait for the disk.
   void sync();
   /// Waits for the syncs that were queued.
-  void wait() { queue_.wait(last_sync_); }
+  void wait(Patience patience = Patience::training) { queue_.wait(last_job_, patience); }
 
  private:
   struct SharedFile : File {
@@ -55,7 +59,11 @@ class RecordFile {
     bool sync_has_failed = false;
   };
 
+  bool has_held_records() const { return last_held_ != 0 && !queue_.has_succeeded(last_held_); }
+  std::string_view waiting_records() const { return std::string_view(unsynced_).substr(flushed_); }
   void write_waiting();
+  bool write_now();
+  void hold_waiting();
   void queue_sync();
   void follow_changes();
 
@@ -66,7 +74,9 @@ class RecordFile {
   std::string unsynced_;
   /// How much of `unsynced_` has been written.
   std::size_t flushed_ = 0;
-  SaveQueue::Ticket last_sync_ = 0;
+  SaveQueue::Ticket last_job_ = 0;
+  SaveQueue::Ticket last_held_ = 0;
+  Extent before_hold_;
   bool warned_ = false;
 };
 
@@ -75,7 +85,6 @@ class RecordFile {
 #ifdef TENTER_CORE_BODIES
 
 #include <algorithm>
-#include <string_view>
 #include <utility>
 
 #include "tenter/io/atomic_file.hpp"
@@ -134,30 +143,56 @@ TENTER_COLD_BODY void RecordFile::sync() {
   if (!unsynced_.empty()) queue_sync();
 }
 
-[[gnu::noinline]] TENTER_BODY void RecordFile::write_waiting() {
-  const std::optional<FileStatus> found = file_status(file_->path());
-  const FileStatus ours = file_->status();
-  if (!found || !found->is_same_file(ours) || ours.size != extent_.size) follow_changes();
-  const std::string_view records = std::string_view(unsynced_).substr(flushed_);
+/// Readers give up at half a record, so a write that fails leaves nothing.
+inline void write_whole_records(const File& file, std::uint64_t end, std::string_view records) {
   try {
-    file_->write(extent_.size, records);
+    file.write(end, records);
   } catch (const IoError&) {
-    file_->truncate(extent_.size);  // readers give up at half a record
+    file.truncate(end);
     throw;
   }
-  extent_ = {extent_.size + records.size(), crc32c(records, extent_.crc)};
+}
+
+[[gnu::noinline]] TENTER_BODY void RecordFile::write_waiting() {
+  if (!has_held_records()) last_held_ = 0;
+  const bool is_written = last_held_ == 0 && write_now();
+  if (!is_written && waiting() > 0) hold_waiting();
+  extent_ = {extent_.size + waiting(), crc32c(waiting_records(), extent_.crc)};
   flushed_ = unsynced_.size();
 }
 
+/// False if the disk is full.
+TENTER_BODY bool RecordFile::write_now() {
+  const std::optional<FileStatus> found = file_status(file_->path());
+  const FileStatus ours = file_->status();
+  if (!found || !found->is_same_file(ours) || ours.size != extent_.size) follow_changes();
+  try {
+    const NoPauseForRoom no_pause;
+    write_whole_records(*file_, extent_.size, waiting_records());
+    return true;
+  } catch (const DiskFullError&) {
+    return false;
+  }
+}
+
+TENTER_COLD_BODY void RecordFile::hold_waiting() {
+  if (last_held_ == 0) before_hold_ = extent_;
+  auto write = [file = file_, end = extent_.size, records = std::string(waiting_records())] {
+    write_whole_records(*file, end, records);
+  };
+  last_job_ = last_held_ = queue_.push(std::move(write), waiting());
+}
+
 TENTER_COLD_BODY void RecordFile::queue_sync() {
-  last_sync_ = queue_.push([file = file_, offset = extent_.size - flushed_, bytes = unsynced_] {
+  auto sync = [file = file_, offset = extent_.size - flushed_, bytes = unsynced_] {
     rewrite_if_lost([&] {
       const bool had_failed = std::exchange(file->sync_has_failed, true);
       if (had_failed) file->write(offset, bytes);
       file->sync();
       file->sync_has_failed = had_failed;
     });
-  });
+  };
+  last_job_ = queue_.push(std::move(sync), unsynced_.size());
   unsynced_.clear();
   flushed_ = 0;
 }
@@ -167,7 +202,7 @@ TENTER_COLD_BODY void RecordFile::follow_changes() {
   wait();
   const std::string path = file_->path();
   const std::optional<FileStatus> found = file_status(path);
-  if (!found) copy_start(*file_, extent_.size, path);
+  if (!found) queue_.write_when_there_is_room([&] { copy_start(*file_, extent_.size, path); });
   auto file = std::make_shared<SharedFile>(path, OpenMode::update);
   const Extent extent = extent_of(*file, UINT64_MAX);
   // Not where the file system merely numbers its files anew, or what was written is merely slow to show.

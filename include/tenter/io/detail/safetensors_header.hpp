@@ -128,19 +128,6 @@ class HeaderParser {
   bool has_metadata_ = false;
 };
 
-/// `json::sax_parse` would also compile readers for five binary formats, which takes seconds. So in the releases whose
-/// inside is known, this makes the one call that it makes for JSON.
-template <class Parser>
-void read_json(std::string_view text, Parser& parser) {
-#if NLOHMANN_JSON_VERSION_MAJOR == 3 && NLOHMANN_JSON_VERSION_MINOR <= 12
-  auto input = nlohmann::detail::input_adapter(text.data(), text.data() + text.size());
-  using Input = decltype(input);
-  nlohmann::detail::parser<nlohmann::json, Input>(static_cast<Input&&>(input)).sax_parse(&parser);
-#else
-  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
-#endif
-}
-
 [[gnu::cold]] inline void check_size(const std::string& name, const StoredTensor& tensor) {
   if (!tensor.type || !tensor.shape || !tensor.offsets || tensor.offsets->size() != 2) {
     throw DataLossError("the entry '{}' needs a dtype, a shape and two data_offsets", excerpt(name));
@@ -163,7 +150,7 @@ void read_json(std::string_view text, Parser& parser) {
   // The JSON parser would take a NUL for the end of the text.
   if (text.find('\0') != std::string_view::npos) throw DataLossError("its header holds a NUL byte");
   HeaderParser parser;
-  read_json(text, parser);
+  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
 
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
   for (const auto& [name, tensor] : parser.header.tensors) {

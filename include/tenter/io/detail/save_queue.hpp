@@ -1,114 +1,150 @@
-// The one ordered queue of a session's slow writes: sink syncs, best files and checkpoints.
+// The one ordered queue of a session's slow writes: sink syncs, best files, checkpoints, and what a full disk holds up.
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 
-#include "tenter/core/detail/bodies.hpp"
+#include "tenter/io/detail/full_disk.hpp"
 
 namespace tenter::detail {
 
+class JobList;
+
 /// Jobs run in the order given: at once, or after `use_thread` on a thread of the queue's own. Once one has failed no
 /// later one runs, so a checkpoint never lands ahead of the records that it covers. Use it on the training thread.
+///
+/// A job that finds the disk full is held, with all behind it, and is later run again from its start. While the queue
+/// is held no job runs, until the next call of `retry_if_due`, `push` or a wait for room.
 class SaveQueue {
  public:
   using Job = std::function<void()>;
   /// Stands for a job and all before it; 0 for none.
   using Ticket = std::int64_t;
+  /// With more than this of records in the queue, `push` waits for them to be written.
+  static constexpr std::size_t most_bytes = std::size_t{256} << 20U;
 
   SaveQueue();
   SaveQueue(const SaveQueue&) = delete;
   SaveQueue& operator=(const SaveQueue&) = delete;
-  /// Finishes the jobs first.
+  /// Finishes the jobs first, unless they are held.
   ~SaveQueue();
 
+  /// Before the first job that writes.
+  void attach(Clock& clock, Log& log) { disk_.attach(clock, log); }
   void use_thread();
-  Ticket push(Job job);
-  /// Returns once the job has succeeded, or throws the error that kept it from that.
-  void wait(Ticket ticket);
+  bool uses_thread() const;
+
+  /// `bytes` counts the records that the job carries.
+  Ticket push(Job job, std::size_t bytes = 0);
+  /// Takes back a job for which `wait_unless_held` has just returned false.
+  void withdraw(Ticket ticket);
+
+  bool is_held() const { return held_; }
+  bool has_succeeded(Ticket ticket) const;
+  /// Returns once the job has succeeded, or throws the error that kept it from that. It waits for room too.
+  void wait(Ticket ticket, Patience patience = Patience::training);
+  void wait_for_all(Patience patience = Patience::training);
+  /// The same, but it returns false where it would have to wait for room.
+  bool wait_unless_held(Ticket ticket);
+
+  /// Call it after each step. It throws once the disk has been full for too long.
+  void retry_if_due() {
+    if (held_ || disk_.is_full()) [[unlikely]]
+      follow_full_disk();
+  }
+
+  /// For a write that training cannot go on without: calls `write`, on this thread, until it finds room.
+  void write_when_there_is_room(FunctionRef write);
 
  private:
-  struct Worker;
-  std::unique_ptr<Worker> worker_;
+  void follow_full_disk();
+  void note_full(Patience patience);
+  void retry();
+
+  std::atomic<bool> held_ = false;
+  FullDisk disk_;
+  std::unique_ptr<JobList> jobs_;
 };
 
 }  // namespace tenter::detail
 
 #ifdef TENTER_CORE_BODIES
 
-#include <condition_variable>
 #include <exception>
-#include <list>
-#include <mutex>
-#include <thread>
 #include <utility>
+
+#include "tenter/io/detail/job_list.hpp"
 
 namespace tenter::detail {
 
-struct SaveQueue::Worker {
-  [[gnu::cold]] void serve() {
-    std::unique_lock lock(mutex);
-    for (;;) {
-      while (jobs.empty() && !closing) changed.wait(lock);
-      if (jobs.empty()) return;
-      Job job = std::move(jobs.front());
-      jobs.pop_front();
-      if (error) continue;
-      lock.unlock();
-      std::exception_ptr failure;
-      try {
-        job();
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      job = nullptr;
-      lock.lock();
-      error = std::move(failure);
-      if (!error) ++succeeded;
-      changed.notify_all();
+TENTER_COLD_BODY SaveQueue::SaveQueue() : jobs_(std::make_unique<JobList>(held_)) {}
+
+TENTER_COLD_BODY SaveQueue::~SaveQueue() = default;
+
+TENTER_COLD_BODY void SaveQueue::use_thread() { jobs_->start_thread(); }
+
+TENTER_COLD_BODY bool SaveQueue::uses_thread() const { return jobs_->has_thread(); }
+
+TENTER_COLD_BODY SaveQueue::Ticket SaveQueue::push(Job job, std::size_t bytes) {
+  if (bytes > 0 && jobs_->bytes() > most_bytes) wait_for_all();
+  return jobs_->add(std::move(job), bytes);
+}
+
+TENTER_COLD_BODY void SaveQueue::withdraw(Ticket ticket) { jobs_->remove(ticket); }
+
+TENTER_COLD_BODY bool SaveQueue::has_succeeded(Ticket ticket) const { return jobs_->has_succeeded(ticket); }
+
+TENTER_COLD_BODY bool SaveQueue::wait_unless_held(Ticket ticket) { return jobs_->wait(ticket); }
+
+TENTER_COLD_BODY void SaveQueue::wait(Ticket ticket, Patience patience) {
+  while (!jobs_->wait(ticket)) {
+    note_full(patience);
+    disk_.is_attempt_due() ? retry() : disk_.sleep();
+  }
+  if (jobs_->is_empty() && jobs_->has_succeeded(jobs_->last_number())) disk_.note_room();
+}
+
+TENTER_COLD_BODY void SaveQueue::wait_for_all(Patience patience) { wait(jobs_->last_number(), patience); }
+
+TENTER_COLD_BODY void SaveQueue::follow_full_disk() {
+  if (held_) {
+    note_full(Patience::training);
+    if (disk_.is_attempt_due()) retry();
+  }
+  if (jobs_->is_empty()) wait_for_all();
+}
+
+TENTER_COLD_BODY void SaveQueue::note_full(Patience patience) {
+  try {
+    disk_.note_full(jobs_->why_held(), patience);
+  } catch (const IoError&) {
+    jobs_->give_up(std::current_exception());
+    throw;
+  }
+}
+
+TENTER_COLD_BODY void SaveQueue::retry() {
+  disk_.note_attempt();
+  jobs_->retry();
+  // Now, so that the time until the next step's end does not count as the attempt's.
+  if (held_) note_full(Patience::training);
+}
+
+TENTER_COLD_BODY void SaveQueue::write_when_there_is_room(FunctionRef write) {
+  for (;;) {
+    try {
+      write();
+      if (jobs_->is_empty()) disk_.note_room();
+      return;
+    } catch (const DiskFullError& error) {
+      disk_.note_full(error.what(), Patience::training);
     }
+    while (!disk_.is_attempt_due()) disk_.sleep();
+    disk_.note_attempt();
   }
-
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::list<Job> jobs;
-  Ticket pushed = 0;
-  Ticket succeeded = 0;
-  std::exception_ptr error;
-  bool closing = false;
-  std::thread thread{[this] { serve(); }};
-};
-
-TENTER_BODY SaveQueue::SaveQueue() = default;
-
-TENTER_COLD_BODY SaveQueue::~SaveQueue() {
-  if (!worker_) return;
-  {
-    const std::lock_guard lock(worker_->mutex);
-    worker_->closing = true;
-  }
-  worker_->changed.notify_all();
-  worker_->thread.join();
-}
-
-TENTER_COLD_BODY void SaveQueue::use_thread() {
-  if (!worker_) worker_ = std::make_unique<Worker>();
-}
-
-TENTER_COLD_BODY SaveQueue::Ticket SaveQueue::push(Job job) {
-  if (!worker_) return job(), 0;
-  const std::lock_guard lock(worker_->mutex);
-  worker_->jobs.push_back(std::move(job));
-  worker_->changed.notify_all();
-  return ++worker_->pushed;
-}
-
-TENTER_COLD_BODY void SaveQueue::wait(Ticket ticket) {
-  if (ticket == 0) return;
-  std::unique_lock lock(worker_->mutex);
-  while (worker_->succeeded < ticket && !worker_->error) worker_->changed.wait(lock);
-  if (worker_->succeeded < ticket) std::rethrow_exception(worker_->error);
 }
 
 }  // namespace tenter::detail

@@ -71,7 +71,7 @@ class IndexParser {
 /// Throws `DataLossError`.
 [[gnu::cold]] inline ShardIndex parse_shard_index(std::string_view text) {
   IndexParser parser;
-  read_json(text, parser);
+  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
   if (parser.index.files.empty()) throw DataLossError("it has no 'weight_map' with a tensor in it");
   return std::move(parser.index);
 }

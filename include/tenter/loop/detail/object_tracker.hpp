@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -83,6 +84,30 @@ Tracker value_tracker(const std::string& name, T& value, StateScope scope) {
       [&value](const Tensor& saved) { decode_field(saved, value); });
 }
 
+inline void set_scope(Tracker& tracker, std::optional<StateScope> given) {
+  tracker.may_be_weights = !given && tracker.scope == StateScope::all;
+  tracker.scope = given.value_or(tracker.scope);
+}
+
+/// Whether it is a plain struct, or holds some.
+template <class T>
+constexpr bool is_stored_as_bytes() {
+  if constexpr (HasState<T> || EigenDense<T> || RandomSource<T> || Duration<T> || std::is_same_v<T, Tensor>) {
+    return false;
+  } else if constexpr (requires { typename T::value_type; }) {
+    return is_stored_as_bytes<typename T::value_type>();
+  } else {
+    return std::is_class_v<std::remove_all_extents_t<T>>;
+  }
+}
+
+[[noreturn]] inline void refuse_bytes_as_weights(const std::string& name) {
+  throw ValueError(
+      "'{}' would be stored as bytes, in which nothing can find a NaN or take an average; give the struct a member "
+      "'void state(tenter::State&)' that visits its numbers, or track them as a span",
+      name);
+}
+
 template <Trackable T>
 Tracker tracker_for(const std::string& name, T& object) {
   if constexpr (EigenDense<T>) {
@@ -92,7 +117,8 @@ Tracker tracker_for(const std::string& name, T& object) {
   } else if constexpr (HasState<T>) {
     return {.save = [name, &object](StateDict& state) { State::saving_to(state)(name, object); },
             .load = [name, &object](const StateDict& state) { State::restoring_from(state)(name, object); },
-            .check = [name](const StateDict& state) { require_entries(state, name); }};
+            .check = [name](const StateDict& state) { require_entries(state, name); },
+            .mark = [name, &object](State& state) { state(name, object); }};
   } else if constexpr (std::is_same_v<T, Tensor>) {
     return tensor_tracker(name, object);
   } else if constexpr (std::is_scalar_v<T> || Duration<T> || Optional<T> || PlainSequence<T>) {

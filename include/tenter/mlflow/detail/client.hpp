@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tenter/io/detail/excerpt.hpp"
+#include "tenter/io/detail/parse_number.hpp"
 #include "tenter/mlflow/detail/transport.hpp"
 
 namespace tenter::detail::mlflow {
@@ -36,7 +37,7 @@ inline const Json& list_in(const Json& object, const char* name) {
 /// Protobuf's JSON may spell a 64-bit integer as a string.
 inline std::int64_t integer_in(const Json& object, const char* name) {
   const Json value = object.value(name, Json(0));
-  return value.is_string() ? std::stoll(value.get<std::string>()) : value.get<std::int64_t>();
+  return value.is_string() ? parse_integer(value.get<std::string>()).value() : value.get<std::int64_t>();
 }
 
 class Client {

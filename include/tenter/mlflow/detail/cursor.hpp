@@ -26,17 +26,6 @@ struct Point {
   std::size_t repeat = 0;
 };
 
-/// `key_for`, with a warning if that changes the name.
-inline std::string checked_key(const std::string& name, Notes& notes) {
-  std::string key = key_for(name);
-  if (key == name) return key;
-  notes.warn("key",
-             fmt::format("'{}' is sent as '{}', and other such names likewise; to keep a name, give it up to 250 "
-                         "letters, digits, spaces and _ - . : with a / only between parts",
-                         excerpt(name), excerpt(key)));
-  return key;
-}
-
 class Cursor {
  public:
   /// The start of the file, unless `text` came from `to_string`.
@@ -59,7 +48,7 @@ class Cursor {
   }
 
   /// Moves on by `count` lines, or to `end`.
-  std::vector<Point> read(const File& file, std::uint64_t end, std::size_t count, Notes& notes) {
+  std::vector<Point> read(const File& file, std::uint64_t end, std::size_t count, const RunKeys& keys, Notes& notes) {
     std::vector<Point> points;
     std::map<std::string, std::size_t> repeats;
     std::int64_t step = -1;
@@ -80,7 +69,7 @@ class Cursor {
         notes.warn("line", fmt::format("'{}' has a line that is no record; it is left out", file.path()));
         continue;
       }
-      Point point{checked_key(record["tag"].get<std::string>(), notes), integer_in(record, "step"), record["value"]};
+      Point point{keys.checked(record["tag"].get<std::string>(), notes), integer_in(record, "step"), record["value"]};
       if (point.step != step) step = point.step, step_start_ = start, repeats.clear();
       point.repeat = repeats[point.key]++;
       if (is_new) points.push_back(std::move(point));

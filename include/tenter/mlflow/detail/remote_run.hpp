@@ -1,7 +1,8 @@
 // Brings a run on the server up to date with metrics.jsonl, one batch at a time.
 //
-// It trusts no memory of what was sent. The cursor is a tag of the run, which the server stores after the batch's
-// points, and after any failure the run is read again. So a kill, a lost reply and an outage are all the same case.
+// It trusts no memory of what was sent. The cursor is a tag of the run, which is sent once the server has acknowledged
+// the points before it, and after any failure the run is read again. So a kill, a lost reply, an outage and a batch
+// that was stored in part are all the same case.
 #pragma once
 
 #include <cstdint>
@@ -55,30 +56,54 @@ class RemoteRun {
 
  private:
   static constexpr const char* outcome_tag = "tenter.outcome";
-  /// A batch holds 1,000 entries, of which the cursor is one.
-  static constexpr std::size_t batch_points = 999;
+  static constexpr std::size_t batch_points = 1000;
   static constexpr std::size_t batch_pairs = 100;
   static constexpr std::size_t longest_param = 6000;
   static constexpr std::size_t longest_tag = 8000;
 
   void connect(const Goal& goal) {
-    const Json run = find_run(client_, wanted_, goal.timeline.time_of(0));
+    const auto is_own_cursor = [&](const std::string& text) {
+      const Cursor cursor(text);
+      return cursor.is_at({}) || (file_exists(wanted_.journal) && cursor.leads_to(journal(), goal.records));
+    };
+    const Json run = find_run(client_, wanted_, goal.timeline.time_of(0), is_own_cursor);
     const Json& info = run.at("info");
     id_ = info.at("run_id").get<std::string>();
     status_ = info.value("status", "");
     tags_ = pairs_in(run, "tags");
     held_ = HeldPoints(id_, list_in(run.value("data", Json::object()), "metrics"));
+    keys_ = keys_of(run);
     const auto cursor = tags_.find(cursor_tag);
     cursor_ = Cursor(cursor == tags_.end() ? "" : cursor->second);
     // Before anything else, since it tells this run from an empty twin.
-    if (cursor == tags_.end()) log("tags", Json::array({pair_of(cursor_tag, cursor_.to_string())}));
+    if (cursor == tags_.end()) send_cursor();
     checked_.reset();
     has_sent_ = false;
-    const std::string page = fmt::format("/#/experiments/{}/runs/{}", info.value("experiment_id", "0"), id_);
-    notes_.info("run", "the run is at " + client_.server().url + client_.server().without_secrets(excerpt(page)));
+    say_where(info.value("experiment_id", "0"));
     if (!described_) describe(pairs_in(run, "params"));
     described_ = connected_ = true;
   }
+
+  static RunKeys keys_of(const Json& run) {
+    std::set<std::string> held;
+    const Json data = run.value("data", Json::object());
+    for (const char* kind : {"metrics", "params", "tags"}) {
+      for (const Json& entry : list_in(data, kind)) held.insert(entry.at("key").get<std::string>());
+    }
+    return RunKeys(std::move(held));
+  }
+
+  void say_where(const std::string& experiment) const {
+    const Server& server = client_.server();
+    if (!wanted_.run_id.empty() && id_ != wanted_.run_id) {
+      notes_.info("taken", "MLFLOW_RUN_ID names the run of another training, so this one has a run of its own");
+    }
+    const std::string page = excerpt(fmt::format("/#/experiments/{}/runs/{}", experiment, id_));
+    const std::string query = server.workspace.empty() ? "" : "?workspace=" + percent_encoded(server.workspace);
+    notes_.info("run", "the run is at " + server.url + server.without_secrets(page) + query);
+  }
+
+  void send_cursor() const { log("tags", Json::array({pair_of(cursor_tag, cursor_.to_string())})); }
 
   void log(const char* kind, const Json& entries) const {
     client_.post("runs/log-batch", {{"run_id", id_}, {kind, entries}});
@@ -97,11 +122,11 @@ class RemoteRun {
   void describe(const std::map<std::string, std::string>& held_params) {
     std::map<std::string, std::string> params;
     std::map<std::string, std::string> tags;
-    for (const HParam& tag : wanted_.tags) tags[checked_key(tag.name(), notes_)] = fitted(tag, longest_tag);
+    for (const HParam& tag : wanted_.tags) tags[keys_.checked(tag.name(), notes_)] = fitted(tag, longest_tag);
     for (const HParam& param : wanted_.params) {
-      const std::string key = checked_key(param.name(), notes_);
+      const std::string key = keys_.checked(param.name(), notes_);
       const std::string value = fitted(param, longest_param);
-      const std::string tag = key_for("tenter.changed." + key);
+      const std::string tag = keys_.of("tenter.changed." + key);
       const auto held = held_params.find(key);
       const bool changed = held != held_params.end() && held->second != value;
       if (held == held_params.end()) params[key] = value;
@@ -116,18 +141,31 @@ class RemoteRun {
     log_pairs("tags", tags);
   }
 
-  /// In batches of their own, so that a refusal costs no points.
+  /// In batches of their own, so that a refusal costs no points. A refused batch goes again one pair at a time, so that
+  /// it costs no other pair either.
   void log_pairs(const char* kind, const std::map<std::string, std::string>& pairs) const {
     for (auto pair = pairs.begin(); pair != pairs.end();) {
       Json batch = Json::array();
       for (; pair != pairs.end() && batch.size() < batch_pairs; ++pair)
         batch.push_back(pair_of(pair->first, pair->second));
-      try {
-        log(kind, batch);
-      } catch (const Failure& failure) {
-        if (failure.status != 400) throw;
-        notes_.warn(kind, fmt::format("the server refuses some of the {}: {}", kind, failure.what()));
+      if (!refusal_of(kind, batch)) continue;
+      for (const Json& one : batch) {
+        const std::optional<std::string> refusal = refusal_of(kind, Json::array({one}));
+        if (!refusal) continue;
+        notes_.warn(kind, fmt::format("the server refuses '{}', so it is left out, and other such {}: {}",
+                                      one["key"].get<std::string>(), kind, *refusal));
       }
+    }
+  }
+
+  /// Sends `entries`. Nothing if the server takes them.
+  std::optional<std::string> refusal_of(const char* kind, const Json& entries) const {
+    try {
+      log(kind, entries);
+      return std::nullopt;
+    } catch (const Failure& failure) {
+      if (failure.status != 400) throw;
+      return failure.what();
     }
   }
 
@@ -170,7 +208,7 @@ class RemoteRun {
   void send_batch(const Goal& goal) {
     const Cursor before = cursor_;
     std::map<std::string, Json> by_key;
-    for (const Point& point : cursor_.read(journal(), goal.records.size, batch_points, notes_)) {
+    for (const Point& point : cursor_.read(journal(), goal.records.size, batch_points, keys_, notes_)) {
       if (refused_.contains(point.key) || held_.has(point, client_, notes_)) continue;
       // The server would take two points for one if they had the same time as well.
       const std::int64_t time = goal.timeline.time_of(point.step) + static_cast<std::int64_t>(point.repeat);
@@ -180,19 +218,23 @@ class RemoteRun {
     if (before.to_string() == cursor_.to_string()) throw IoError("'{}' changed while it was read", wanted_.journal);
 
     has_sent_ = true;
-    Json points = Json::array();
-    for (const auto& [key, own] : by_key) {
-      if (suspects_a_key_) send_alone(key, own);
-      if (!suspects_a_key_) points.insert(points.end(), own.begin(), own.end());
+    if (suspects_a_key_) {
+      for (const auto& [key, points] : by_key) send_alone(key, points);
+      suspects_a_key_ = false;
+    } else if (!by_key.empty()) {
+      send_together(by_key);
     }
-    suspects_a_key_ = false;
-    Json batch = {{"run_id", id_}, {"metrics", std::move(points)}};
     // Past a refused key the server's cursor stays behind, so that the next launch tries that key again.
-    if (refused_.empty()) batch["tags"] = Json::array({pair_of(cursor_tag, cursor_.to_string())});
+    if (refused_.empty()) send_cursor();
+  }
+
+  void send_together(const std::map<std::string, Json>& by_key) {
+    Json points = Json::array();
+    for (const auto& [key, own] : by_key) points.insert(points.end(), own.begin(), own.end());
     try {
-      client_.post("runs/log-batch", batch);
+      log("metrics", points);
     } catch (const Failure& failure) {
-      suspects_a_key_ = !by_key.empty() && (failure.status == 400 || failure.status == 500);
+      suspects_a_key_ = failure.status == 400 || failure.status == 500;
       // No refusal yet: 400 is also the answer to a NaN that an earlier, slow request has just stored.
       if (suspects_a_key_) throw Failure(500, failure.what(), failure.retry_after);
       throw;
@@ -228,6 +270,7 @@ class RemoteRun {
   std::string status_;
   std::map<std::string, std::string> tags_;
   HeldPoints held_;
+  RunKeys keys_;
   Cursor cursor_;
   /// The records that the cursor is known to lead to.
   std::optional<Extent> checked_;

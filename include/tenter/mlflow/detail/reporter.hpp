@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <random>
 #include <string>
@@ -23,21 +24,38 @@ class Reporter {
         live_(live),
         files_(std::move(files)),
         clock_(clock),
-        log_(log) {
-    if (files_->checkpoint_watcher) throw StateError("a run can have only one MlflowSink");
-    files_->checkpoint_watcher = [this] { return job_after_checkpoint(); };
-  }
-  Reporter(const Reporter&) = delete;
-  Reporter& operator=(const Reporter&) = delete;
-  ~Reporter() { files_->checkpoint_watcher = nullptr; }
+        log_(log) {}
 
   /// The fields are the run's, so that they outlast a launch without the sink.
-  void state(State& state) {
+  void state(State& state, bool is_branch) {
     State fields = state.of_run("mlflow");
     std::string identity = description_.identity;
     fields("identity", identity);
-    if (!courier_) description_.identity = identity;  // a recovery that starts from scratch is still the same run
+    // A recovery that starts from scratch is still the same run, and a branch is another.
+    if (!courier_ && !is_branch) description_.identity = identity;
     fields("timeline", timeline_);
+  }
+
+  /// A snapshot is being taken, and the sinks have noted their places for it.
+  void note_snapshot(std::int64_t number) {
+    constexpr std::size_t most_under_way = 16;
+    if (!courier_) return;
+    if (snapshots_.size() == most_under_way) snapshots_.erase(std::next(snapshots_.begin()));
+    snapshots_[number] = {journal_->position(), timeline_};
+  }
+
+  /// A checkpoint is on the disk, so no kill or roll-back can take back the records that it covers.
+  void after_save(std::int64_t number) {
+    file_system().remove(identity_file());
+    const auto saved = snapshots_.find(number);
+    if (saved == snapshots_.end()) return;
+    const auto& [records, timeline] = saved->second;
+    if (!live_)
+      courier_->change_goal([records = records, timeline = timeline](Goal& goal) {
+        goal.records = records;
+        goal.timeline = timeline;
+      });
+    snapshots_.erase(snapshots_.begin(), saved);
   }
 
   /// When the session opens, and after each roll-back or recovery.
@@ -45,7 +63,11 @@ class Reporter {
     if (timeline_.empty()) timeline_.note(step, clock_.wall_time());
     if (courier_) return release(journal_->position());
     find_journal();
-    if (description_.identity.empty()) choose_identity(restored);
+    if (description_.identity.empty()) {
+      choose_identity(restored);
+    } else if (file_exists(identity_file())) {
+      file_system().remove(identity_file());  // a kill has come between the checkpoint and its removal
+    }
     released_ = journal_->position();
     courier_ = std::make_shared<Courier>(client_, description_, Goal{released_, timeline_});
   }
@@ -69,7 +91,9 @@ class Reporter {
     } catch (const Error&) {
       // They report it themselves.
     }
+    if (files_->saved_snapshot > 0) after_save(files_->saved_snapshot);
     keep_up();
+    if (outcome.ok() && journal_->flushed() != released_) release(journal_->flushed());  // from below the user's loop
     if (is_fresh_) file_system().remove(identity_file());  // as for the journal, the next launch is another run
     courier_->close(outcome, milliseconds(clock_.wall_time()), timeout, files_->has_checkpoints);
     courier_->notes().pass_on(log_);
@@ -113,14 +137,6 @@ class Reporter {
     if (files_->has_checkpoints) write_atomically(identity_file(), description_.identity + place);
   }
 
-  SaveQueue::Job job_after_checkpoint() const {
-    return [courier = courier_, file = identity_file(), releases = !live_, records = journal_->position(),
-            timeline = timeline_] {
-      file_system().remove(file);
-      if (releases) courier->change_goal([&](Goal& goal) { goal.records = records, goal.timeline = timeline; });
-    };
-  }
-
   void keep_up() {
     if (!waits_for_checkpoints() && journal_->flushed() != released_) release(journal_->flushed());
     courier_->notes().pass_on(log_);
@@ -143,6 +159,8 @@ class Reporter {
   std::shared_ptr<Journal> journal_;
   std::shared_ptr<Courier> courier_;
   Extent released_;
+  /// What each snapshot that may yet reach the disk covers, by its number.
+  std::map<std::int64_t, std::pair<Extent, Timeline>> snapshots_;
   bool is_fresh_ = false;
   bool has_trained_ = false;
 };

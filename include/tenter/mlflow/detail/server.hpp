@@ -1,9 +1,11 @@
-// Where the tracking server is and how to sign in, from its URI and the MLFLOW_* variables.
+// Where the tracking server is and how to sign in, from its URI, the variables and the file that MLflow's client reads.
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
+#include <map>
+#include <span>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +13,8 @@
 #include "tenter/core/clock.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/io/detail/parse_number.hpp"
+#include "tenter/mlflow/detail/url.hpp"
+#include "tenter/os/file.hpp"
 
 namespace tenter::detail::mlflow {
 
@@ -20,35 +24,48 @@ inline std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-inline bool is_ascii_letter_or_digit(char letter) {
-  return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
-}
-
 inline std::string lower_case(std::string text) {
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return text;
 }
 
-inline std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char letter : text) {
-    const bool plain = is_ascii_letter_or_digit(letter) || std::string_view("-._~").find(letter) != std::string::npos;
-    encoded += plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-  }
-  return encoded;
+inline std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+  return std::string(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
 }
 
-inline std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool escaped =
-        text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += escaped ? static_cast<char>(byte) : text[i];
-    if (escaped) i += 2;
+/// A variable whose value goes into a header.
+inline std::string one_line_variable(const char* name) {
+  std::string value = trimmed(variable(name));
+  if (value.find_first_of("\r\n") != std::string::npos) throw ValueError("{} has a line break in it", name);
+  return value;
+}
+
+/// The section [mlflow] of ~/.mlflow/credentials, as Python's configparser reads it: names are in lower case, and "%%"
+/// is one '%'. A file that cannot be read holds nothing.
+inline std::map<std::string, std::string> stored_credentials() {
+  constexpr std::size_t longest = std::size_t{64} << 10U;
+  std::string text(longest, '\0');
+  try {
+    const std::string path = variable("HOME") + "/.mlflow/credentials";
+    if (!file_exists(path)) return {};
+    text.resize(File(path, OpenMode::read).read(0, std::as_writable_bytes(std::span(text))));
+  } catch (const IoError&) {
+    return {};
   }
-  return decoded;
+  std::map<std::string, std::string> entries;
+  std::istringstream lines(text);
+  std::string section;
+  for (std::string line; std::getline(lines, line);) {
+    line = trimmed(line);
+    if (line.starts_with('[')) section = line.substr(0, line.find(']') + 1);
+    const std::size_t sign = line.find_first_of("=:");
+    if (section != "[mlflow]" || sign == std::string::npos) continue;
+    std::string value = trimmed(line.substr(sign + 1));
+    for (auto at = value.find("%%"); at != std::string::npos; at = value.find("%%", at + 1)) value.erase(at, 1);
+    entries[lower_case(trimmed(line.substr(0, sign)))] = value;
+  }
+  return entries;
 }
 
 inline std::string base64(std::string_view bytes) {
@@ -65,10 +82,14 @@ inline std::string base64(std::string_view bytes) {
 
 class Server {
  public:
-  /// Throws a `ValueError` that quotes nothing of `uri`, since any part of a malformed one may be a password.
+  /// Throws a `ValueError` that quotes no credential.
   explicit Server(std::string_view uri) {
-    const std::string user_info = take_apart(trimmed(uri));
-    sign_in(user_info);
+    const TrackingUri parts(trimmed(uri));
+    url = parts.address;
+    sign_in(parts);
+    for (const char* name : {"MLFLOW_TRACKING_SERVER_CERT_PATH", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
+      if (trusted_certificates.empty()) trusted_certificates = variable(name);
+    }
     if (const std::string text = variable("MLFLOW_HTTP_REQUEST_TIMEOUT"); !text.empty()) {
       timeout = Seconds(std::min(parse_number(text).value_or(0), 1e6));
       if (timeout <= Seconds(0)) throw ValueError("MLFLOW_HTTP_REQUEST_TIMEOUT must be a positive number of seconds");
@@ -91,61 +112,32 @@ class Server {
   std::string url;
   /// The value of that header, if there is to be one.
   std::string authorization;
+  std::string workspace = one_line_variable("MLFLOW_WORKSPACE");
   Seconds timeout{120};
   bool verify_tls = true;
-  std::string ca_bundle = variable("MLFLOW_TRACKING_SERVER_CERT_PATH");
+  /// A file or a folder, in place of the system's.
+  std::string trusted_certificates;
   std::string client_certificate = variable("MLFLOW_TRACKING_CLIENT_CERT_PATH");
 
  private:
-  static std::string trimmed(std::string_view text) {
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
-    return std::string(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
-  }
-
-  /// Sets `url`, and returns what stood before an '@'.
-  std::string take_apart(const std::string& uri) {
-    const std::size_t scheme_end = uri.find("://");
-    const std::string scheme = lower_case(uri.substr(0, scheme_end));
-    if (scheme_end == std::string::npos || (scheme != "http" && scheme != "https")) {
-      throw ValueError("the tracking URI must start with http:// or https://; `mlflow server` serves any other store");
-    }
-    const std::string rest = uri.substr(scheme_end + 3);
-    const std::size_t at = rest.rfind('@');
-    if (rest.find_first_of("?# \t\r\n") != std::string::npos || (at != std::string::npos && rest.find('/') < at)) {
-      throw ValueError(
-          "the tracking URI has a '?', a '#', a space, or an '@' after a '/'; percent-encode it, or give the password "
-          "in MLFLOW_TRACKING_PASSWORD");
-    }
-    const std::string place = rest.substr(at + 1);
-    const std::string host = place.substr(0, place.find('/'));
-    const std::size_t colon = host.find(':', host.starts_with('[') ? host.find(']') : 0);
-    if (host.empty() || (colon != std::string::npos && host.find_first_not_of("0123456789", colon + 1) < host.size())) {
-      throw ValueError("the tracking URI has no host, or a port that is no number; write it as http://HOST:PORT");
-    }
-    url = scheme + "://" + place.substr(0, place.find_last_not_of('/') + 1);
-    return at == std::string::npos ? "" : rest.substr(0, at);
-  }
-
-  /// The URI's credentials come first, then a name with a password, then a token.
-  void sign_in(const std::string& user_info) {
-    const std::string user = variable("MLFLOW_TRACKING_USERNAME");
-    const std::string password = variable("MLFLOW_TRACKING_PASSWORD");
-    const std::string token = trimmed(variable("MLFLOW_TRACKING_TOKEN"));
-    const std::size_t colon = user_info.find(':');
-    // A name with no password is a token in all but name.
-    const bool has_password = colon != std::string::npos && colon + 1 < user_info.size();
-    const std::string in_uri = has_password ? user_info.substr(colon + 1) : user_info.substr(0, colon);
+  /// The URI's credentials come first, then a name with a password, then a token. A variable wins over the file.
+  void sign_in(const TrackingUri& uri) {
+    std::map<std::string, std::string> stored = stored_credentials();
+    const auto credential = [&](const char* name) {
+      return variable(name).empty() ? stored[lower_case(name)] : variable(name);
+    };
+    const std::string user = credential("MLFLOW_TRACKING_USERNAME");
+    const std::string password = credential("MLFLOW_TRACKING_PASSWORD");
+    const std::string token = one_line_variable("MLFLOW_TRACKING_TOKEN");
 
     std::string basic;
     if (!user.empty() && !password.empty()) basic = base64(user + ":" + password);
-    if (!user_info.empty()) basic = base64(percent_decoded(user_info) + (colon == std::string::npos ? ":" : ""));
+    if (!uri.secret_as_written.empty()) basic = base64(uri.user + ":" + uri.password);
     authorization = !basic.empty() ? "Basic " + basic : !token.empty() ? "Bearer " + token : "";
-    if (authorization.find_first_of("\r\n") != std::string::npos) {
-      throw ValueError("MLFLOW_TRACKING_TOKEN has a line break in it");
-    }
 
+    const std::string in_uri = uri.password.empty() ? uri.user : uri.password;
     for (const std::string& secret :
-         {password, token, in_uri, percent_decoded(in_uri), basic.substr(0, basic.find('='))}) {
+         {password, token, in_uri, uri.secret_as_written, basic.substr(0, basic.find('='))}) {
       if (!secret.empty()) secrets_.insert(secrets_.end(), {secret, percent_encoded(secret)});
     }
     // The longest first, since one may hold another.

@@ -44,6 +44,9 @@ class CurlTransport final : public Transport {
     if (!server.authorization.empty()) {
       curl_slist_append(headers.get(), ("Authorization: " + server.authorization).c_str());
     }
+    if (!server.workspace.empty()) {
+      curl_slist_append(headers.get(), ("X-MLFLOW-WORKSPACE: " + server.workspace).c_str());
+    }
 
     const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(request.get(), option, value); };
     set(CURLOPT_URL, (server.url + path).c_str());
@@ -63,7 +66,11 @@ class CurlTransport final : public Transport {
 #endif
     set(CURLOPT_SSL_VERIFYPEER, server.verify_tls ? 1L : 0L);
     set(CURLOPT_SSL_VERIFYHOST, server.verify_tls ? 2L : 0L);
-    if (!server.ca_bundle.empty()) set(CURLOPT_CAINFO, server.ca_bundle.c_str());
+    if (const std::string& path = server.trusted_certificates; !path.empty() && server.url.starts_with("https:")) {
+      const bool is_folder = file_status(path).value_or(FileStatus()).is_folder;
+      set(CURLOPT_CAINFO, is_folder ? nullptr : path.c_str());
+      set(CURLOPT_CAPATH, is_folder ? path.c_str() : nullptr);
+    }
     if (!server.client_certificate.empty()) set(CURLOPT_SSLCERT, server.client_certificate.c_str());
 
     if (const CURLcode result = perform(request.get()); result != CURLE_OK) {

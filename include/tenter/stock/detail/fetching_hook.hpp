@@ -7,64 +7,60 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/hook.hpp"
 #include "tenter/core/optional_members.hpp"
-#include "tenter/stock/periodic.hpp"
 
 namespace tenter::detail {
 
 /// A run that reaches the period unforeseen has fetched nothing, so the tick comes from the run after it.
 template <class B>
-class FetchingHook : public PeriodicHook<B> {
+class FetchingHook : public SessionRunHook<B> {
  public:
+  Timing timing() const override { return {.every = every_, .moment = Moment::after_run}; }
+
+  /// Values are held past their run only for a tick at the end of an epoch.
   void state(State& state) override {
-    this->kept_state(state);
-    if (!this->cadence().needs_epochs()) return;
+    if (state.restoring()) holding_ = false;
+    if (!holding_ && !state.restoring()) return;
     read_devices();
     state("holding", holding_);
-    for (std::size_t i = 0; i < values_.size(); ++i)
+    for (std::size_t i = 0; i < values_.size(); ++i) {
       state.per_worker(fmt::format("held/{}", i), values_[i], ShareOut::chief);
+    }
   }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
-    const Cadence& cadence = this->cadence();
-    // Any step may be the last of an epoch whose length is not known.
-    const bool may_close =
-        cadence.needs_epochs() && !context.steps_per_epoch() && context.epoch_num() % cadence.every().epochs == 0;
-    if (may_close || cadence.due_next(context)) return {nodes_};
+    if (context.tick_is_coming()) return {nodes_};
     return {};
   }
 
-  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (values.empty()) return;
-    const bool due = this->cadence().due(context);
-    if (due || this->cadence().due_epoch(context)) hold(values);
-    if (due) tick_with_held(context);
+  void after_run(SessionRunContext<B>&, const SessionRunValues<B>& values) override {
+    if (!values.empty()) hold(values);
   }
 
-  void after_step(SessionRunContext<B>&) override {}
-  void after_epoch(SessionRunContext<B>& context) override {
-    if (holding_ && this->cadence().due_epoch(context)) tick_with_held(context);
+  void tick(SessionRunContext<B>& context) final {
+    if (!holding_) return context.postpone_tick();
+    use_held(context);
   }
-  void trigger_epoch(SessionRunContext<B>&) override {}
 
  protected:
-  using PeriodicHook<B>::PeriodicHook;
+  explicit FetchingHook(const Every& every) : every_(every) {}
+
+  /// One value for each node.
+  virtual void use(SessionRunContext<B>& context, std::span<const Tensor> values) = 0;
 
   /// In `begin`.
-  void fetch(SessionRunContext<B>& context, std::vector<NodeOf<B>> nodes) {
-    PeriodicHook<B>::begin(context);
+  void fetch(std::vector<NodeOf<B>> nodes) {
     nodes_ = std::move(nodes);
     values_ = std::vector<Tensor>(nodes_.size());
     on_device_.clear();
     holding_ = false;
   }
-  const std::vector<NodeOf<B>>& nodes() const { return nodes_; }
-  /// In `tick`: one for each node.
-  std::span<const Tensor> values() const { return values_; }
 
-  void tick_by_side_run(SessionRunContext<B>& context) {
+  const std::vector<NodeOf<B>>& nodes() const { return nodes_; }
+  void use_side_run(SessionRunContext<B>& context) {
     hold(context.session().run(nodes_));
-    tick_with_held(context);
+    use_held(context);
   }
 
  private:
@@ -86,13 +82,14 @@ class FetchingHook : public PeriodicHook<B> {
     on_device_.clear();
   }
 
-  void tick_with_held(SessionRunContext<B>& context) {
+  void use_held(SessionRunContext<B>& context) {
     read_devices();
-    this->tick_and_mark(context);
+    use(context, values_);
     for (Tensor& value : values_) value = Tensor();
     holding_ = false;
   }
 
+  Every every_;
   std::vector<NodeOf<B>> nodes_;
   std::vector<Tensor> values_;
   /// Those of `values_` that are read only if the tick comes.

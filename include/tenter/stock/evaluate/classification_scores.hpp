@@ -14,29 +14,37 @@
 
 #ifdef TENTER_CORE_BODIES
 #include "tenter/stock/evaluate/detail/class_rows.hpp"
+#include "tenter/stock/evaluate/detail/label_columns.hpp"
 #include "tenter/stock/evaluate/detail/roc_curve.hpp"
 #endif
 
 namespace tenter {
 
-/// How the classes' own scores become the result.
+/// How the classes' own scores become the result. In multi-label data each label is a class.
 enum class Average {
-  automatic,  ///< `binary` for two classes, and `macro` for more
-  binary,     ///< that of class 1
+  automatic,  ///< `binary` for two classes, and `macro` for more; for multi-label data `micro`, but `macro` in `RocAuc`
+  binary,     ///< that of class 1; for multi-label data that is `micro`
   macro,      ///< their mean
   weighted,   ///< their mean, each counting as often as it is the label
   micro,      ///< one score of all classes' decisions together
   none,       ///< a vector, with one for each class
+  samples,    ///< the mean of the examples' own scores, for multi-label data only
 };
 
 /// The results equal scikit-learn's with `zero_division=0`: an absent class has 0, and is left out of the mean if it is
 /// neither a label nor a prediction. A NaN among the scores makes the result NaN. `RocAuc` keeps all scores in memory,
 /// and the others two integers a label.
+///
+/// **Multi-label data.** As in scikit-learn, scores and labels that are both [examples, labels], with labels of 0 and
+/// 1, have a column for each label, and a label that is absent counts in the mean. Unless there is a `threshold`,
+/// labels with exactly one 1 in every row of the set are one-hot classes.
+///
+///     F1({.scores = logits, .labels = tags, .average = Average::macro, .threshold = 0})
 struct ClassScoreOptions {
   /// Logits or probabilities, with the classes on the last axis; one number for each label, for two classes; or the
   /// predicted classes as integers.
   NodeName scores{};
-  /// Class numbers, or one-hot rows.
+  /// Class numbers, one-hot rows, or a 0 or 1 for each label.
   /// An example may have several, as for tokens.
   NodeName labels{};
   Average average = Average::automatic;
@@ -45,6 +53,9 @@ struct ClassScoreOptions {
   std::optional<double> threshold{};
   /// If empty: "precision", "recall", "f1", "auc" or "confusion".
   std::string name{};
+  /// Whether the last axis has a column for each label. Set it to false for [examples, tokens] of two classes. With
+  /// over two axes, an average that depends on it is refused until it is set.
+  std::optional<bool> multi_label{};
 };
 
 namespace detail {
@@ -62,8 +73,6 @@ ScoreOptions auc_score(const ClassScoreOptions& options);
 ScoreOptions confusion_score(const ClassScoreOptions& options);
 
 }  // namespace detail
-
-// A class that is neither a label nor a prediction has a precision, recall and F1 of 0, and is left out of their means.
 
 /// The share of the predictions of a class that are right.
 struct Precision : Score {
@@ -85,7 +94,7 @@ struct F1 : Score {
 };
 
 /// Each class against the rest, by its probability: rows that are not probabilities go through a softmax. Ties count
-/// half. A class that is never the label, or always, has NaN.
+/// half. A class that is never the label, or always, has NaN. Multi-label scores are ranked as they are.
 struct RocAuc : Score {
   explicit RocAuc(const ClassScoreOptions& options) : Score(detail::auc_score(options)) {}
 };
@@ -105,20 +114,45 @@ inline ScoreOptions class_score(const ClassScoreOptions& options, const char* na
   if (options.scores.empty() || options.labels.empty()) {
     throw ValueError("the score '{}' needs both 'scores' and 'labels'", name);
   }
-  constexpr const char* averages[] = {"automatic", "binary", "macro", "weighted", "micro", "none"};
+  constexpr const char* averages[] = {"automatic", "binary", "macro", "weighted", "micro", "none", "samples"};
   return {.name = options.name.empty() ? name : options.name,
           .inputs = {options.scores, options.labels},
           .several_values = options.average == Average::none,
-          .settings = fmt::format("{{.average = {}{}}}", averages[static_cast<int>(options.average)],
-                                  options.threshold ? fmt::format(", .threshold = {}", *options.threshold) : "")};
+          .settings = fmt::format("{{.average = {}{}{}}}", averages[static_cast<int>(options.average)],
+                                  options.threshold ? fmt::format(", .threshold = {}", *options.threshold) : "",
+                                  options.multi_label ? fmt::format(", .multi_label = {}", *options.multi_label) : ""),
+          .rises = true};
 }
 
-/// Keeps the labels, the predicted classes, and the number of scores in a row.
+/// `LabelColumns::of_batch`, and a check that the batch can be what `multi_label` says.
+inline Tensor columns_of_batch(const Tensor& scores, const Tensor& labels, std::optional<bool> multi_label) {
+  Tensor columns = LabelColumns::of_batch(scores, labels);
+  if (multi_label == true && columns.at(0) == 0) {
+    throw ValueError("with 'multi_label', scores and labels must both be [examples, labels], but they are {} and {}",
+                     to_string(scores.shape()), to_string(labels.shape()));
+  }
+  return columns;
+}
+
+/// The number of labels of an example, or 0 unless the set is multi-label data. `can_be` says whether its values allow
+/// that. `Average::binary` pools all decisions, which needs no columns.
+inline std::size_t label_count(const Tensor& batches, bool can_be, std::optional<bool> multi_label, Average average) {
+  const LabelColumns columns(batches);
+  if (multi_label == true && columns.count == 0) throw ValueError("the number of labels differs between batches");
+  if (multi_label == true && !can_be)
+    throw InvalidArgumentError("with 'multi_label', labels and predictions are 0 or 1");
+  return can_be && average != Average::binary && columns.are_labels(multi_label)
+             ? static_cast<std::size_t>(columns.count)
+             : 0;
+}
+
+/// Keeps the labels, the predicted classes, the number of scores in a row, and the `LabelColumns`.
 inline ScoreOptions score_of_decisions(const ClassScoreOptions& options, const char* name) {
   ScoreOptions score = class_score(options, name);
-  score.condense = [threshold = options.threshold](std::span<const Tensor> batch) {
-    const ClassRows rows(batch[0], batch[1], threshold || !is_floating(batch[0].dtype()));
-    return std::vector<Tensor>{rows.labels(), rows.decisions(threshold), Tensor(rows.width())};
+  score.condense = [threshold = options.threshold, multi_label = options.multi_label](std::span<const Tensor> batch) {
+    const Tensor columns = columns_of_batch(batch[0], batch[1], multi_label);
+    const ClassRows rows(batch[0], batch[1], threshold || !is_floating(batch[0].dtype()) || multi_label == true);
+    return std::vector<Tensor>{rows.labels(), rows.decisions(threshold), Tensor(rows.width()), columns};
   };
   return score;
 }
@@ -133,16 +167,25 @@ struct Decisions {
         has_nan = has_nan || number == ClassRows::undecided;
       }
     }
-    classes = std::max(classes, whole[2].values<std::int64_t>()[0]);
+    const std::int64_t width = whole[2].values<std::int64_t>()[0];
+    classes = std::max(classes, width);
+    are_yes_or_no = width == 1 && classes == 2;
   }
 
   std::span<const std::int64_t> labels;
   std::span<const std::int64_t> predictions;
   std::int64_t classes = 2;
   bool has_nan = false;
+  /// Each score is a decision of its own, between 0 and 1.
+  bool are_yes_or_no = false;
 };
 
+/// For data with one class to a row.
 inline Average resolved(Average average, std::int64_t classes) {
+  if (average == Average::samples) {
+    throw ValueError(
+        "Average::samples is for multi-label data, but this has one class for each label; choose another 'average'");
+  }
   if (average == Average::binary && classes > 2) {
     throw ValueError("Average::binary is for two classes, but there are {}; choose another 'average'", classes);
   }
@@ -162,27 +205,67 @@ inline Tensor averaged(Average average, const std::vector<double>& scores, const
   return sum / total;
 }
 
-TENTER_BODY ScoreOptions ratio_score(const ClassScoreOptions& options, const char* name,
-                                     double (*ratio)(const ClassCounts&)) {
+/// Multi-label data is scored in groups of its elements: one group, one for each example, or one for each label.
+struct LabelGroups {
+  std::size_t count() const {
+    return average == Average::micro ? 1 : average == Average::samples ? size / labels : labels;
+  }
+  std::size_t of(std::size_t element) const {
+    return average == Average::micro ? 0 : average == Average::samples ? element / labels : element % labels;
+  }
+
+  Average average;
+  std::size_t size;
+  std::size_t labels;
+};
+
+using Ratio = double (*)(const ClassCounts&);
+
+inline Tensor ratio_of_classes(const Decisions& decisions, Average average, Ratio ratio) {
+  std::vector<ClassCounts> counts(static_cast<std::size_t>(decisions.classes));
+  for (std::size_t row = 0; row < decisions.labels.size() && !decisions.has_nan; ++row) {
+    const bool pooled = average == Average::micro;
+    ++counts[pooled ? 0 : decisions.labels[row]].labelled;
+    ++counts[pooled ? 0 : decisions.predictions[row]].predicted;
+    if (decisions.labels[row] == decisions.predictions[row]) ++counts[pooled ? 0 : decisions.labels[row]].right;
+  }
+  std::vector<double> scores;
+  std::vector<double> weights;
+  for (const ClassCounts& n : counts) {
+    scores.push_back(decisions.has_nan ? not_a_number : n.right > 0 ? ratio(n) : 0);
+    const bool counts_once = decisions.has_nan || (average != Average::weighted && n.labelled + n.predicted > 0);
+    weights.push_back(counts_once ? 1 : n.labelled);
+  }
+  return averaged(average, scores, weights);
+}
+
+inline Tensor ratio_of_labels(const Decisions& decisions, const LabelGroups& groups, Ratio ratio) {
+  std::vector<ClassCounts> counts(groups.count());
+  for (std::size_t i = 0; i < groups.size; ++i) {
+    ClassCounts& n = counts[groups.of(i)];
+    if (decisions.labels[i] == 1) ++n.labelled;
+    if (decisions.predictions[i] == 1) ++n.predicted;
+    if (decisions.labels[i] == 1 && decisions.predictions[i] == 1) ++n.right;
+  }
+  const bool has_labels = std::find(decisions.labels.begin(), decisions.labels.end(), 1) != decisions.labels.end();
+  std::vector<double> scores;
+  std::vector<double> weights;
+  for (const ClassCounts& n : counts) {
+    scores.push_back(decisions.has_nan ? not_a_number : n.right > 0 ? ratio(n) : 0);
+    weights.push_back(groups.average == Average::weighted && has_labels ? n.labelled : 1);
+  }
+  return averaged(groups.average, scores, weights);
+}
+
+TENTER_BODY ScoreOptions ratio_score(const ClassScoreOptions& options, const char* name, Ratio ratio) {
   ScoreOptions score = score_of_decisions(options, name);
-  score.function = [ratio, wanted = options.average](std::span<const Tensor> whole) -> Tensor {
+  score.function = [ratio, wanted = options.average, multi_label = options.multi_label](std::span<const Tensor> whole) {
     const Decisions decisions(whole);
-    const Average average = resolved(wanted, decisions.classes);
-    std::vector<ClassCounts> counts(static_cast<std::size_t>(decisions.classes));
-    for (std::size_t row = 0; row < decisions.labels.size() && !decisions.has_nan; ++row) {
-      const bool pooled = average == Average::micro;
-      ++counts[pooled ? 0 : decisions.labels[row]].labelled;
-      ++counts[pooled ? 0 : decisions.predictions[row]].predicted;
-      if (decisions.labels[row] == decisions.predictions[row]) ++counts[pooled ? 0 : decisions.labels[row]].right;
-    }
-    std::vector<double> scores;
-    std::vector<double> weights;
-    for (const ClassCounts& n : counts) {
-      scores.push_back(decisions.has_nan ? not_a_number : n.right > 0 ? ratio(n) : 0);
-      const bool counts_once = decisions.has_nan || (average != Average::weighted && n.labelled + n.predicted > 0);
-      weights.push_back(counts_once ? 1 : n.labelled);
-    }
-    return averaged(average, scores, weights);
+    // Pooled, the decisions have the same score whether they are those of labels, of tokens or of pixels.
+    const Average average = wanted == Average::automatic && decisions.are_yes_or_no ? Average::binary : wanted;
+    const std::size_t labels = label_count(whole[3], decisions.are_yes_or_no, multi_label, average);
+    return labels > 0 ? ratio_of_labels(decisions, {average, decisions.labels.size(), labels}, ratio)
+                      : ratio_of_classes(decisions, resolved(average, decisions.classes), ratio);
   };
   return score;
 }
@@ -190,6 +273,11 @@ TENTER_BODY ScoreOptions ratio_score(const ClassScoreOptions& options, const cha
 TENTER_BODY ScoreOptions confusion_score(const ClassScoreOptions& options) {
   if (options.average != Average::automatic && options.average != Average::none) {
     throw ValueError("ConfusionMatrix: it has no average; leave 'average' out");
+  }
+  if (options.multi_label == true) {
+    throw ValueError(
+        "ConfusionMatrix: it is for one class to a label; for each of several labels, use Precision and Recall with "
+        "Average::none");
   }
   ScoreOptions score = score_of_decisions(options, "confusion");
   score.several_values = true;
@@ -206,33 +294,78 @@ TENTER_BODY ScoreOptions confusion_score(const ClassScoreOptions& options) {
   return score;
 }
 
+/// `scores` is [rows, width], and `labels` has each row's class.
+inline Tensor auc_of_classes(const Tensor& scores, std::span<const std::int64_t> labels, Average wanted) {
+  const ClassRanking ranking(scores);
+  const std::int64_t classes = std::max<std::int64_t>(2, scores.shape()[1]);
+  Average average = resolved(wanted, classes);
+  // For two classes scikit-learn has the one curve of class 1, whatever the average.
+  if (classes == 2 && average != Average::none) average = Average::binary;
+  std::vector<std::pair<double, bool>> rows;
+  std::vector<double> areas;
+  std::vector<double> weights;
+  for (std::int64_t each = 0; each < classes; ++each) {
+    for (std::int64_t row = 0; row < std::ssize(labels); ++row)
+      rows.emplace_back(ranking(row, each), labels[row] == each);
+    if (average == Average::micro) continue;
+    areas.push_back(area_under_curve(rows));
+    weights.push_back(average == Average::weighted ? static_cast<double>(std::count(labels.begin(), labels.end(), each))
+                                                   : 1);
+    rows.clear();
+  }
+  return average == Average::micro ? area_under_curve(rows) : averaged(average, areas, weights);
+}
+
+inline Tensor auc_of_labels(const Tensor& scores, std::span<const std::int64_t> labels, const LabelGroups& groups) {
+  std::vector<std::vector<std::pair<double, bool>>> rows(groups.count());
+  std::vector<double> positives(groups.count());
+  bool has_nan = false;
+  for (std::size_t i = 0; i < groups.size; ++i) {
+    const double score = scores.at(static_cast<std::int64_t>(i));
+    rows[groups.of(i)].emplace_back(score, labels[i] == 1);
+    if (labels[i] == 1) ++positives[groups.of(i)];
+    has_nan = has_nan || is_nan(score);
+  }
+  std::vector<double> areas(rows.size(), not_a_number);
+  if (!has_nan) std::transform(rows.begin(), rows.end(), areas.begin(), area_under_curve);
+  return averaged(groups.average, areas,
+                  groups.average == Average::weighted ? positives : std::vector<double>(rows.size(), 1));
+}
+
+/// The place of the 1 in each row of `width` labels. Empty unless every row has exactly one.
+inline std::vector<std::int64_t> one_hot_classes(std::span<const std::int64_t> labels, std::int64_t width) {
+  std::vector<std::int64_t> classes;
+  for (auto row = labels.begin(); width > 1 && row != labels.end(); row += width) {
+    if (std::count(row, row + width, 1) != 1) return {};
+    classes.push_back(std::find(row, row + width, 1) - row);
+  }
+  return classes;
+}
+
 TENTER_BODY ScoreOptions auc_score(const ClassScoreOptions& options) {
   if (options.threshold) throw ValueError("RocAuc: it tries every threshold; leave 'threshold' out");
   ScoreOptions score = class_score(options, "auc");
-  score.condense = [](std::span<const Tensor> batch) {
+  // Labels of the scores' shape are kept one by one: only the whole set shows whether they are one-hot.
+  score.condense = [multi_label = options.multi_label](std::span<const Tensor> batch) {
     if (!is_floating(batch[0].dtype())) throw ValueError("it needs logits or probabilities, not predicted classes");
-    const ClassRows rows(batch[0], batch[1], false);
-    return std::vector<Tensor>{rows.labels(), rows.scores()};
+    const Tensor columns = columns_of_batch(batch[0], batch[1], multi_label);
+    const ClassRows rows(batch[0], batch[1], true);
+    return std::vector<Tensor>{rows.labels(), rows.scores(), columns};
   };
-  score.function = [wanted = options.average](std::span<const Tensor> whole) -> Tensor {
+  score.function = [wanted = options.average, multi_label = options.multi_label](std::span<const Tensor> whole) {
     const auto labels = whole[0].values<std::int64_t>();
-    const ClassRanking ranking(whole[1]);
-    const std::int64_t classes = std::max<std::int64_t>(2, whole[1].shape()[1]);
-    // For two classes scikit-learn has the one curve of class 1, whatever the average.
-    const Average average = classes == 2 && wanted != Average::none ? Average::binary : resolved(wanted, classes);
-    std::vector<std::pair<double, bool>> rows;
-    std::vector<double> scores;
-    std::vector<double> weights;
-    for (std::int64_t each = 0; each < classes; ++each) {
-      for (std::int64_t row = 0; row < std::ssize(labels); ++row)
-        rows.emplace_back(ranking(row, each), labels[row] == each);
-      if (average == Average::micro) continue;
-      scores.push_back(area_under_curve(rows));
-      weights.push_back(
-          average == Average::weighted ? static_cast<double>(std::count(labels.begin(), labels.end(), each)) : 1);
-      rows.clear();
+    const Tensor& scores = whole[1];
+    const std::int64_t width = multi_label == true ? 0 : LabelColumns(whole[2]).count;
+    if (const std::vector<std::int64_t> classes = one_hot_classes(labels, width); !classes.empty()) {
+      return auc_of_classes(scores.reshaped({std::ssize(classes), width}), classes, wanted);
     }
-    return average == Average::micro ? area_under_curve(rows) : averaged(average, scores, weights);
+    // With one score for each label, `micro` is the one curve of them all.
+    const bool one_score_each = scores.shape()[1] == 1;
+    const Average average = wanted == Average::micro && one_score_each ? Average::binary : wanted;
+    const std::size_t count = label_count(whole[2], one_score_each, multi_label, average);
+    if (count == 0) return auc_of_classes(scores, labels, average);
+    return auc_of_labels(scores, labels,
+                         {average == Average::automatic ? Average::macro : average, labels.size(), count});
   };
   return score;
 }

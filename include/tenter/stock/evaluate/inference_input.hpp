@@ -58,6 +58,8 @@ struct InputSource {
   std::vector<NodeName> fed_names{};
   /// How many examples it has, where that is known.
   std::optional<std::int64_t> example_count{};
+  /// For data that is in memory.
+  std::function<std::optional<DataDigest>()> digest{};
 };
 
 }  // namespace detail
@@ -75,6 +77,7 @@ class InferenceInput : public detail::InputSource<B> {
     const detail::BatchReader checked(options);
     this->fed_names = checked.names();
     this->example_count = checked.plan().settings().examples;
+    this->digest = [options] { return detail::digest_of_data(options); };
     this->read = [options = std::move(options)](const Pass& pass) {
       detail::BatchReader reader(pass.adjusted(options));
       for (std::int64_t batch = pass.rank; batch < reader.plan().per_pass(); batch += pass.workers) {

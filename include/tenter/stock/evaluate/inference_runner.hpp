@@ -23,7 +23,8 @@ namespace tenter {
 template <class B = Graph>
 struct InferenceRunnerOptions {
   InferenceInput<B> input{};
-  /// Each gives the mean over a batch, or one value for each example.
+  /// Each gives one number for a batch, or one value for each example or token. On a graph, a number that is made of
+  /// means, of `sum(a) / sum(b)` or of a streaming metric is computed as if the whole set were one batch.
   /// One value for each class is a `ValueError`: make that a score with `several_values`. On a `Loop` it shows only
   /// where the number of values does not follow the size of the batch.
   std::vector<NodeName> names{};
@@ -31,7 +32,7 @@ struct InferenceRunnerOptions {
   /// "accuracy" is published as "validation/accuracy".
   std::string prefix = "validation";
   /// Also evaluates when training ends, unless it has at that step.
-  bool at_end = false;
+  bool at_end = true;
   /// Of the whole set, such as `RocAuc({.scores = logits, .labels = y})`. They share each batch's run with `names`.
   std::vector<Score> scores{};
   /// Several workers take turns with the batches, which gives the same results. False leaves it all to the chief.
@@ -66,7 +67,10 @@ class InferenceRunner : public TriggeredCallback<B> {
     }
   }
 
+  Timing timing() const override { return {.every = options_.every, .at_end = options_.at_end}; }
+
   void declare(Declarations& declarations) override {
+    declarations.role(Role::evaluator);
     for (const NodeName& tag : mean_tags_) declarations.publishes(tag);
     bool knows_all = true;
     for (std::size_t i = 0; i < score_tags_.size(); ++i) {
@@ -74,6 +78,7 @@ class InferenceRunner : public TriggeredCallback<B> {
         knows_all = false;
       } else {
         declarations.publishes(score_tags_[i]);
+        if (options_.scores[i].options().rises) declarations.rises(score_tags_[i]);
       }
     }
     if (knows_all) declarations.nothing_else(*this);
@@ -88,8 +93,15 @@ class InferenceRunner : public TriggeredCallback<B> {
   }
 
   void state(State& state) override {
-    TriggeredCallback<B>::state(state);
-    state.setting("examples", options_.input.example_count);
+    // By tag, since watchers would compare the scores of two sets whichever evaluator gave them.
+    State run = state.of_run("evaluation");
+    for (const auto* tags : {&mean_tags_, &score_tags_}) {
+      for (const NodeName& tag : *tags) {
+        if (digest_) run.identity(fmt::format("the data of '{}'", tag.str()), *digest_);
+        if (options_.input.example_count && !options_.input.digest)
+          run.identity(fmt::format("the number of examples of '{}'", tag.str()), *options_.input.example_count);
+      }
+    }
     state.setting("at_end", options_.at_end);
     for (const Score& score : options_.scores) {
       const ScoreOptions& own = score.options();
@@ -98,20 +110,20 @@ class InferenceRunner : public TriggeredCallback<B> {
   }
 
   void setup_graph() override {
-    TriggeredCallback<B>::setup_graph();
-    nodes_ = this->get_tensors_maybe_in_tower(options_.names);
+    if (options_.input.digest) digest_ = options_.input.digest();
+    nodes_.clear();
     const std::vector<NodeInfo> model = this->context().backend().describe();
     fresh_means_.clear();
     can_split_ = true;
-    for (const auto& node : nodes_) fresh_means_.emplace_back(node.name(), model);
+    for (const auto& node : this->get_tensors_maybe_in_tower(options_.names)) {
+      for (const std::string& input : fresh_means_.emplace_back(node.name(), model).inputs()) {
+        nodes_.push_back(this->context().node(input));
+      }
+    }
     for (const Score& score : options_.scores) {
       for (const NodeName& input : score.options().inputs) nodes_.push_back(this->context().node(input));
     }
     detail::find_nodes(this->context(), options_.input.fed_names);  // so that a typo shows before step one
-  }
-
-  void end(SessionRunContext<B>& context) override {
-    if (options_.at_end && this->cadence().last_step() != context.step()) this->trigger();
   }
 
  private:
@@ -122,24 +134,38 @@ class InferenceRunner : public TriggeredCallback<B> {
   void tick(SessionRunContext<B>& context) override {
     detail::Evaluation tallies{fresh_means_};
     for (const Score& score : options_.scores) tallies.scores.emplace_back(score.options());
+    std::vector<double> means;
     {
       const auto scope = context.evaluation_scope();
       const bool splits = helps_chief() && can_split_ && context.worker_count() > 1 && context.on_all_workers();
       if (splits) evaluate_in_turns(context, tallies);
       if (helps_chief() && context.rank() > 0) return;
       if (!splits || !can_split_) evaluate_alone(context, tallies);
+      if (tallies.examples > 0) means = results_of(context, tallies.means);
     }
-    if (tallies.examples == 0) return warn_once(context, "the input gave no example, so nothing is published");
+    if (tallies.examples == 0)
+      return context.warn_once("{}: the input gave no example, so nothing is published", state_key());
 
-    for (std::size_t i = 0; i < mean_tags_.size(); ++i) {
-      context.metrics().scalar(mean_tags_[i], tallies.means[i].sum() / static_cast<double>(tallies.examples));
-    }
+    for (std::size_t i = 0; i < mean_tags_.size(); ++i) context.metrics().scalar(mean_tags_[i], means[i]);
     for (std::size_t i = 0; i < score_tags_.size(); ++i) {
       const Tensor result = tallies.scores[i].result();
       detail::publish_score(context.metrics(), score_tags_[i].str(), result);
       if (all_finite(result)) continue;
-      warn_once(context, "'" + score_tags_[i].str() + "' is not finite: the model gave NaN, or the set lacks a class");
+      context.warn_once("{}: '{}' is not finite: the model gave NaN, or the set lacks a class", state_key(),
+                        score_tags_[i].str());
     }
+  }
+
+  /// Call it within the evaluation scope, since a result may read the weights.
+  static std::vector<double> results_of(SessionRunContext<B>& context, const std::vector<detail::BatchMean>& means) {
+    const auto compute = [&](const std::string& name, const StateDict& reductions) {
+      Feeds<B> feeds;
+      for (const auto& [fed, value] : reductions) feeds.add(context.node(fed), B::from_host(value));
+      return context.session().run(context.node(name), std::move(feeds)).tensor().at(0);
+    };
+    std::vector<double> results(means.size());
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = means[i].result(compute);
+    return results;
   }
 
   void evaluate_alone(SessionRunContext<B>& context, detail::Evaluation& tallies) const {
@@ -188,10 +214,32 @@ class InferenceRunner : public TriggeredCallback<B> {
   void run_batch(SessionRunContext<B>& context, Feeds<B> feeds, const detail::Evaluation& tallies, Take take) const {
     const std::int64_t examples = size_of(feeds);
     if (examples == 0) return;
+    const std::int64_t publications = count_publications(context);
     const auto results = context.session().run(nodes_, std::move(feeds));
+    if (publications >= 0 && publications == count_publications(context)) refuse_published_values(context);
     std::vector<Tensor> values(nodes_.size());
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = results.tensor(i);
     take(tallies.condense(values, examples));
+  }
+
+  /// Of its nodes so far, or -1 if none of them is published.
+  std::int64_t count_publications(const SessionRunContext<B>& context) const {
+    std::int64_t count = -1;
+    for (const auto& node : nodes_) {
+      if (const auto publication = context.publication(node))
+        count = std::max<std::int64_t>(count, 0) + publication->count;
+    }
+    return count;
+  }
+
+  void refuse_published_values(const SessionRunContext<B>& context) const {
+    for (const auto& node : nodes_) {
+      if (!context.publication(node)) continue;
+      throw ValueError(
+          "'{0}' is what training has published, not a value of this batch; compute it with loop.output(\"{0}\", "
+          "function)",
+          node.name());
+    }
   }
 
   static std::int64_t size_of(const Feeds<B>& feeds) {
@@ -202,18 +250,13 @@ class InferenceRunner : public TriggeredCallback<B> {
     return 1;
   }
 
-  void warn_once(SessionRunContext<B>& context, const std::string& warning) {
-    if (std::find(warnings_.begin(), warnings_.end(), warning) != warnings_.end()) return;
-    context.log().warn("{}: {}", state_key(), warnings_.emplace_back(warning));
-  }
-
   Options options_;
   std::vector<NodeName> mean_tags_;
   std::vector<NodeName> score_tags_;
-  /// Those of `names`, and then each score's inputs.
+  /// Each mean's inputs, and then each score's.
   std::vector<detail::NodeOf<B>> nodes_;
   std::vector<detail::BatchMean> fresh_means_;
-  std::vector<std::string> warnings_;
+  std::optional<DataDigest> digest_;
   bool can_split_ = true;
 };
 

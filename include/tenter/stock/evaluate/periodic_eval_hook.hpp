@@ -3,9 +3,7 @@
 
 #include <memory>
 #include <utility>
-
-#include "tenter/core/adapters/callback_factory.hpp"
-#include "tenter/stock/detail/interrupting_hook.hpp"
+#include "tenter/stock/run/interruptor_hook.hpp"
 
 namespace tenter {
 
@@ -34,34 +32,37 @@ struct PeriodicEvalHookOptions {
 /// The evaluation runs within `context.evaluation_scope()`. An `OutOfRangeError` ends it, and training goes on.
 /// A long one calls `context.check_preemption()` between batches, and publishes only after the last call.
 template <class B = Graph>
-class PeriodicEvalHook : public detail::InterruptingHook<B> {
+class PeriodicEvalHook : public InterruptorHook<B> {
  public:
   using Options = PeriodicEvalHookOptions<B>;
-  explicit PeriodicEvalHook(Options options)
-      : detail::InterruptingHook<B>(options.every, "PeriodicEvalHook", options.at_end), options_(std::move(options)) {
-    if (static_cast<bool>(options_.function) == (options_.writer != nullptr)) {
-      throw ValueError("PeriodicEvalHook: give exactly one of 'function' and 'writer'");
-    }
-  }
 
+  explicit PeriodicEvalHook(const Options& options)
+      : InterruptorHook<B>({evaluation(options), options.every, options.at_end}, "PeriodicEvalHook"),
+        writer_(options.writer) {}
+
+  void declare(Declarations& declarations) override { declarations.role(Role::evaluator); }
   bool chief_only() const override { return true; }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::InterruptingHook<B>::begin(context);
-    if (options_.writer) options_.writer->begin(context);
+    if (writer_) writer_->begin(context);
   }
 
  private:
-  void tick(SessionRunContext<B>& context) override {
-    const auto scope = context.evaluation_scope();
-    try {
-      options_.function(context);
-      if (options_.writer) options_.writer->write(context);
-    } catch (const OutOfRangeError&) {  // ends the evaluation, not the training
+  static EventFunction<B> evaluation(const Options& options) {
+    if (static_cast<bool>(options.function) == (options.writer != nullptr)) {
+      throw ValueError("PeriodicEvalHook: give exactly one of 'function' and 'writer'");
     }
+    return [options](SessionRunContext<B>& context) {
+      const auto scope = context.evaluation_scope();
+      try {
+        options.function(context);
+        if (options.writer) options.writer->write(context);
+      } catch (const OutOfRangeError&) {  // ends the evaluation, not the training
+      }
+    };
   }
 
-  Options options_;
+  std::shared_ptr<EvalWriter<B>> writer_;
 };
 
 }  // namespace tenter

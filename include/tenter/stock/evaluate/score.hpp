@@ -28,6 +28,8 @@ struct ScoreOptions {
   bool several_values = false;
   /// Optional: the choices that `function` was made with, as text. A relaunch in which it differs says so.
   std::string settings{};
+  /// A higher result is the better one, so a watcher of it needs no `mode`.
+  bool rises = false;
 };
 
 namespace detail {

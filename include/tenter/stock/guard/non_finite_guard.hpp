@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/detail/finite_check.hpp"
 #include "tenter/stock/guard/detail/device_watch.hpp"
 #include "tenter/stock/guard/detail/non_finite_feed.hpp"
 #include "tenter/stock/periodic.hpp"
@@ -21,7 +21,7 @@ namespace tenter {
 struct NonFiniteGuardOptions {
   /// Fetched and checked in every run. For a value on a GPU, the host hears the verdict when the state is checked.
   std::vector<NodeName> names{};
-  /// When the model's whole state is checked, besides after each epoch, before each save and at the end.
+  /// When the weights and the optimizer's state are checked, besides after each epoch, before each save and at the end.
   Every every{.steps = 100};
   /// How often one launch may go back to the last checkpoint before it gives up.
   int rollbacks = 0;
@@ -47,38 +47,34 @@ class NonFiniteGuard : public PeriodicHook<B> {
     declarations.nothing_else(*this);
   }
   Stage stage() const override { return Stage::decide; }
-  /// Each launch counts its period afresh, so that a guard can come and go.
-  void kept_state(State& state) override {
+  void state(State& state) override {
     state.setting("names", detail::key_with_names("", options_.names));
-    this->cadence().note_setting(state);
     state.setting("rollbacks", options_.rollbacks);
   }
 
   void begin(SessionRunContext<B>& context) override {
     nodes_ = detail::find_nodes(context, options_.names);
-    finite_.start(detail::numbers_of(context.backend()));
+    finite_.start(context.trained_state());
     rollbacks_ = 0;
     tripped_ = closing_ = false;
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    this->cadence().reset();
-    this->cadence().start(context);
-    finite_.start(detail::numbers_of(context.backend()), context.restored());
+    finite_.start(context.trained_state(), context.restored());
     watches_.assign(nodes_.size(), {});
     checked_ = false;
-    if (options_.rollbacks > 0 && context.worker_count() > 1 && context.on_all_workers()) hear_workers(context);
+    if (options_.rollbacks > 0 && context.worker_count() > 1 && context.on_all_workers()) agree_with_workers(context);
     if (std::exchange(tripped_, false) && options_.after_rollback) options_.after_rollback(rollbacks_);
   }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    checked_ = false;
+    checked_ = closing_ = false;
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (watches_[i].add(values[i], context.step())) continue;
       if (!all_finite(values.tensor(i))) trip(context, nodes_[i].name(), detail::non_finite_feed(context));
     }
-    if (context.steps_remaining() == 0) hear_devices(context);  // at the end it would be too late to roll back
+    if (context.steps_remaining() == 0) check_devices(context);  // at the end it would be too late to roll back
   }
 
   void trigger_epoch(SessionRunContext<B>& context) override { check_state(context); }
@@ -86,6 +82,7 @@ class NonFiniteGuard : public PeriodicHook<B> {
     check_state(context);
     return !tripped_;
   }
+  void after_loop(SessionRunContext<B>& context) override { end(context); }
   void suspend(SessionRunContext<B>& context) override { end(context); }
   void end(SessionRunContext<B>& context) override {
     closing_ = true;
@@ -96,14 +93,14 @@ class NonFiniteGuard : public PeriodicHook<B> {
   void tick(SessionRunContext<B>& context) override { check_state(context); }
 
   /// The fault may have shown in one worker's share alone, but all must make the same change.
-  void hear_workers(SessionRunContext<B>& context) {
+  void agree_with_workers(SessionRunContext<B>& context) {
     for (const StateDict& theirs : context.gather({{"tripped", tripped_}, {"rollbacks", rollbacks_}})) {
       tripped_ = tripped_ || theirs.at("tripped").scalar() != 0;
       rollbacks_ = std::max(rollbacks_, static_cast<int>(theirs.at("rollbacks").scalar()));
     }
   }
 
-  void hear_devices(SessionRunContext<B>& context) {
+  void check_devices(SessionRunContext<B>& context) {
     for (std::size_t i = 0; i < watches_.size(); ++i) {
       const std::optional<std::int64_t> since = watches_[i].take_fault();
       if (!since) continue;
@@ -120,9 +117,9 @@ class NonFiniteGuard : public PeriodicHook<B> {
 
   void check_state(SessionRunContext<B>& context) {
     if (tripped_ || std::exchange(checked_, true)) return;
-    hear_devices(context);
+    check_devices(context);
     if (tripped_) return;
-    if (const auto fault = finite_.fault_in(detail::numbers_of(context.backend()))) trip(context, *fault);
+    if (const auto fault = finite_.fault_in(context.trained_state())) trip(context, *fault);
   }
 
   void trip(SessionRunContext<B>& context, const std::string& name, const std::string& cause = "") {

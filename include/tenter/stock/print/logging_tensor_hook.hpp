@@ -34,10 +34,8 @@ class LoggingTensorHook : public detail::FetchingHook<B> {
  public:
   using Options = LoggingTensorHookOptions;
   explicit LoggingTensorHook(Options options)
-      : detail::FetchingHook<B>(options.at_end && options.every.empty() ? Cadence()
-                                                                        : Cadence(options.every, "LoggingTensorHook")),
-        options_(std::move(options)),
-        names_(options_.names) {
+      : detail::FetchingHook<B>(options.every), options_(std::move(options)), names_(options_.names) {
+    if (!options_.at_end || !options_.every.empty()) require_period(options_.every, "LoggingTensorHook");
     for (const auto& name : names_) labels_.push_back(name.str());
     for (const auto& [label, name] : options_.labelled) {
       labels_.push_back(label);
@@ -50,17 +48,16 @@ class LoggingTensorHook : public detail::FetchingHook<B> {
   std::string state_key() const override { return detail::key_with_names("LoggingTensorHook", names_); }
 
   void begin(SessionRunContext<B>& context) override {
-    this->fetch(context, detail::find_nodes(context, names_));
+    this->fetch(detail::find_nodes(context, names_));
     last_time_.reset();
   }
 
   void end(SessionRunContext<B>& context) override {
-    if (options_.at_end) this->tick_by_side_run(context);
+    if (options_.at_end) this->use_side_run(context);
   }
 
  private:
-  void tick(SessionRunContext<B>& context) override {
-    const std::span<const Tensor> values = this->values();
+  void use(SessionRunContext<B>& context, std::span<const Tensor> values) override {
     if (options_.formatter) {
       std::map<std::string, Tensor> by_label;
       for (std::size_t i = 0; i < values.size(); ++i) by_label.emplace(labels_[i], values[i]);

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/stock/periodic.hpp"
+#include "tenter/core/callback.hpp"
 #include "tenter/stock/print/detail/text_width.hpp"
 
 namespace tenter {
@@ -18,15 +18,20 @@ struct MetricTableOptions {
   Every every{.epochs = 1};
   /// Also prints what is new when training ends.
   bool at_end = true;
+  /// If given, it takes the place of `every` in a run that has no epochs.
+  Every without_epochs{};
 };
 
 /// Each scalar's newest value, sorted by tag. With nothing new it prints nothing.
 template <class B = Graph>
-class MetricTable : public TriggeredCallback<B> {
+class MetricTable : public Callback<B> {
  public:
   using Options = MetricTableOptions;
-  explicit MetricTable(const Options& options = {})
-      : TriggeredCallback<B>(options.every, "MetricTable"), at_end_(options.at_end) {}
+  explicit MetricTable(const Options& options = {}) : options_(options) {
+    require_period(options.every, "MetricTable");
+  }
+
+  Timing timing() const override { return {.every = options_.every, .without_epochs = options_.without_epochs}; }
 
   void declare(Declarations& declarations) override {
     declarations.role(Role::metric_table);
@@ -37,7 +42,6 @@ class MetricTable : public TriggeredCallback<B> {
 
   /// What a checkpoint brought back is not news.
   void before_train() override {
-    TriggeredCallback<B>::before_train();
     const Metrics& metrics = this->context().metrics();
     shown_.clear();
     for (const std::string& tag : metrics.tags()) shown_[tag] = metrics.latest(tag)->count;
@@ -45,7 +49,7 @@ class MetricTable : public TriggeredCallback<B> {
   }
 
   void end(SessionRunContext<B>& context) override {
-    if (at_end_) tick(context);
+    if (options_.at_end) tick(context);
   }
 
  private:
@@ -68,7 +72,7 @@ class MetricTable : public TriggeredCallback<B> {
     context.log().info("{}", table);
   }
 
-  bool at_end_;
+  Options options_;
   /// How many readings each tag had at the last table.
   std::map<std::string, std::int64_t> shown_;
 };

@@ -11,6 +11,7 @@
 #include "tenter/core/callback.hpp"
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/core/detail/suggest.hpp"
+#include "tenter/stock/detail/scalar_means.hpp"
 #include "tenter/stock/print/detail/progress_line.hpp"
 
 namespace tenter {
@@ -22,6 +23,9 @@ struct ProgressBarOptions {
   Seconds refresh_interval{0.1};
   /// The least time between two lines, where the output is not a terminal.
   Seconds line_interval{10};
+  /// Shows the means since the bar opened, or for a whole run since the last hundredth step, in place of the newest
+  /// values. They then join every run, and with no `names` "loss" is shown if there is one.
+  bool means = false;
 };
 
 /// One bar an epoch, or one for the whole of a bare session or of a run that `max_steps` alone limits. Each ends as a
@@ -49,7 +53,8 @@ class ProgressBar : public Callback<B> {
   bool chief_only() const override { return false; }
 
   void setup_graph() override {
-    nodes_ = this->get_tensors_maybe_in_tower(options_.names);
+    if (options_.means) means_.open(this->context(), options_.names);
+    if (!options_.means) nodes_ = this->get_tensors_maybe_in_tower(options_.names);
     open_ = accumulates_ = false;
     withheld_.clear();
     closing_lines_ = 0;
@@ -67,16 +72,14 @@ class ProgressBar : public Callback<B> {
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     if (!context.is_chief()) return {};
     if (!open_) open();
-    if (std::exchange(asked_, true)) return {};
-    step_before_ = context.step();
-    const Seconds time = context.clock().now();
-    if (time < next_refresh_ && !ends_bar(context)) return {};
-    next_refresh_ = time + options_.refresh_interval;
-    refreshing_ = true;
-    return {nodes_};
+    const bool starts_refresh = !asked_ && begin_step(context);
+    if (options_.means) return {means_.fetches()};
+    if (starts_refresh) return {nodes_};
+    return {};
   }
 
-  void after_run(SessionRunContext<B>&, const SessionRunValues<B>& values) override {
+  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
+    if (options_.means && context.is_chief()) return means_.add(context, values);
     if (values.empty()) return;
     values_.clear();
     for (std::size_t i = 0; i < values.size(); ++i) values_.push_back(values[i]);
@@ -116,8 +119,24 @@ class ProgressBar : public Callback<B> {
     return this->context().steps_per_epoch();
   }
   bool ends_bar(const SessionRunContext<B>& context) const {
-    return (context.steps_per_epoch() == context.local_step() + 1 && !spans_the_run()) ||
+    return (context.ends_epoch() && !spans_the_run()) ||
            context.next_step() - context.step() >= context.steps_remaining();
+  }
+
+  /// Returns whether the step will end with a refresh.
+  bool begin_step(const SessionRunContext<B>& context) {
+    constexpr std::int64_t steps_of_a_mean = 100;
+    if (spans_the_run() && detail::crossed(steps_of_a_mean, step_before_, context.step())) forget_means();
+    asked_ = true;
+    step_before_ = context.step();
+    const Seconds time = context.clock().now();
+    refreshing_ = time >= next_refresh_ || ends_bar(context);
+    if (refreshing_) next_refresh_ = time + options_.refresh_interval;
+    return refreshing_;
+  }
+
+  void forget_means() {
+    for (auto& scalar : means_.all()) scalar.mean = {};
   }
 
   /// In `before_epoch`, or where there is none, in the first `before_run`.
@@ -128,6 +147,7 @@ class ProgressBar : public Callback<B> {
     open_ = true;
     asked_ = refreshing_ = false;
     values_.clear();
+    forget_means();
   }
 
   void draw() {
@@ -158,10 +178,15 @@ class ProgressBar : public Callback<B> {
     if (accumulates_ && !follows_limit() && context.step() > 0) progress.step = context.step();
     if (context.has_epochs()) progress.title = fmt::format("epoch {}", context.epoch_num());
     if (context.max_epoch()) progress.title += fmt::format("/{}", *context.max_epoch());
+    for (const auto& scalar : means_.all()) {
+      const std::optional<double> mean = scalar.mean.get();
+      if (mean)
+        progress.values.push_back(fmt::format("{}={:.4g}", detail::printable(detail::base_name(scalar.name)), *mean));
+    }
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const std::string label = detail::printable(detail::base_name(detail::bare_name(options_.names[i])));
       const Tensor value = B::to_host(values_[i]);
-      if (!value.has_value() && detail::comes_later<B>(nodes_[i])) continue;
+      if (!value.has_value() && context.publication(nodes_[i])) continue;
       progress.values.push_back(value.size() == 1 ? fmt::format("{}={:.4g}", label, value.scalar())
                                                   : fmt::format("{}={}", label, to_string(value, 4)));
     }
@@ -171,6 +196,7 @@ class ProgressBar : public Callback<B> {
   Options options_;
   std::vector<detail::NodeOf<B>> nodes_;
   std::vector<detail::ValueOf<B>> values_;
+  detail::ScalarMeans<B> means_;
 
   bool open_ = false;
   /// Whether this step has had its first run, and whether it ends with a refresh.

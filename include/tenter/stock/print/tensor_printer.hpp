@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/callback.hpp"
 #include "tenter/core/detail/node_list.hpp"
+#include "tenter/stock/run/process_tensors.hpp"
 
 namespace tenter {
 
@@ -19,30 +19,27 @@ struct TensorPrinterOptions {
 
 /// One line a node, as in "step 3: w = [0.5, 1]". To print less often, wrap it in a `PeriodicCallback`.
 template <class B = Graph>
-class TensorPrinter : public Callback<B> {
+class TensorPrinter : public ProcessTensors<B> {
  public:
   using Options = TensorPrinterOptions;
-  explicit TensorPrinter(Options options) : options_(std::move(options)) {
-    detail::require_names("TensorPrinter", options_.names);
-    if (options_.max_elements < 1) {
-      throw ValueError("TensorPrinter: max_elements must be at least 1, not {}", options_.max_elements);
-    }
-  }
+
+  explicit TensorPrinter(const Options& options) : ProcessTensors<B>(printing(options)) {}
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
-  void setup_graph() override { nodes_ = this->get_tensors_maybe_in_tower(options_.names); }
-  SessionRunArgs<B> before_run(SessionRunContext<B>&) override { return {nodes_}; }
-
-  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      context.log().info("step {}: {} = {}", context.step(), nodes_[i].name(),
-                         to_string(values.tensor(i), options_.max_elements));
-    }
-  }
 
  private:
-  Options options_;
-  std::vector<detail::NodeOf<B>> nodes_;
+  static ProcessTensorsOptions<B> printing(const Options& options) {
+    detail::require_names("TensorPrinter", options.names);
+    if (options.max_elements < 1) {
+      throw ValueError("TensorPrinter: max_elements must be at least 1, not {}", options.max_elements);
+    }
+    return {options.names, [options](SessionRunContext<B>& context, const SessionRunValues<B>& values) {
+              for (std::size_t i = 0; i < values.size(); ++i) {
+                context.log().info("step {}: {} = {}", context.step(), context.node(options.names[i]).name(),
+                                   to_string(values.tensor(i), options.max_elements));
+              }
+            }};
+  }
 };
 
 }  // namespace tenter

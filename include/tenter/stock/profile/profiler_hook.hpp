@@ -9,9 +9,10 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/hook.hpp"
 #include "tenter/io/atomic_file.hpp"
 #include "tenter/io/chrome_trace.hpp"
-#include "tenter/stock/periodic.hpp"
+#include "tenter/io/detail/full_disk.hpp"
 
 namespace tenter {
 
@@ -26,46 +27,46 @@ struct ProfilerHookOptions {
 /// The format is Chrome's trace: open it at ui.perfetto.dev. The row "hooks" has each hook call and the run, and the
 /// row "ops" each node, where fused nodes are one slice. A period in epochs traces the epoch's last step.
 template <class B = Graph>
-class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
+class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
  public:
   using Options = ProfilerHookOptions;
-  explicit ProfilerHook(Options options)
-      : PeriodicHook<B>(options.every, "ProfilerHook"), logdir_(std::move(options.logdir)) {
+  explicit ProfilerHook(Options options) : every_(options.every), logdir_(std::move(options.logdir)) {
+    require_period(every_, "ProfilerHook");
     if (logdir_.empty()) throw ValueError("ProfilerHook: give it a logdir");
   }
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
+  Timing timing() const override { return {.every = every_, .moment = Moment::after_run}; }
   bool chief_only() const override { return true; }
   bool needs_steps() const override { return true; }
 
   void begin(SessionRunContext<B>& context) override {
-    this->cadence().reset();
-    detail::remove_leftovers(logdir_, "timeline-");
     clock_ = &context.clock();
+    log_ = &context.log();
     context.add_monitor(*this);
     spans_.reserve(256);
     warm_ = false;
     step_is_over_ = true;
   }
 
+  void after_create_session(SessionRunContext<B>&) override { detail::remove_leftovers(logdir_, "timeline-"); }
+
   SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
     if (std::exchange(step_is_over_, false)) finish_step();
-    if (this->cadence().every().from_first && !this->cadence().last_step()) this->cadence().mark(context);
-    tracing_ = warm_ && (traced_step_ || this->cadence().due_next(context));
-    step_before_run_ = context.step();
+    if (every_.from_first && !context.last_tick()) context.restart_period();
+    tracing_ = warm_ && (traced_step_ || context.tick_is_coming());
     return {.options = {.trace = tracing_}};
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (!std::exchange(warm_, true)) this->cadence().start(context);
+    if (!warm_ && every_.steps == 0) context.restart_period();  // the warm-up's time does not count
+    warm_ = true;
     if (!tracing_) return;
     const std::vector<NodeTiming>& timings = values.run_metadata().timings;
     ops_.insert(ops_.end(), timings.begin(), timings.end());
-    if (!traced_step_ && context.step() != step_before_run_) this->tick_and_mark(context);
   }
 
   void after_step(SessionRunContext<B>&) override { step_is_over_ = true; }
-  void trigger_epoch(SessionRunContext<B>&) override {}
 
   void cleanup(const Outcome&) override {
     finish_step();
@@ -81,6 +82,8 @@ class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
   using SpanIterator = typename std::vector<Span>::iterator;
 
   void tick(SessionRunContext<B>& context) override {
+    if (!tracing_) return context.postpone_tick();
+    if (traced_step_) return;
     traced_step_ = context.step();
     write_timeline(*traced_step_, spans_.end());
   }
@@ -106,16 +109,19 @@ class ProfilerHook : public PeriodicHook<B>, private ActivityMonitor {
           {"hooks", fmt::format("{} ({})", what.who, what.phase), to_string(what.kind), span->start, span->end});
     }
     for (const NodeTiming& op : ops_) slices.push_back({"ops", op.name, op.op, op.start, op.start + op.duration});
-    detail::write_atomically_unsynced(logdir_ / fmt::format("timeline-{}.json", step),
-                                      detail::chrome_trace(std::move(slices)));
+    const std::string trace = detail::chrome_trace(std::move(slices));
+    dispensable_.write(
+        *log_, [&] { detail::write_atomically_unsynced(logdir_ / fmt::format("timeline-{}.json", step), trace); });
   }
 
+  Every every_;
   std::filesystem::path logdir_;
   const Clock* clock_ = nullptr;
+  Log* log_ = nullptr;
+  detail::DispensableFiles dispensable_;
   std::vector<Span> spans_;
   std::vector<NodeTiming> ops_;
   Seconds entered_{};
-  std::int64_t step_before_run_ = 0;
   std::optional<std::int64_t> traced_step_;
   bool warm_ = false;
   bool tracing_ = false;

@@ -1,8 +1,6 @@
 // Reports where a training's time goes: to input, to computing, and to each hook.
 #pragma once
 
-#include "tenter/stock/periodic.hpp"
-
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -10,6 +8,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+#include "tenter/core/hook.hpp"
 
 namespace tenter {
 
@@ -27,13 +26,12 @@ struct TimingReportHookOptions {
 /// Input is the hooks of `Stage::input` and the range of the user's own loop. Compute is the hooked runs and that
 /// loop's body. A side run counts towards the hook that makes it. Rows under 0.05% are left out.
 template <class B = Graph>
-class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
+class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
  public:
   using Options = TimingReportHookOptions;
-  explicit TimingReportHook(Options options = {})
-      : PeriodicHook<B>(options.every.empty() && options.at_end ? Cadence()
-                                                                : Cadence(options.every, "TimingReportHook")),
-        options_(options) {
+  explicit TimingReportHook(Options options = {}) : options_(options) {
+    if (!options.at_end || !options.every.empty()) require_period(options.every, "TimingReportHook");
+
     if (!(options.warn_share > 0 && options.warn_share <= 1)) {
       throw ValueError("TimingReportHook: warn_share must be above 0 and at most 1, not {}", options.warn_share);
     }
@@ -41,25 +39,20 @@ class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   bool chief_only() const override { return true; }
-  /// A report covers one launch.
-  void kept_state(State&) override {}
+  Timing timing() const override { return {.every = options_.every}; }
 
   void begin(SessionRunContext<B>& context) override {
-    this->cadence().reset();
     rows_.clear();
-    steps_ = 0;
+    steps_ = reported_steps_ = 0;
     started_ = false;
     context_ = &context;
     context.add_monitor(*this);
   }
 
-  void after_step(SessionRunContext<B>& context) override {
-    ++steps_;
-    PeriodicHook<B>::after_step(context);
-  }
+  void after_step(SessionRunContext<B>&) override { ++steps_; }
 
   void cleanup(const Outcome&) override {
-    if (options_.at_end && this->cadence().last_step() != context_->step()) tick(*context_);
+    if (options_.at_end) tick(*context_);
   }
 
  private:
@@ -108,7 +101,8 @@ class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
   }
 
   void tick(SessionRunContext<B>&) override {
-    if (steps_ == 0) return;
+    if (steps_ == reported_steps_) return;
+    reported_steps_ = steps_;
     Seconds rest = end_ - start_;
     std::string text = fmt::format("time spent in {} steps: {:.3f} s", steps_, rest.count());
     for (const Kind kind : {Kind::input, Kind::compute, Kind::hook}) {
@@ -132,6 +126,7 @@ class TimingReportHook : public PeriodicHook<B>, private ActivityMonitor {
   SessionRunContext<B>* context_ = nullptr;
   std::map<std::pair<Kind, std::string_view>, Row> rows_;
   std::int64_t steps_ = 0;
+  std::int64_t reported_steps_ = 0;
   bool started_ = false;
   Seconds start_{};
   Seconds entered_{};

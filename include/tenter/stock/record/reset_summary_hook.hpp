@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tenter/core/detail/node_list.hpp"
-#include "tenter/stock/detail/interrupting_hook.hpp"
+#include "tenter/core/hook.hpp"
 #include "tenter/stock/detail/side_update.hpp"
 #include "tenter/stock/record/detail/summaries.hpp"
 
@@ -27,14 +27,16 @@ struct ResetSummaryHookOptions {
 
 /// Each sample falls in exactly one window, and a resume goes on with the open one.
 template <class B = Graph>
-class ResetSummaryHook : public detail::InterruptingHook<B> {
+class ResetSummaryHook : public SessionRunHook<B> {
  public:
   using Options = ResetSummaryHookOptions;
-  explicit ResetSummaryHook(Options options)
-      : detail::InterruptingHook<B>(options.every, "ResetSummaryHook", options.at_end), options_(std::move(options)) {
+  explicit ResetSummaryHook(Options options) : options_(std::move(options)) {
+    require_period(options_.every, "ResetSummaryHook");
     detail::require_names("ResetSummaryHook", options_.names);
     if (options_.reset.empty()) throw ValueError("ResetSummaryHook: 'reset' is empty; name the update that resets");
   }
+
+  Timing timing() const override { return {.every = options_.every, .at_end = options_.at_end}; }
 
   void declare(Declarations& declarations) override {
     for (const detail::Summary& summary : summaries_) declarations.publishes(summary.tag);
@@ -42,13 +44,12 @@ class ResetSummaryHook : public detail::InterruptingHook<B> {
   }
   std::string state_key() const override { return detail::key_with_names("ResetSummaryHook", options_.names); }
   void state(State& state) override {
-    detail::InterruptingHook<B>::state(state);
+    state.setting("at_end", options_.at_end);
     state.setting("reset", options_.reset);
     state("window_open", window_open_);
   }
 
   void begin(SessionRunContext<B>& context) override {
-    detail::InterruptingHook<B>::begin(context);
     nodes_ = detail::find_nodes(context, options_.names);
     ops_ = context.template shared<detail::SummaryOps>("");
     summaries_ = ops_->summaries_of(context, options_.names);
@@ -57,15 +58,16 @@ class ResetSummaryHook : public detail::InterruptingHook<B> {
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    PeriodicHook<B>::after_create_session(context);
     if (!std::exchange(window_open_, true)) reset(context);
   }
 
  private:
   void tick(SessionRunContext<B>& context) override {
-    if (this->at_first_run()) return;
+    if (options_.every.from_first && !context.last_tick()) return;  // the first run only starts the window
     const auto results = context.session().run(nodes_);
-    for (std::size_t i = 0; i < nodes_.size(); ++i) summaries_[i].publish(context.metrics(), results.tensor(i));
+    for (std::size_t i = 0; i < nodes_.size(); ++i) {
+      summaries_[i].publish(context.metrics(), results.tensor(i), Origin::evaluation);
+    }
     reset(context);
   }
 

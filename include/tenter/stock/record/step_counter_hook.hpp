@@ -1,11 +1,10 @@
 // Publishes the speed of training as "global_step/sec".
 #pragma once
 
-#include "tenter/stock/periodic.hpp"
-
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include "tenter/core/hook.hpp"
 
 namespace tenter {
 
@@ -17,11 +16,14 @@ struct StepCounterHookOptions {
 };
 
 template <class B = Graph>
-class StepCounterHook : public PeriodicHook<B> {
+class StepCounterHook : public SessionRunHook<B> {
  public:
   using Options = StepCounterHookOptions;
-  explicit StepCounterHook(const Options& options = {})
-      : PeriodicHook<B>(options.every, "StepCounterHook"), warn_if_stuck_(options.warn_if_stuck) {}
+  explicit StepCounterHook(const Options& options = {}) : options_(options) {
+    require_period(options.every, "StepCounterHook");
+  }
+
+  Timing timing() const override { return {.every = options_.every, .moment = Moment::after_run}; }
 
   void declare(Declarations& declarations) override {
     declarations.publishes(tag);
@@ -29,13 +31,7 @@ class StepCounterHook : public PeriodicHook<B> {
   }
   bool needs_steps() const override { return true; }
 
-  void begin(SessionRunContext<B>&) override {
-    this->cadence().reset();
-    watching_ = warn_if_stuck_;
-  }
-
   void after_create_session(SessionRunContext<B>& context) override {
-    this->cadence().start(context);
     start_window(context);
     step_start_ = context.step();
     previous_start_.reset();
@@ -45,26 +41,21 @@ class StepCounterHook : public PeriodicHook<B> {
   void after_run(SessionRunContext<B>&, const SessionRunValues<B>&) override { ran_ = true; }
 
   void after_step(SessionRunContext<B>& context) override {
-    if (watching_ && previous_start_ == step_start_) {
-      context.log().warn(
+    if (options_.warn_if_stuck && previous_start_ == step_start_) {
+      context.warn_once(
           "StepCounterHook: the global step stayed at {} through a run; unless gradients are being "
           "accumulated, fetch the train op",
           step_start_);
-      watching_ = false;
     }
     // A resume may send this event again before any run.
     if (ran_) previous_start_ = std::exchange(step_start_, context.step());
-    PeriodicHook<B>::after_step(context);
   }
-
-  void after_epoch(SessionRunContext<B>& context) override { PeriodicHook<B>::trigger_epoch(context); }
-  void trigger_epoch(SessionRunContext<B>&) override {}
 
  private:
   static constexpr const char* tag = "global_step/sec";
 
   void tick(SessionRunContext<B>& context) override {
-    const bool only_starts = this->cadence().every().from_first && !this->cadence().last_step();
+    const bool only_starts = options_.every.from_first && !context.last_tick();
     const Seconds elapsed = context.clock().now() - window_time_;
     if (!only_starts && elapsed > Seconds(0) && context.step() > window_step_) {
       context.metrics().scalar(tag, static_cast<double>(context.step() - window_step_) / elapsed.count());
@@ -77,11 +68,10 @@ class StepCounterHook : public PeriodicHook<B> {
     window_time_ = context.clock().now();
   }
 
+  Options options_;
   std::int64_t window_step_ = 0;
   Seconds window_time_{};
 
-  bool warn_if_stuck_;
-  bool watching_ = false;
   bool ran_ = false;
   /// The global step before the step under way, and before the one before it.
   std::int64_t step_start_ = 0;

@@ -29,8 +29,8 @@ template <class B = Graph>
 class SummarySaverHook : public detail::FetchingHook<B> {
  public:
   using Options = SummarySaverHookOptions;
-  explicit SummarySaverHook(Options options)
-      : detail::FetchingHook<B>(options.every, "SummarySaverHook"), options_(std::move(options)) {
+  explicit SummarySaverHook(Options options) : detail::FetchingHook<B>(options.every), options_(std::move(options)) {
+    require_period(options_.every, "SummarySaverHook");
     if (options_.names.empty() && !options_.all)
       throw ValueError("SummarySaverHook: give it 'names', or '.all = true'");
   }
@@ -54,15 +54,14 @@ class SummarySaverHook : public detail::FetchingHook<B> {
     }
     ops_ = context.template shared<detail::SummaryOps>("");
     summaries_ = ops_->summaries_of(context, names);
-    this->fetch(context, std::move(nodes));
+    this->fetch(std::move(nodes));
   }
 
  private:
-  void tick(SessionRunContext<B>& context) override {
-    const std::span<const Tensor> values = this->values();
+  void use(SessionRunContext<B>& context, std::span<const Tensor> values) override {
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!values[i].has_value() && detail::comes_later<B>(this->nodes()[i])) continue;
-      summaries_[i].publish(context.metrics(), values[i]);
+      if (!values[i].has_value() && context.publication(this->nodes()[i])) continue;
+      summaries_[i].publish(context.metrics(), values[i], Origin::training);
     }
   }
 

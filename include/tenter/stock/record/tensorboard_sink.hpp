@@ -38,8 +38,7 @@ class TensorBoardSink : public Sink<B> {
     }
   }
 
-  void kept_state(State& state) override {
-    Sink<B>::kept_state(state);
+  void state(State& state) override {
     for (const HParam& each : hparams_) state.setting("hparams/" + each.name(), each.text());
   }
 

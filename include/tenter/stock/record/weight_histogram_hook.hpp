@@ -7,7 +7,7 @@
 
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/os/pattern.hpp"
-#include "tenter/stock/detail/interrupting_hook.hpp"
+#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -20,21 +20,17 @@ struct WeightHistogramHookOptions {
 
 /// The tag is "weights/" and the weight's name. It reads the variables, so it needs no node and no run.
 template <class B = Graph>
-class WeightHistogramHook : public detail::InterruptingHook<B> {
+class WeightHistogramHook : public PeriodicHook<B> {
  public:
   using Options = WeightHistogramHookOptions;
   explicit WeightHistogramHook(Options options)
-      : detail::InterruptingHook<B>(options.every, "WeightHistogramHook", false),
-        pattern_(std::move(options.pattern)) {}
+      : PeriodicHook<B>(options.every, "WeightHistogramHook"), pattern_(std::move(options.pattern)) {}
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override { return fmt::format("{}({})", this->name(), pattern_); }
   bool chief_only() const override { return true; }
 
-  void after_create_session(SessionRunContext<B>& context) override {
-    detail::InterruptingHook<B>::after_create_session(context);
-    chosen_weights(context);
-  }
+  void after_create_session(SessionRunContext<B>& context) override { chosen_weights(context); }
 
  private:
   StateDict chosen_weights(SessionRunContext<B>& context) const {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tenter/core/adapters/callback_factory.hpp"
-#include "tenter/stock/detail/interrupting_hook.hpp"
+#include "tenter/core/hook.hpp"
 
 namespace tenter {
 
@@ -30,11 +30,12 @@ struct InterruptorHookOptions {
 };
 
 template <class B = Graph>
-class InterruptorHook : public detail::InterruptingHook<B> {
+class InterruptorHook : public SessionRunHook<B> {
  public:
   using Options = InterruptorHookOptions<B>;
-  explicit InterruptorHook(Options options)
-      : detail::InterruptingHook<B>(options.every, "InterruptorHook", options.at_end), options_(std::move(options)) {
+  /// `owner` names the piece in errors.
+  explicit InterruptorHook(Options options, std::string_view owner = "InterruptorHook") : options_(std::move(options)) {
+    require_period(options_.every, owner);
     if (!options_.function && options_.listeners.empty()) {
       throw ValueError("InterruptorHook: give it a 'function' or 'listeners'");
     }
@@ -43,18 +44,21 @@ class InterruptorHook : public detail::InterruptingHook<B> {
     }
   }
 
+  Timing timing() const override { return {.every = options_.every, .at_end = options_.at_end}; }
+  void state(State& state) override { state.setting("at_end", options_.at_end); }
+
   void begin(SessionRunContext<B>& context) override {
-    detail::InterruptingHook<B>::begin(context);
     for (const auto& listener : options_.listeners) listener->begin(context);
   }
 
- private:
+ protected:
   void tick(SessionRunContext<B>& context) override {
     for (const auto& listener : options_.listeners) listener->before_interrupt(context);
     options_.function(context);
     for (const auto& listener : options_.listeners) listener->after_interrupt(context);
   }
 
+ private:
   Options options_;
 };
 

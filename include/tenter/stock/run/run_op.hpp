@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/callback.hpp"
 #include "tenter/core/detail/node_list.hpp"
 #include "tenter/stock/detail/side_update.hpp"
-#include "tenter/stock/periodic.hpp"
 
 namespace tenter {
 
@@ -23,35 +23,28 @@ struct RunOpOptions {
 };
 
 template <class B = Graph>
-class RunOp : public TriggeredCallback<B> {
+class RunOp : public Callback<B> {
  public:
   using Options = RunOpOptions;
-  explicit RunOp(Options options)
-      : TriggeredCallback<B>(options.each_run || (options.before_train && options.every.empty())
-                                 ? Cadence()
-                                 : Cadence(options.every, "RunOp")),
-        options_(std::move(options)) {
+  explicit RunOp(Options options) : options_(std::move(options)) {
+    const bool needs_period = !options_.each_run && !options_.before_train;
+    if (needs_period || !options_.every.empty()) require_period(options_.every, "RunOp");
     detail::require_names("RunOp", options_.names);
   }
+
+  Timing timing() const override {
+    return {.every = options_.each_run ? Every() : options_.every, .at_start = options_.before_train};
+  }
+  /// Without a period it does not run after each epoch either.
+  void trigger_epoch() override {}
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   /// It changes variables, which every worker must do alike.
   bool chief_only() const override { return false; }
   std::string state_key() const override { return detail::key_with_names("RunOp", options_.names); }
-  void state(State& state) override {
-    TriggeredCallback<B>::state(state);
-    state.setting("each_run", options_.each_run);
-  }
+  void state(State& state) override { state.setting("each_run", options_.each_run); }
 
-  void setup_graph() override {
-    TriggeredCallback<B>::setup_graph();
-    updates_ = this->get_tensors_maybe_in_tower(options_.names);
-  }
-
-  void before_train() override {
-    TriggeredCallback<B>::before_train();
-    if (options_.before_train && !this->cadence().last_step()) this->trigger();
-  }
+  void setup_graph() override { updates_ = this->get_tensors_maybe_in_tower(options_.names); }
 
   SessionRunArgs<B> before_run(SessionRunContext<B>&) override {
     if (options_.each_run) return {updates_};

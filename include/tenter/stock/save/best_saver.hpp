@@ -19,11 +19,13 @@ namespace tenter {
 
 /// A file holds the weights that gave a reading, for `load_weights`, with "metric", "score" and "step" as metadata. It
 /// needs no checkpoint saver, and yields only to a strictly better score, also across launches: delete the files to
-/// forget the best scores. Two savers whose files would have one name are refused before the first step.
+/// forget the best scores. But where a checkpoint saver starts afresh, an earlier run's files move to `earlier-N/`.
+/// Two savers whose files would have one name are refused before the first step.
 struct BestSaverOptions {
   std::filesystem::path logdir{};
   std::string metric{};
-  /// If empty, as in "min-validation-loss". ".safetensors" is added where it is missing.
+  /// If empty, as in "min-validation-loss", with '_' for a control character. ".safetensors" is added where it is
+  /// missing.
   std::string filename{};
   /// When to look. If empty, every reading counts.
   Every every{};
@@ -49,9 +51,8 @@ class BestSaver : public MetricWatcher<B> {
   /// Of the very best.
   const std::filesystem::path& path() const { return files_.path(); }
 
-  std::string state_key() const override { return fmt::format("{}({})", owner_, path().stem().native()); }
+  std::string state_key() const override { return fmt::format("{}({})", owner_, files_.key()); }
   void state(State& state) override {
-    Base::state(state);
     state("best", score_);
     state("best_step", step_);
     state.per_worker("held", held_, ShareOut::chief);
@@ -63,38 +64,25 @@ class BestSaver : public MetricWatcher<B> {
   }
 
   void setup_graph() override {
-    Base::setup_graph();
     SessionRunContext<B>& context = this->context();
-    score_.reset();
-    step_ = 0;
-    held_.clear();
-    leaders_.clear();
-    warned_ = false;
+    forget_readings();
     if (files_.background()) context.will_use_threads();
     weights_under(prefix_, weights_of(context.backend()));
     files_.open(lock_directory(context, folder_of(path().native())), context.template shared<SessionFiles>(""),
-                context.log());
+                context.clock(), context.log());
   }
 
   void before_train() override {
-    files_.join();
+    detail::all_weights_of(this->context().backend());
+    if (this->context().branched()) forget_readings();
+    files_.start(this->context().restored() && !this->context().branched());
     if (files_.is_open()) files_.finite_check().start(weights_under(prefix_, weights_of(this->context().backend())));
     if (files_.is_open() && prefix_.empty() && !this->context().restored()) remark_on_copy();
     // The last launch may have died between this step's checkpoint and this file.
     if (is_due()) this->context().request_save();
-    Base::before_train();
   }
 
-  /// The coming run will change the weights before they can be saved, so a new leader takes a copy.
-  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
-    const std::pair before(score_, step_);
-    Base::before_run(context);
-    if (std::pair(score_, step_) == before) return {};
-    held_ = scored_weights();
-    for (auto& [name, tensor] : held_) tensor = tensor.owned();
-    return {};
-  }
-
+  void trigger_step() override { files_.between_steps(); }
   void save(SessionRunContext<B>&, const StateDict&) override { write_if_due(); }
   void cleanup(const Outcome&) override { files_.close(); }
 
@@ -108,6 +96,13 @@ class BestSaver : public MetricWatcher<B> {
         files_(owner, mode, options.metric, options.logdir, options.filename, options.keep, options.background) {}
 
  private:
+  void forget_readings() {
+    score_.reset();
+    step_ = 0;
+    held_.clear();
+    leaders_.clear();
+  }
+
   StateDict scored_weights() const { return weights_under(prefix_, this->context().scored_weights()); }
 
   /// Only the program knows which of the two it scores.
@@ -133,22 +128,22 @@ class BestSaver : public MetricWatcher<B> {
     return keep_ == 0 || leaders_.size() < keep_ ? all_finite(value) : beats(mode_, value, leaders_[keep_ - 1]);
   }
 
+  bool wants_weights(std::optional<double> value) const override {
+    return !value || leads(*value, this->global_step()) || leads(*value, -1);
+  }
+
   void on_reading(double value, std::int64_t step) override {
+    StateDict kept = this->take_kept_weights();
     if (!leads(value, step)) return;
-    if (step != this->global_step()) {
-      if (std::exchange(warned_, true)) return;
-      return this->context().log().warn(
-          "{}: '{}' was published at step {}, and the weights have changed since, so they are not saved; leave "
-          "'every' empty, or give it the period at which that is published",
-          owner_, this->metric(), step);
-    }
+    if (kept.empty() && step != this->global_step() && this->context().is_chief()) return;  // scored before this launch
+
     if (keep_ != 1 && step != step_ && !held_.empty()) write_if_due();  // it may still be a runner-up
     // One step has one file, so a better reading of the same step takes the other's place.
     if (score_ && step == step_) rank(*score_, false);
     rank(value, true);
     score_ = value;
     step_ = step;
-    held_.clear();
+    held_ = kept.empty() ? StateDict() : weights_under(prefix_, kept);
     this->context().request_save();
   }
 
@@ -172,7 +167,6 @@ class BestSaver : public MetricWatcher<B> {
   std::int64_t step_ = 0;
   /// Its weights, where they are no longer the model's.
   StateDict held_;
-  bool warned_ = false;
 };
 
 }  // namespace detail

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/stock/periodic.hpp"
+#include "tenter/core/hook.hpp"
 #include "tenter/stock/save/detail/checkpointer.hpp"
 
 namespace tenter {
@@ -33,8 +33,9 @@ template <class B = Graph>
 struct CheckpointSaverHookOptions {
   std::filesystem::path logdir{};
   Every every{};
-  /// How many of the newest checkpoints stay; 0 keeps all.
-  std::int64_t keep = 5;
+  /// How many of the newest checkpoints stay, besides milestones; 0 makes each one a milestone. If empty, 5 stay, and
+  /// so does the one with the lowest mean loss, so that a run which blows up can go back.
+  std::optional<std::int64_t> keep{};
   std::vector<std::shared_ptr<CheckpointSaverListener<B>>> listeners{};
   /// Training waits only for a copy of the state, which a thread then writes.
   /// A save waits for the one before it, as do a roll-back and the close. That is when the earlier one counts: its
@@ -42,7 +43,24 @@ struct CheckpointSaverHookOptions {
   /// next. The last save takes no copy and is waited for. A saver of the user's own can then no longer count on the
   /// sinks' records being on the disk.
   bool background = false;
+  /// Milestones: these checkpoints are saved too, and no launch or saver ever prunes them.
+  Every keep_every{};
+  /// If given, it takes the place of `every` in a run that has no epochs.
+  Every without_epochs{};
+  /// Another run's checkpoint, or its folder, from which this run branches while `logdir` has no checkpoint of its own.
+  std::filesystem::path start_from{};
 };
+
+namespace detail {
+
+/// What sets the stock savers apart.
+struct SaverPreset {
+  const char* name = "CheckpointSaverHook";
+  DefaultKeep keep{5};
+  bool saves_fresh_start = true;
+};
+
+}  // namespace detail
 
 /// It also saves before the first step of a fresh run, at the end, and on preemption.
 ///
@@ -52,13 +70,17 @@ struct CheckpointSaverHookOptions {
 /// State with a NaN or an infinity is never saved and evicts nothing, except that an entry which held infinities at the
 /// start, such as an attention mask, may keep them.
 template <class B = Graph>
-class CheckpointSaverHook : public PeriodicHook<B> {
+class CheckpointSaverHook : public SessionRunHook<B> {
  public:
   using Options = CheckpointSaverHookOptions<B>;
-  explicit CheckpointSaverHook(Options options)
-      : PeriodicHook<B>(options.every, "CheckpointSaverHook"),
-        files_("CheckpointSaverHook", options.logdir, options.keep, options.background),
+  explicit CheckpointSaverHook(Options options, const detail::SaverPreset& preset = {})
+      : timing_{.every = options.every, .without_epochs = options.without_epochs},
+        saves_fresh_start_(preset.saves_fresh_start),
+        files_(preset.name, options.logdir, options.keep, preset.keep, options.keep_every, options.background,
+               options.start_from),
         listeners_(std::move(options.listeners)) {
+    require_period(options.every, preset.name);
+
     for (const auto& listener : listeners_) {
       if (!listener) throw ValueError("CheckpointSaverHook: a listener is null");
     }
@@ -68,15 +90,13 @@ class CheckpointSaverHook : public PeriodicHook<B> {
     declarations.role(Role::saver);
     if (listeners_.empty()) declarations.nothing_else(*this);
   }
+  Timing timing() const override { return timing_; }
   Stage stage() const override { return Stage::decide; }
   bool needs_steps() const override { return true; }
-  void kept_state(State& state) override {
-    PeriodicHook<B>::kept_state(state);
-    files_.mark_settings(state);
-  }
+  bool needs_epochs() const override { return timing_.needs_epochs() || files_.needs_epochs(); }
+  void state(State& state) override { files_.state(state); }
 
   void begin(SessionRunContext<B>& context) override {
-    this->cadence().reset();
     context_ = &context;
     ended_ = false;
     files_.open(context);
@@ -84,39 +104,53 @@ class CheckpointSaverHook : public PeriodicHook<B> {
   }
 
   std::optional<StateDict> restore(SessionRunContext<B>&) override {
-    announce(files_.join());
+    tell_of_file(files_.join());
     return files_.restore();
   }
 
   void after_create_session(SessionRunContext<B>& context) override {
-    this->cadence().start(context);
-    announce(files_.join());
+    tell_of_file(files_.join());
     files_.start(context);
     due_ = false;
-    if (!context.restored() || this->cadence().every().from_first) this->tick_and_mark(context);
+    const bool is_due = saves_fresh_start_ && (!context.restored() || timing_.every.from_first);
+    if (context.only_evaluates() || !(is_due || context.branched())) return;
+    tick(context);
+    context.restart_period();
   }
-  void write(SessionRunContext<B>&, std::span<const MetricRecord>) override { files_.note_records(); }
-  void suspend(SessionRunContext<B>& context) override { files_.request_last_save(context); }
+  void after_step(SessionRunContext<B>& context) override {
+    files_.after_step(context);
+    files_.announce_landed(context);
+  }
+  void trigger_epoch(SessionRunContext<B>& context) override { files_.after_epoch(context); }
+  void write(SessionRunContext<B>&, std::span<const MetricRecord> records) override { files_.note_records(records); }
+  void after_loop(SessionRunContext<B>& context) override { files_.end_loop(context); }
+  void suspend(SessionRunContext<B>& context) override {
+    if (!files_.is_below_loop(context)) files_.request_last_save(context);
+  }
   void end(SessionRunContext<B>& context) override {
     ended_ = true;
-    files_.request_last_save(context);
+    tell_of_file(files_.join());
+    files_.announce_landed(context);
+    suspend(context);
   }
 
   void save(SessionRunContext<B>& context, const StateDict& snapshot) override {
     const bool due = std::exchange(due_, false);
-    announce(files_.join());
+    tell_of_file(files_.join());
+    files_.announce_landed(context);
     if (!files_.may_save(context, snapshot)) return;
     const bool is_saved = files_.is_saved(context.step(), snapshot);
     if (is_saved && !due) return;
     tell(&Listener::before_save, context);
-    announce(is_saved ? context.step() : files_.save(context, snapshot));
-    this->cadence().start(context);  // a slow save must not use up the next period
+    tell_of_file(is_saved ? context.step() : files_.save(context, snapshot));
+    files_.announce_landed(context);
+    context.restart_period();  // a slow save must not use up the next period
   }
 
   /// The last save comes after `end`, so the listeners hear of the end here.
   void cleanup(const Outcome& outcome) override {
     if (const auto step = files_.close(); outcome.reason != Reason::failed) {
-      announce(step);
+      tell_of_file(step);
       if (ended_) tell(&Listener::end, *context_);
     }
   }
@@ -129,7 +163,7 @@ class CheckpointSaverHook : public PeriodicHook<B> {
     context.request_save();
   }
 
-  void announce(std::optional<std::int64_t> saved_step) {
+  void tell_of_file(std::optional<std::int64_t> saved_step) {
     if (saved_step) tell(&Listener::after_save, *context_, std::filesystem::path(files_.path(*saved_step)));
   }
 
@@ -139,6 +173,8 @@ class CheckpointSaverHook : public PeriodicHook<B> {
     for (const auto& listener : listeners_) ((*listener).*event)(context, args...);
   }
 
+  Timing timing_;
+  bool saves_fresh_start_;
   detail::Checkpointer files_;
   std::vector<std::shared_ptr<Listener>> listeners_;
   /// The save that was asked for is one of the period's, which the listeners hear of even if the file exists.

@@ -13,13 +13,13 @@
 #include <utility>
 #include <vector>
 
-#include "tenter/core/cadence.hpp"
 #include "tenter/core/callback.hpp"
 #include "tenter/core/detail/suggest.hpp"
+#include "tenter/core/detail/utf8.hpp"
 #include "tenter/io/detail/excerpt.hpp"
 #include "tenter/os/file.hpp"
+#include "tenter/stock/schedule/detail/announce.hpp"
 #include "tenter/stock/schedule/detail/settings_text.hpp"
-#include "tenter/stock/schedule/hyper_param.hpp"
 
 namespace tenter {
 
@@ -39,109 +39,108 @@ struct HumanHyperParamSetterOptions {
 ///
 /// Once its line or the file is gone, a value stays until a schedule has changed.
 ///
-/// The file has at most 64 KiB. `=` does for `:`, and `#` or `//` starts a comment. Case, quotes, a decimal comma, any
-/// line ending, UTF-16 and several values on a line, as in JSON, are accepted. Of two values for one name the later
+/// The file is UTF-8, of at most 64 KiB. `=` does for `:`, and `#` or `//` starts a comment. Case, quotes, a decimal
+/// comma, any line ending and several values on a line, as in JSON, are accepted. Of two values for one name the later
 /// counts. An unknown name, a negative rate, and a value that is no number or is ambiguous (`1,000`) are bad; the first
 /// five such lines are named.
 template <class B = Graph>
 class HumanHyperParamSetter : public Callback<B> {
  public:
   using Options = HumanHyperParamSetterOptions;
-  explicit HumanHyperParamSetter(Options options = {})
-      : path_(std::move(options.file)), cadence_(options.every, "HumanHyperParamSetter") {
+  explicit HumanHyperParamSetter(Options options = {}) : path_(std::move(options.file)), every_(options.every) {
+    require_period(every_, "HumanHyperParamSetter");
     if (options.params.empty() || path_.empty())
       throw ValueError("HumanHyperParamSetter: give it 'params' and a 'file'");
-    for (HyperParam& param : options.params) dials_.emplace_back(std::move(param));
+    for (HyperParam& param : options.params) parameters_.emplace_back(std::move(param));
   }
 
   void declare(Declarations& declarations) override {
-    for (const Dial& dial : dials_) {
-      declarations.publishes(dial.tag);
-      declarations.publishes(dial.release_tag);
+    for (const Parameter& each : parameters_) {
+      declarations.publishes(each.tag);
+      declarations.publishes(each.release_tag);
     }
     declarations.nothing_else(*this);
   }
   Stage stage() const override { return Stage::decide; }
   bool chief_only() const override { return false; }
-  bool needs_steps() const override { return cadence_.every().steps > 0; }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
+  Timing timing() const override { return {.every = every_, .moment = Moment::after_run}; }
+  bool needs_steps() const override { return every_.steps > 0; }
 
   void state(State& state) override {
-    cadence_.note_setting(state);
-    for (Dial& dial : dials_) state(dial.param.name(), dial);
+    for (Parameter& each : parameters_) state(each.param.name(), each);
   }
 
   void setup_graph() override {
-    for (Dial& dial : dials_) {
-      dial.value = detail::TunedValue::of(this->context(), dial.param);
-      dial.value->expect_base();
-      dial.typed.reset();
-      dial.changes = dial.releases = 0;
+    for (Parameter& each : parameters_) {
+      each.value = &this->context().drive(each.param);
+      each.value->expect_pins();
+      each.typed.reset();
+      each.changes = each.releases = 0;
     }
   }
 
   void before_train() override {
-    cadence_.reset();
-    cadence_.start(this->context());
     last_text_.reset();
-    for (Dial& dial : dials_) dial.value->start();
+    has_polled_ = false;
+    for (Parameter& each : parameters_) each.value->pin(each.typed);
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
-    if (!cadence_.last_step() || cadence_.due(context)) poll();
+    if (!has_polled_) context.request_tick();
   }
 
+  void tick(SessionRunContext<B>&) override { poll(); }
+
   void trigger_step() override {
-    for (Dial& dial : dials_) {
-      if (const auto now = count(dial.tag); std::exchange(dial.changes, now) != now) {
-        dial.typed = this->context().metrics().latest(dial.tag)->value;
-        dial.value->pin(dial.typed);
-        dial.value->set_base(*dial.typed);
-        dial.value->announce(this->global_step(), fmt::format("'{}' says {:g}", path_.string(), *dial.typed));
+    for (Parameter& each : parameters_) {
+      if (const auto now = count(each.tag); std::exchange(each.changes, now) != now) {
+        each.typed = this->context().metrics().latest(each.tag)->value;
+        each.value->pin(each.typed);
+        each.value->set_base(*each.typed);
+        detail::announce(this->context(), *each.value, fmt::format("'{}' says {:g}", path_.string(), *each.typed));
       }
-      if (const auto now = count(dial.release_tag); std::exchange(dial.releases, now) != now) {
-        dial.typed.reset();
-        dial.value->pin(std::nullopt);
-        dial.value->announce(this->global_step(), fmt::format("'{}' no longer sets it", path_.string()));
+      if (const auto now = count(each.release_tag); std::exchange(each.releases, now) != now) {
+        each.typed.reset();
+        each.value->pin(std::nullopt);
+        detail::announce(this->context(), *each.value, fmt::format("'{}' no longer sets it", path_.string()));
       }
     }
   }
 
-  void trigger_epoch() override {
-    if (cadence_.due_epoch(this->context())) trigger();
-  }
   /// Other workers hear of a change only in the next step, so with them it waits for that.
-  void trigger() override {
-    poll();
+  void trigger_epoch() override {
     if (this->context().worker_count() == 1) trigger_step();
   }
 
-  void cleanup(const Outcome&) override {
-    for (Dial& dial : dials_) dial.value.reset();
+  void trigger() override {
+    poll();
+    trigger_epoch();
   }
 
  private:
   static constexpr std::uint64_t largest_file = 1U << 16U;
   static constexpr std::size_t most_warnings = 5;
 
-  struct Dial {
-    explicit Dial(HyperParam param) : param(std::move(param)) {}
+  struct Parameter {
+    explicit Parameter(HyperParam param) : param(std::move(param)) {}
     void state(State& state) {
       state("typed", typed);
       state("changes", changes);
       state("releases", releases);
-      value->visit_base(state);
-      value->visit_pin(state);
     }
 
     HyperParam param;
     std::string tag = "hyper/" + param.name();
     std::string release_tag = tag + "/released";
-    std::shared_ptr<detail::TunedValue> value;
+    Hyperparameter* value = nullptr;
     std::optional<double> typed;
     std::int64_t changes = 0;
     std::int64_t releases = 0;
   };
+
+  bool is_rate(std::ptrdiff_t index) const {
+    return parameters_[static_cast<std::size_t>(index)].value->kind() == ParameterKind::rate;
+  }
 
   std::int64_t count(const std::string& tag) const {
     return this->context().metrics().latest(tag).value_or(MetricReading()).count;
@@ -149,7 +148,7 @@ class HumanHyperParamSetter : public Callback<B> {
 
   void poll() {
     SessionRunContext<B>& context = this->context();
-    cadence_.mark(context);
+    has_polled_ = true;
     if (!context.is_chief()) return;
     try {
       const std::string text = read();
@@ -168,19 +167,22 @@ class HumanHyperParamSetter : public Callback<B> {
     if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_.string(), largest_file);
     std::string text(size, '\0');
     text.resize(file.read(0, std::as_writable_bytes(std::span(text))));
+    if (detail::mended_utf8(text) != text || text.find('\0') != std::string::npos) {
+      throw IoError("'{}' is not read: it is not UTF-8 text; save it as UTF-8", path_.string());
+    }
     return text;
   }
 
   void publish(const std::vector<detail::SettingLine>& lines) {
     std::vector<std::string> names;
-    for (const Dial& dial : dials_) names.push_back(detail::folded_name(dial.param.name()));
-    std::vector<std::optional<double>> wanted(dials_.size());
+    for (const Parameter& each : parameters_) names.push_back(detail::folded_name(each.param.name()));
+    std::vector<std::optional<double>> wanted(parameters_.size());
     Log& log = this->context().log();
     std::size_t ignored = 0;
     for (const detail::SettingLine& line : lines) {
       const auto name = std::find(names.begin(), names.end(), detail::folded_name(line.name));
       const bool is_known = line.value && name != names.end();
-      if (is_known && (*line.value >= 0 || !detail::is_rate(*name))) {
+      if (is_known && (*line.value >= 0 || !is_rate(name - names.begin()))) {
         wanted[static_cast<std::size_t>(name - names.begin())] = line.value;
       } else if (++ignored <= most_warnings) {
         log.warn("'{}', line {}: '{}' is ignored: {}", path_.string(), line.number, detail::excerpt(line.text),
@@ -191,17 +193,18 @@ class HumanHyperParamSetter : public Callback<B> {
     }
     if (ignored > most_warnings) log.warn("'{}': {} more lines are ignored", path_.string(), ignored - most_warnings);
     Metrics& metrics = this->context().metrics();
-    for (std::size_t i = 0; i < dials_.size(); ++i) {
-      if (wanted[i] == dials_[i].typed) continue;
-      if (wanted[i]) metrics.scalar(dials_[i].tag, *wanted[i]);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (wanted[i] == parameters_[i].typed) continue;
+      if (wanted[i]) metrics.scalar(parameters_[i].tag, *wanted[i]);
       // A line that was not understood may be the one that seems to be gone.
-      if (!wanted[i] && ignored == 0) metrics.scalar(dials_[i].release_tag, 1);
+      if (!wanted[i] && ignored == 0) metrics.scalar(parameters_[i].release_tag, 1);
     }
   }
 
   std::filesystem::path path_;
-  Cadence cadence_;
-  std::vector<Dial> dials_;
+  Every every_;
+  bool has_polled_ = false;
+  std::vector<Parameter> parameters_;
   std::optional<std::string> last_text_;
   std::string last_error_;
 };

@@ -12,7 +12,8 @@ namespace tenter {
 
 /// Give one of `factor` and `value`.
 struct HyperParamSetterWithFuncOptions {
-  HyperParam param = "learning_rate";
+  /// By default, the learning rate.
+  HyperParam param{};
   /// Multiplies the parameter, as in `.factor = warm_up_cosine(500, 10000)`.
   Schedule factor{};
   /// Replaces it.

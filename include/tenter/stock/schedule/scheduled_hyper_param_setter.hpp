@@ -14,7 +14,8 @@
 namespace tenter {
 
 struct ScheduledHyperParamSetterOptions {
-  HyperParam param = "learning_rate";
+  /// By default, the learning rate.
+  HyperParam param{};
   /// In any order. A point (n, value) takes effect once n epochs have finished, so 0 is before training.
   std::vector<std::pair<std::int64_t, double>> schedule{};
   /// Interpolates between the points.
@@ -49,7 +50,6 @@ class ScheduledHyperParamSetter : public detail::ScheduleSetter<B> {
   }
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
-  std::string display_name() const override { return "ScheduledHyperParamSetter(schedule=" + schedule_text() + ")"; }
   void state(State& state) override {
     detail::ScheduleSetter<B>::state(state);
     state.setting("schedule", schedule_text());

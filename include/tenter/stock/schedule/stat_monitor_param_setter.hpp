@@ -12,14 +12,18 @@
 
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
-#include "tenter/stock/schedule/hyper_param.hpp"
+#include "tenter/stock/schedule/detail/announce.hpp"
 
 namespace tenter {
 
 struct StatMonitorParamSetterOptions {
-  HyperParam param = "learning_rate";
+  /// By default, the learning rate.
+  HyperParam param{};
   std::string metric{};
-  Mode mode = Mode::min;
+  /// If empty, a name that contains "loss" or "error" is minimized, and one that contains "accuracy" or is a stock
+  /// score is
+  /// maximized. Any other needs it.
+  std::optional<Mode> mode{};
   /// What each plateau does to this setter's factor.
   double multiply_by = 0.1;
   /// A gain must be larger than this.
@@ -57,51 +61,44 @@ class StatMonitorParamSetter : public MetricWatcher<B> {
   }
 
   void state(State& state) override {
-    Base::state(state);
-    state.setting("mode", options_.mode == Mode::min ? "min" : "max");
+    state.setting("mode", mode() == Mode::min ? "min" : "max");
     state.setting("multiply_by", options_.multiply_by);
     state.setting("min_delta", options_.min_delta);
     state.setting("last_k", options_.last_k);
     state.setting("min_factor", options_.min_factor);
     state("window", window_);
-    value_->visit_base(state);
-    value_->visit_factor(state, factor_);
   }
 
   void setup_graph() override {
-    Base::setup_graph();
-    value_ = detail::TunedValue::of(this->context(), options_.param);
+    value_ = &this->context().drive(options_.param);
     factor_ = value_->add_factor();
     window_.clear();
   }
 
   void before_train() override {
-    value_->start();
-    value_->look_at_fellow_rates(this->context());
-    Base::before_train();
+    detail::require_direction(options_.mode, options_.metric, this->context().declarations());
   }
 
-  void cleanup(const Outcome&) override { value_.reset(); }
-
  private:
+  Mode mode() const { return detail::mode_of(options_.mode, options_.metric); }
+
   void on_reading(double value, std::int64_t) override {
+    if (this->context().is_ending()) return;
     window_.push_back(value);
     if (std::ssize(window_) < options_.last_k) return;
     window_.erase(window_.begin(), window_.end() - options_.last_k);
-    const auto gains = [&](double later) {
-      return detail::beats(options_.mode, later, window_[0], options_.min_delta);
-    };
+    const auto gains = [&](double later) { return detail::beats(mode(), later, window_[0], options_.min_delta); };
     if (std::any_of(window_.begin(), window_.end(), gains)) return;
     window_.clear();
-    const double factor = std::max(value_->factor(factor_) * options_.multiply_by, options_.min_factor);
-    if (factor == value_->factor(factor_)) return;
-    value_->set_factor(factor_, factor);
-    value_->announce(this->global_step(), "'" + options_.metric + "' has reached a plateau");
+    const double factor = std::max(factor_.get() * options_.multiply_by, options_.min_factor);
+    if (factor == factor_.get()) return;
+    factor_.set(factor);
+    detail::announce(this->context(), *value_, "'" + options_.metric + "' has reached a plateau");
   }
 
   Options options_;
-  std::shared_ptr<detail::TunedValue> value_;
-  std::size_t factor_ = 0;
+  Hyperparameter* value_ = nullptr;
+  Hyperparameter::Factor factor_;
   std::vector<double> window_;
 };
 

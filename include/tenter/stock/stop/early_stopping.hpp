@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/core/detail/model_state.hpp"
-#include "tenter/stock/detail/finite_check.hpp"
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
 
@@ -16,7 +16,9 @@ namespace tenter {
 
 struct EarlyStoppingOptions {
   std::string metric{};
-  Mode mode = Mode::min;
+  /// If empty, a name that contains "loss" or "error" is minimized, and one that contains "accuracy" or is a stock
+  /// score is maximized. Any other needs it.
+  std::optional<Mode> mode{};
   /// This many readings in a row without a gain stop the run.
   std::int64_t patience = 3;
   /// A gain must be larger than this.
@@ -28,11 +30,10 @@ struct EarlyStoppingOptions {
   bool restore_best = false;
   /// When to look. If empty, every reading counts.
   Every every{};
-  /// Lifts the verdict of an earlier launch, and grants the full patience again. So does the session's `lift_stop`.
-  bool reset = false;
 };
 
-/// The verdict is saved, so relaunching a run that was stopped makes no update.
+/// It stops for good, so a relaunch makes no update. One that changes a setting, or has `lift_stop`, trains on: with
+/// the rest of a longer patience, and otherwise with the full patience again.
 template <class B = Graph>
 class EarlyStopping : public MetricWatcher<B> {
   using Base = MetricWatcher<B>;
@@ -54,41 +55,35 @@ class EarlyStopping : public MetricWatcher<B> {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override {
-    return fmt::format("EarlyStopping({},{})", options_.metric, options_.mode == Mode::min ? "min" : "max");
+    return fmt::format("EarlyStopping({},{})", options_.metric, mode() == Mode::min ? "min" : "max");
   }
 
   void state(State& state) override {
-    Base::state(state);
     state.setting("patience", options_.patience);
     state.setting("min_delta", options_.min_delta);
     state.setting("restore_best", options_.restore_best);
     state("best", best_);
     state("best_step", best_step_);
     state("waited", waited_);
-    state("stopped", stopped_);
     state.per_worker("best_weights", best_weights_, ShareOut::chief);
   }
 
   void setup_graph() override {
-    Base::setup_graph();
-    best_.reset();
-    best_step_ = waited_ = 0;
-    stopped_ = false;
-    best_weights_.clear();
+    forget_readings();
     if (options_.restore_best) detail::weights_of(this->context().backend());
   }
 
   void before_train() override {
-    if (options_.restore_best) finite_.start(detail::numbers_of(this->context().backend()));
+    if (options_.restore_best) finite_.start(detail::all_weights_of(this->context().backend()));
+    if (this->context().branched()) forget_readings();
     SessionRunContext<B>& context = this->context();
-    if (options_.restore_best && best_ && best_weights_.empty() && context.is_chief()) {
-      context.log().warn(
+    detail::require_direction(options_.mode, options_.metric, context.declarations());
+    if (options_.restore_best && best_ && best_weights_.empty()) {
+      context.warn_once(
           "EarlyStopping: the best weights so far, of step {}, were not kept, so restore_best acts only after a gain",
           best_step_);
     }
-    if ((options_.reset || context.session().options().lift_stop) && std::exchange(stopped_, false)) waited_ = 0;
-    if (stopped_) stop(", found in an earlier launch; '.reset = true' lifts that");
-    Base::before_train();
+    if (context.stop_is_lifted() && waited_ >= options_.patience) waited_ = 0;
   }
 
   void after_last_save(SessionRunContext<B>& context) override {
@@ -98,56 +93,57 @@ class EarlyStopping : public MetricWatcher<B> {
     if (context.is_chief()) context.log().info("the model has the weights of step {} again", best_step_);
   }
 
-  /// For a wrapper that does not pass `after_last_save` on.
-  void cleanup(const Outcome& outcome) override {
-    if (outcome.ok() || outcome.reason == Reason::diverged) after_last_save(this->context());
+ private:
+  void forget_readings() {
+    best_.reset();
+    best_step_ = waited_ = 0;
     best_weights_.clear();
   }
+  Mode mode() const { return detail::mode_of(options_.mode, options_.metric); }
 
- private:
+  bool is_gain(double value) const {
+    return best_ ? detail::beats(mode(), value, *best_, options_.min_delta) : all_finite(value);
+  }
+
+  bool wants_weights(std::optional<double> value) const override {
+    return options_.restore_best && (!value || is_gain(*value));
+  }
+
   void on_reading(double value, std::int64_t step) override {
-    if (stopped_) return;
-    const bool gains = best_ ? detail::beats(options_.mode, value, *best_, options_.min_delta) : all_finite(value);
-    if (gains && weights_are_sound()) {
+    if (this->context().has_stopped_for_good()) return;
+    if (is_gain(value) && keep_weights()) {
       best_ = value;
       best_step_ = step;
       waited_ = 0;
-      keep_weights();
-    } else if (++waited_ >= options_.patience) {
-      stopped_ = true;
-      stop("");
+      return;
+    }
+    if (this->context().is_ending()) return;
+    ++waited_;
+    if (waited_ >= options_.patience) {
+      const std::string since = best_ ? fmt::format(" since {:.6g} at step {}", *best_, best_step_) : "";
+      this->context().request_stop_for_good(
+          fmt::format("no gain in '{}' for {} reading{}{}", options_.metric, waited_, waited_ == 1 ? "" : "s", since));
     }
   }
 
-  /// A loss from before an update can be the best of all, though that update has ruined the weights.
-  bool weights_are_sound() const {
-    return !options_.restore_best || !finite_.fault_in(this->context().scored_weights());
-  }
-
-  void keep_weights() {
-    best_weights_.clear();
-    if (!options_.restore_best) return;
-    if (best_step_ != this->global_step()) {
-      throw StateError(
-          "'{}' was published at step {}, and the weights have changed since; for restore_best, leave 'every' "
-          "empty, or give it the period at which that is published",
-          options_.metric, best_step_);
+  /// False if they are not finite: a loss from before an update can be the best of all, though that update has ruined
+  /// them.
+  bool keep_weights() {
+    if (!options_.restore_best) {
+      best_weights_.clear();
+      return true;
     }
-    best_weights_ = this->context().scored_weights();
-    for (auto& [name, tensor] : best_weights_) tensor = tensor.owned();
-  }
-
-  void stop(std::string_view remark) {
-    const std::string since = best_ ? fmt::format(" since {:.6g} at step {}", *best_, best_step_) : "";
-    this->context().request_stop(fmt::format("no gain in '{}' for {} reading{}{}{}", options_.metric, waited_,
-                                             waited_ == 1 ? "" : "s", since, remark));
+    StateDict weights = this->take_kept_weights();
+    if (weights.empty()) weights = this->context().scored_weights();
+    if (finite_.fault_in(weights)) return false;
+    best_weights_ = owned(std::move(weights));
+    return true;
   }
 
   Options options_;
   std::optional<double> best_;
   std::int64_t best_step_ = 0;
   std::int64_t waited_ = 0;
-  bool stopped_ = false;
   StateDict best_weights_;
   detail::FiniteCheck finite_;
 };

@@ -13,7 +13,7 @@
 namespace tenter {
 
 struct SignalHookOptions {
-  /// Add SIGHUP to save when the terminal is closed.
+  /// Add SIGHUP to save when the terminal is closed. Under nohup it stays ignored.
   std::vector<int> signals{SIGTERM, SIGINT};
 };
 

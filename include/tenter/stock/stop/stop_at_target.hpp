@@ -36,7 +36,6 @@ class StopAtTarget : public MetricWatcher<B> {
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   std::string state_key() const override { return "StopAtTarget(" + this->metric() + ")"; }
   void state(State& state) override {
-    MetricWatcher<B>::state(state);
     state.setting("at_least", at_least_);
     state.setting("at_most", at_most_);
   }

@@ -24,7 +24,8 @@ struct StopOnConvergenceOptions {
   Every every{};
 };
 
-/// A change from or to a value that is not finite is never small. The verdict survives a restart.
+/// A change from or to a value that is not finite is never small. It stops for good, so a relaunch makes no update
+/// until a setting changes.
 template <class B = Graph>
 class StopOnConvergence : public MetricWatcher<B> {
   using Base = MetricWatcher<B>;
@@ -32,7 +33,8 @@ class StopOnConvergence : public MetricWatcher<B> {
  public:
   using Options = StopOnConvergenceOptions;
   explicit StopOnConvergence(Options options)
-      : Base(options.metric, options.every, "StopOnConvergence"), options_(std::move(options)) {
+      : Base(options.metric, options.every, "StopOnConvergence", Base::NodeValues::each_run),
+        options_(std::move(options)) {
     if (!options_.relative && !options_.absolute) throw ValueError("StopOnConvergence: give 'relative' or 'absolute'");
     if (!(options_.relative.value_or(0) >= 0 && options_.absolute.value_or(0) >= 0)) {
       throw ValueError("StopOnConvergence: a tolerance is negative or NaN");
@@ -47,7 +49,6 @@ class StopOnConvergence : public MetricWatcher<B> {
   bool chief_only() const override { return true; }
   std::string state_key() const override { return "StopOnConvergence(" + options_.metric + ")"; }
   void state(State& state) override {
-    Base::state(state);
     state.setting("relative", options_.relative);
     state.setting("absolute", options_.absolute);
     state.setting("patience", options_.patience);
@@ -56,41 +57,18 @@ class StopOnConvergence : public MetricWatcher<B> {
   }
 
   void setup_graph() override {
-    Base::setup_graph();
-    node_ = options_.every.empty() ? this->context().find(options_.metric) : std::nullopt;
     previous_.reset();
     small_changes_ = 0;
   }
 
   void before_train() override {
-    if (this->context().session().options().lift_stop && small_changes_ >= options_.patience) small_changes_ = 0;
-    if (!node_) Base::before_train();
+    if (this->context().stop_is_lifted() && small_changes_ >= options_.patience) small_changes_ = 0;
     stop_if_converged();
-  }
-
-  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
-    if (node_) return {*node_};
-    return Base::before_run(context);
-  }
-  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
-    if (node_) return values.tensor().has_value() ? on_reading(values.scalar(), context.step()) : void();
-    // In the user's own loop a node exists only once it has been published, unless another piece has asked for it.
-    if (options_.every.empty() && !context.metrics().latest(options_.metric)) node_ = context.find(options_.metric);
-    if (node_) return on_reading(context.session().run(*node_).scalar(), context.step());
-    Base::after_run(context, values);
-  }
-  void trigger_step() override {
-    if (!node_) Base::trigger_step();
-  }
-  void trigger() override {
-    if (!node_) Base::trigger();
-  }
-  void end(SessionRunContext<B>& context) override {
-    if (!node_) Base::end(context);
   }
 
  private:
   void on_reading(double value, std::int64_t) override {
+    if (this->context().is_ending()) return;
     small_changes_ = previous_ && is_small(*previous_, value) ? small_changes_ + 1 : 0;
     previous_ = value;
     stop_if_converged();
@@ -104,12 +82,10 @@ class StopOnConvergence : public MetricWatcher<B> {
 
   void stop_if_converged() const {
     if (small_changes_ < options_.patience) return;
-    this->context().request_stop(fmt::format("'{}' has converged at {:.6g}", options_.metric, *previous_));
+    this->context().request_stop_for_good(fmt::format("'{}' has converged at {:.6g}", options_.metric, *previous_));
   }
 
   Options options_;
-  /// Set if the readings come with the runs.
-  std::optional<detail::NodeOf<B>> node_;
   std::optional<double> previous_;
   std::int64_t small_changes_ = 0;
 };

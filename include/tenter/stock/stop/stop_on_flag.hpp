@@ -33,7 +33,7 @@ class StopOnFlag : public SessionRunHook<B> {
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>& values) override {
     for (std::size_t k = 0; k < names_.size(); ++k) {
       const Tensor flag = values.tensor(k);
-      if (!flag.has_value() && !detail::comes_later<B>(nodes_[k]))
+      if (!flag.has_value() && !context.publication(nodes_[k]))
         throw ValueError("'{}' is an update, which has no value", names_[k].str());
       for (std::int64_t i = 0; i < flag.size(); ++i) {
         if (flag.at(i) != 0) return context.request_stop(fmt::format("'{}' is set", names_[k].str()));

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "tenter/core/hook.hpp"
 
 namespace tenter {
 
 /// Give one or both. Each takes effect at the first step boundary after it, so leave room for a step and a save.
+/// `launch` also cuts an evaluation short, which the next launch makes again.
 struct TimeLimitOptions {
   /// Counted from the opening of this piece's first session, so give the trainers of a sweep one `shared_ptr`. It
   /// preempts: the run is saved, and the exit code is 75.
@@ -42,6 +44,7 @@ class TimeLimit : public SessionRunHook<B> {
     opened_at_ = context.clock().now();
     if (!launched_at_) launched_at_ = opened_at_;
     used_ = {};
+    has_trained_ = false;
     earlier_launches_.reset();
   }
 
@@ -50,19 +53,30 @@ class TimeLimit : public SessionRunHook<B> {
     if (!earlier_launches_) earlier_launches_ = used_;
     stop_if_used_up(context);
   }
-  void after_step(SessionRunContext<B>& context) override { look(context); }
-  void trigger_epoch(SessionRunContext<B>& context) override { look(context); }
+  /// Only once this launch has trained, so that an evaluation which outlasts the limit cannot hold the run up for ever.
+  SessionRunArgs<B> before_run(SessionRunContext<B>& context) override {
+    if (options_.launch && !has_trained_)
+      context.preempt_long_work_at(*launched_at_ + *options_.launch, why_launch_ends());
+    has_trained_ = true;
+    return {};
+  }
+  void after_step(SessionRunContext<B>& context) override { check_limits(context); }
+  void trigger_epoch(SessionRunContext<B>& context) override { check_limits(context); }
 
  private:
-  void look(SessionRunContext<B>& context) {
+  void check_limits(SessionRunContext<B>& context) {
     const Seconds now = context.clock().now();
     used_ = *earlier_launches_ + now - opened_at_;
-    const bool ends_anyway = context.steps_remaining() == 0 || (context.max_epoch() == context.epoch_num() &&
-                                                                context.steps_per_epoch() == context.local_step() + 1);
+    const bool ends_anyway =
+        context.steps_remaining() == 0 || (context.max_epoch() == context.epoch_num() && context.ends_epoch());
     if (ends_anyway) return;
     stop_if_used_up(context);
     if (!options_.launch || now - *launched_at_ < *options_.launch) return;
-    context.request_stop(fmt::format("this launch has had its {:g} s", options_.launch->count()), Reason::preempted);
+    context.request_stop(why_launch_ends(), Reason::preempted);
+  }
+
+  std::string why_launch_ends() const {
+    return fmt::format("this launch has had its {:g} s", options_.launch->count());
   }
 
   void stop_if_used_up(SessionRunContext<B>& context) const {
@@ -75,6 +89,7 @@ class TimeLimit : public SessionRunHook<B> {
   std::optional<Seconds> launched_at_;
   Seconds opened_at_{};
   Seconds used_{};
+  bool has_trained_ = false;
   std::optional<Seconds> earlier_launches_;
 };
 

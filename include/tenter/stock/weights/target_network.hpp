@@ -77,9 +77,9 @@ class TargetNetwork : public detail::WeightFollower<B> {
     };
     scope_ = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
     pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope_), options_.from, options_.to);
-    for (const auto& pair : pairs_) {
-      if (!detail::ModelFacts<B>::is_trained(context.backend(), pair.first)) continue;
-      throw ValueError("an optimizer trains the target '{}' too; put stop_gradient on the target's output", pair.first);
+    for (const NodeInfo& node : context.backend().describe()) {
+      if (!node.is_trained || !detail::is_under(node.name, options_.to)) continue;
+      throw ValueError("an optimizer trains the target '{}' too; put stop_gradient on the target's output", node.name);
     }
     // A checkpoint of step 0 may be amid an accumulation, in which running statistics have moved.
     if (!std::exchange(started_, true) && context.step() == 0) follow(context, 1);
@@ -96,7 +96,13 @@ class TargetNetwork : public detail::WeightFollower<B> {
       const bool rounds =
           share < 1 && detail::is_floating(target.dtype()) && detail::stored_type_of(target).is_narrow();
       Tensor& moved = rounds ? unrounded_.try_emplace(name, target).first->second : target;
-      if (share < 1) this->warn_of_bytes(context, name, moved, state.at(source));
+      // Bytes that change may well be a struct of numbers, which the user expects to be blended.
+      if (share < 1 && moved.dtype() == DType::uint8 && moved != state.at(source)) {
+        throw ValueError(
+            "'{}' is stored as bytes, which cannot be blended; track a struct's numbers as a span, or visit them in a "
+            "member state(State&)",
+            name);
+      }
       detail::move_toward(moved, state.at(source), share);
       if (rounds) target = moved;
     }

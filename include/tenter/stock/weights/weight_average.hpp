@@ -1,7 +1,9 @@
 // Keeps an average of the weights, which evaluators and best savers see in place of the newest.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -11,8 +13,9 @@
 namespace tenter {
 
 struct WeightAverageOptions {
-  /// The share of the average that stays at each sample.
-  double decay = 0.999;
+  /// The share of the average that stays at each sample. If empty it is 0.999, but at most (1 + n) / (10 + n) after n
+  /// samples, as in TensorFlow: so the untrained weights of the first steps do not linger in a short run.
+  std::optional<double> decay{};
   /// All samples count alike, as in stochastic weight averaging, and `decay` is not used.
   bool equal_weight = false;
   /// When the weights are sampled.
@@ -31,8 +34,8 @@ class WeightAverage : public detail::WeightFollower<B> {
   using Options = WeightAverageOptions;
   explicit WeightAverage(const Options& options = {})
       : detail::WeightFollower<B>(options.every, "WeightAverage"), options_(options) {
-    if (!(options.decay >= 0 && options.decay < 1)) {
-      throw ValueError("WeightAverage: decay must be at least 0 and below 1, not {}", options.decay);
+    if (!(decay() >= 0 && decay() < 1)) {
+      throw ValueError("WeightAverage: decay must be at least 0 and below 1, not {}", decay());
     }
   }
 
@@ -41,7 +44,7 @@ class WeightAverage : public detail::WeightFollower<B> {
 
   void declare(Declarations& declarations) override { declarations.nothing_else(*this); }
   void state(State& state) override {
-    state.setting("decay", options_.decay);
+    state.setting("decay", decay());
     state.setting("equal_weight", options_.equal_weight);
     state.setting("from_step", options_.from_step);
     state("samples", samples_);
@@ -52,11 +55,18 @@ class WeightAverage : public detail::WeightFollower<B> {
     average_.clear();
     samples_ = 0;
     detail::weights_of(context.backend());
-    context.score_instead([this, &context](bool amid_update) { return scored(context, amid_update); });
+    context.score_instead(
+        [this, &context](std::optional<std::int64_t> coming_tick) { return scored(context, coming_tick); });
   }
 
   /// A relaunch may have moved `from_step` past the samples so far.
   void after_create_session(SessionRunContext<B>& context) override {
+    const StateDict weights = detail::all_weights_of(context.backend());
+    if (context.branched()) {
+      std::erase_if(average_, [&](const auto& each) {
+        return !weights.contains(each.first) || weights.at(each.first).shape() != each.second.shape();
+      });
+    }
     if (context.step() >= options_.from_step) return;
     average_.clear();
     samples_ = 0;
@@ -64,32 +74,27 @@ class WeightAverage : public detail::WeightFollower<B> {
 
   void after_last_save(SessionRunContext<B>& context) override {
     if (!options_.at_end || average_.empty() || context.stop_reason() == Reason::diverged) return;
-    context.backend().load(scored(context, false), StateScope::weights);
+    context.backend().load(scored(context, std::nullopt), StateScope::weights);
   }
 
  private:
-  StateDict scored(const SessionRunContext<B>& context, bool amid_update) const {
+  double decay() const { return options_.decay.value_or(0.999); }
+  StateDict scored(const SessionRunContext<B>& context, std::optional<std::int64_t> coming_tick) const {
     StateDict average = average_;
-    if (sample_is_coming(context, amid_update)) add_sample(average, context);
+    // What is scored now must be what a saver keeps after that tick.
+    if (coming_tick && *coming_tick >= options_.from_step) add_sample(average, context);
     if (average.empty()) return average;
     const StateDict weights = detail::weights_of(context.backend());
     for (const auto& [name, weight] : weights) {
       const detail::StoredElements* elements = detail::stored_elements(weight);
       if (elements && average.contains(name)) average[name] = elements->as_loaded(average[name]);
     }
-    for (const detail::ModelSetting& setting : detail::ModelFacts<B>::settings(context.backend())) {
-      if (setting.is_parameter && weights.contains(setting.name)) average[setting.name] = weights.at(setting.name);
+    for (const auto& [name, row] : context.hyperparameters().rows()) {
+      const bool is_chosen = row.kind() != ParameterKind::state || row.is_driven();
+      if (is_chosen && weights.contains(name)) average[name] = weights.at(name);
     }
-    return average;
-  }
 
-  /// Whether the model's weights will be sampled before a saver keeps what is scored now.
-  bool sample_is_coming(const SessionRunContext<B>& context, bool amid_update) const {
-    if ((amid_update ? context.next_step() : context.step()) < options_.from_step) return false;
-    const bool ends_epoch =
-        context.steps_per_epoch() == context.local_step() + 1 && context.finished_epochs() < context.epoch_num();
-    if (ends_epoch && this->cadence().due_epoch(context)) return true;
-    return amid_update && options_.every.steps > 0 && this->cadence().due_next(context);
+    return average;
   }
 
   void tick(SessionRunContext<B>& context) override {
@@ -99,7 +104,9 @@ class WeightAverage : public detail::WeightFollower<B> {
   }
 
   void add_sample(StateDict& average, const SessionRunContext<B>& context) const {
-    const double share = options_.equal_weight ? 1 / static_cast<double>(samples_ + 1) : 1 - options_.decay;
+    const auto count = static_cast<double>(samples_);
+    const double stays = options_.decay ? *options_.decay : std::min(decay(), (1 + count) / (10 + count));
+    const double share = options_.equal_weight ? 1 / (count + 1) : 1 - stays;
     for (const auto& [name, weight] : detail::weights_of(context.backend())) {
       Tensor& mean = average[name];
       const bool fits = mean.has_value() && mean.dtype() == weight.dtype() && mean.shape() == weight.shape();
@@ -107,7 +114,6 @@ class WeightAverage : public detail::WeightFollower<B> {
         throw ValueError("'{}' has changed its shape from {} to {}, so it cannot be averaged", name,
                          to_string(mean.shape()), to_string(weight.shape()));
       }
-      if (fits) this->warn_of_bytes(context, name, mean, weight);
       detail::move_toward(mean, weight, fits ? share : 1);
     }
   }

@@ -29,10 +29,8 @@ class EnableCallbackIf : public detail::GatedCallback<B> {
     if (!predicate_) throw ValueError("EnableCallbackIf: 'predicate' is empty");
   }
 
-  std::string display_name() const override { return "EnableCallbackIf-" + this->inner().display_name(); }
-
  private:
-  bool enabled(typename detail::GatedCallback<B>::Moment) override { return predicate_(this->context()); }
+  bool enabled(typename detail::GatedCallback<B>::Gate) override { return predicate_(this->context()); }
 
   std::function<bool(SessionRunContext<B>&)> predicate_;
 };

@@ -19,7 +19,7 @@ struct PeriodicCallbackOptions {
 /// Where gradients are accumulated, the piece sees every run of that step, and one `trigger_step`.
 template <class B = Graph>
 class PeriodicCallback : public detail::GatedCallback<B> {
-  using Moment = typename detail::GatedCallback<B>::Moment;
+  using Gate = typename detail::GatedCallback<B>::Gate;
 
  public:
   using Options = PeriodicCallbackOptions;
@@ -30,16 +30,16 @@ class PeriodicCallback : public detail::GatedCallback<B> {
       : detail::GatedCallback<B>(std::in_place, std::forward<Given>(piece)),
         cadence_(options.every, "PeriodicCallback") {}
 
-  std::string display_name() const override { return "PeriodicCallback-" + this->inner().display_name(); }
   void declare(Declarations& declarations) override {
     declarations.include(this->inner());
     declarations.nothing_else(*this);
   }
   bool helps_chief() const override { return typeid(*this) == typeid(PeriodicCallback) && this->inner().helps_chief(); }
-  bool needs_steps() const override { return cadence_.needs_steps() || this->inner().needs_steps(); }
-  bool needs_epochs() const override { return cadence_.needs_epochs() || this->inner().needs_epochs(); }
+  bool needs_steps() const override { return cadence_.every().counts_steps() || this->inner().needs_steps(); }
+  bool needs_epochs() const override { return cadence_.every().epochs > 0 || this->inner().needs_epochs(); }
   void state(State& state) override {
     State own = state.child("periodic_callback");
+    own.setting("every", to_string(cadence_.every()));
     own("cadence", cadence_);
     own("in_step", in_step_);
     this->inner().state(state);
@@ -52,7 +52,7 @@ class PeriodicCallback : public detail::GatedCallback<B> {
   }
   void before_train() override {
     cadence_.start(this->context());
-    this->inner().before_train();
+    detail::GatedCallback<B>::before_train();
   }
   void trigger_step() override {
     const bool reached = reached_period();
@@ -62,13 +62,13 @@ class PeriodicCallback : public detail::GatedCallback<B> {
   }
 
  private:
-  bool enabled(Moment moment) override {
+  bool enabled(Gate gate) override {
     const SessionRunContext<B>& context = this->context();
-    if (moment == Moment::run) in_step_ = in_step_ || cadence_.due_next(context);
+    if (gate == Gate::run) in_step_ = in_step_ || cadence_.due_next(context);
     if (epoch_is_enabled()) return true;
-    if (moment == Moment::epoch_start) return cadence_.due_next(context);
-    if (moment == Moment::run) return in_step_;
-    return moment == Moment::step_end ? reached_period() : cadence_.last_step() == context.step();
+    if (gate == Gate::epoch_start) return cadence_.due_next(context);
+    if (gate == Gate::run) return in_step_;
+    return gate == Gate::step_end ? reached_period() : cadence_.last_step() == context.step();
   }
 
   /// A step that reaches the period unforeseen leaves it to the next, whose runs the piece can still join.
@@ -76,9 +76,9 @@ class PeriodicCallback : public detail::GatedCallback<B> {
 
   bool epoch_is_enabled() const {
     const SessionRunContext<B>& context = this->context();
-    if (!cadence_.needs_epochs()) return false;
-    return context.epoch_num() % cadence_.every().epochs == 0 ||
-           (context.max_epoch() == context.epoch_num() && context.steps_per_epoch() == context.local_step() + 1);
+    if (cadence_.every().epochs == 0) return false;
+    return cadence_.includes_epoch(context.epoch_num()) ||
+           (context.max_epoch() == context.epoch_num() && context.ends_epoch());
   }
 
   Cadence cadence_;

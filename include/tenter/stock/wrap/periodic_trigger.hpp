@@ -1,4 +1,4 @@
-// Calls another piece's `trigger` on a period, in place of after each epoch.
+// Calls another piece's `trigger` on a period, in place of after each epoch or of its own period.
 #pragma once
 
 #include <string>
@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "tenter/core/adapters/proxy_callback.hpp"
-#include "tenter/core/cadence.hpp"
 
 namespace tenter {
 
@@ -17,7 +16,7 @@ struct PeriodicTriggerOptions {
   bool before_train = false;
 };
 
-/// Every other event passes through. What is triggered on a hook is its `trigger_epoch`.
+/// Every other event passes through. What is triggered on a hook is its `trigger_epoch`, and then its `tick`.
 template <class B = Graph>
 class PeriodicTrigger : public ProxyCallback<B> {
  public:
@@ -26,47 +25,31 @@ class PeriodicTrigger : public ProxyCallback<B> {
   /// Takes a callback or a hook, as an rvalue or a shared_ptr.
   template <detail::Piece Given>
   PeriodicTrigger(Given&& piece, const Options& options)
-      : ProxyCallback<B>(detail::own<B>(std::forward<Given>(piece))),
-        cadence_(options.before_train && options.every.empty() ? Cadence() : Cadence(options.every, "PeriodicTrigger")),
-        before_train_(options.before_train) {}
+      : ProxyCallback<B>(detail::own<B>(std::forward<Given>(piece))), options_(options) {
+    if (!options.before_train || !options.every.empty()) require_period(options.every, "PeriodicTrigger");
+  }
 
-  std::string display_name() const override { return "PeriodicTrigger-" + this->inner().display_name(); }
   void declare(Declarations& declarations) override {
     declarations.include(this->inner());
     declarations.nothing_else(*this);
   }
   bool helps_chief() const override { return typeid(*this) == typeid(PeriodicTrigger) && this->inner().helps_chief(); }
-  bool needs_steps() const override { return cadence_.needs_steps() || this->inner().needs_steps(); }
-  bool needs_epochs() const override { return cadence_.needs_epochs(); }
-  void state(State& state) override {
-    state("periodic_trigger", cadence_);
-    this->inner().state(state);
+  bool needs_steps() const override { return timing().needs_steps() || this->inner().needs_steps(); }
+  bool needs_epochs() const override { return timing().needs_epochs(); }
+
+  Timing timing() const override {
+    Timing timing = this->inner().timing();
+    timing.every = options_.every;
+    timing.without_epochs = {};
+    timing.at_start = timing.at_start || options_.before_train;
+    return timing;
   }
 
-  void setup_graph() override {
-    cadence_.reset();
-    ProxyCallback<B>::setup_graph();
-  }
-  void before_train() override {
-    cadence_.start(this->context());
-    this->inner().before_train();
-    if (before_train_ && !cadence_.last_step()) trigger();
-  }
-  void trigger_step() override {
-    this->inner().trigger_step();
-    if (cadence_.due(this->context())) trigger();
-  }
-  void trigger_epoch() override {
-    if (cadence_.due_epoch(this->context())) trigger();
-  }
-  void trigger() override {
-    this->inner().trigger();
-    cadence_.mark(this->context());
-  }
+  void trigger_epoch() override {}
+  void tick(SessionRunContext<B>&) override { this->trigger(); }
 
  private:
-  Cadence cadence_;
-  bool before_train_;
+  Options options_;
 };
 
 template <detail::Piece Given>

@@ -3,6 +3,7 @@
 
 #include <ATen/Context.h>
 #include <torch/nn/module.h>
+#include <string_view>
 
 #include <map>
 #include <memory>
@@ -46,9 +47,29 @@ class EvalMode {
   std::vector<std::pair<torch::nn::Module*, bool>> modes_;
 };
 
-inline Tracker module_tracker(torch::nn::Module& module, const std::string& prefix) {
+/// The path of each part, with its type if that is one of libtorch's. The user's own classes may be renamed.
+inline std::string module_tree(const torch::nn::Module& module) {
+  constexpr std::string_view stock = "torch::nn::";
+  std::string tree;
+  for (const auto& part : module.named_modules("", false)) {
+    const std::string& type = part.value()->name();
+    const std::size_t start = type.find(stock);
+    const std::string kind = start == std::string::npos ? "" : type.substr(start + stock.size());
+    tree += fmt::format("{}'{}' {}", tree.empty() ? "" : "; ", part.key(), kind.substr(0, kind.find("Impl")));
+  }
+  return tree;
+}
+
+inline Tracker module_tracker(const std::string& object_name, torch::nn::Module& module, const std::string& prefix) {
   const auto weights = [&module, prefix] { return named_weights(module, prefix); };
-  Tracker tracker{.scope = StateScope::weights};
+  Tracker tracker{.scope = StateScope::weights, .is_model = true};
+  const auto first_tree = std::make_shared<std::optional<std::string>>();
+  tracker.open = [first_tree, &module] {
+    if (!*first_tree) *first_tree = module_tree(module);
+  };
+  tracker.mark = [first_tree, object_name](State& state) {
+    state.identity(fmt::format("the tree of '{}'", object_name), *first_tree);
+  };
   tracker.save = [weights](StateDict& state) {
     for (const auto& [name, weight] : weights()) state[name] = state_entry(weight);
   };
@@ -71,7 +92,9 @@ inline Tracker gradient_tracker(const std::string& name, torch::nn::Module& modu
   const auto each = [name, &module](auto visit) {
     for (const auto& item : module.named_parameters()) visit(name + "/" + item.key(), item.value());
   };
-  Tracker tracker;
+  // Opaque, since a gradient that overflows under a loss scale is no divergence.
+  Tracker tracker{.opaque = true};
+  tracker.mark = [name](State& state) { state.mark_per_worker(name, ShareOut::mean); };
   tracker.save = [each](StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
       if (parameter.grad().defined() && !parameter.grad().is_sparse()) state[key] = state_entry(parameter.grad());
@@ -93,32 +116,35 @@ inline Tracker gradient_tracker(const std::string& name, torch::nn::Module& modu
 /// Within a session: which parameters have been frozen or thawed since it opened, which a relaunch would not do again.
 /// The others are as the program has them. Also the precision, as a setting.
 inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module) {
-  using Facts = ModelFacts<Loop<torch::Tensor>>;
   const auto at_start = std::make_shared<std::map<std::string, bool>>();
   const auto each = [name, &module](auto visit) {
     for (const auto& item : module.named_parameters()) {
       if (item.value().defined()) visit(name + "/requires_grad/" + item.key(), item.value());
     }
   };
-  Facts::when_opening(loop, [each, at_start] {
-    each([&](const std::string& key, const torch::Tensor& parameter) { (*at_start)[key] = parameter.requires_grad(); });
-  });
   Tracker tracker{.opaque = true};
-  tracker.save = [&loop, name, each, at_start](StateDict& state) {
-    if (!loop.finalized()) return;
+  tracker.open = [each, at_start] {
+    each([&](const std::string& key, const torch::Tensor& parameter) { (*at_start)[key] = parameter.requires_grad(); });
+  };
+  tracker.mark = [name, each](State& state) {
     std::set<std::string> dtypes;
-    each([&](const std::string& key, const torch::Tensor& parameter) {
+    each([&](const std::string&, const torch::Tensor& parameter) {
       dtypes.insert(c10::toString(parameter.scalar_type()));
+    });
+    state.setting(name + "/dtype", c10::Join(" and ", dtypes));
+  };
+  tracker.save = [&loop, each, at_start](StateDict& state) {
+    if (!loop.finalized()) return;
+    each([&](const std::string& key, const torch::Tensor& parameter) {
       const auto start = at_start->find(key);
       if (start != at_start->end() && start->second != parameter.requires_grad()) state[key] = !start->second;
     });
-    State::saving_to(state).setting(name + "/dtype", c10::Join(" and ", dtypes));
   };
   tracker.load = [&loop, each, at_start](const StateDict& state) {
     if (!loop.finalized()) return;
     each([&](const std::string& key, const torch::Tensor& parameter) {
       // The first format has no such entries, so what the epoch's own code has just set again must stay.
-      const auto start = Facts::is_replaying(loop) ? at_start->end() : at_start->find(key);
+      const auto start = loop.replaying() ? at_start->end() : at_start->find(key);
       bool wanted = start != at_start->end() ? start->second : parameter.requires_grad();
       State::restoring_from(state)(key, wanted);
       if (wanted != parameter.requires_grad()) parameter.set_requires_grad(wanted);
@@ -130,17 +156,16 @@ inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& na
 /// The same for the parts that have been switched between train and eval mode. While the module as a whole is in eval
 /// mode nothing is saved: that is for an evaluation, and a relaunch must not train in it.
 inline Tracker modes_tracker(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module) {
-  using Facts = ModelFacts<Loop<torch::Tensor>>;
   const auto at_start = std::make_shared<std::map<std::string, bool>>();
   const auto parts = [name, &module] {  // parents first, because `train` passes its argument down
     std::vector<std::pair<std::string, torch::nn::Module*>> found{{name, &module}};
     for (const auto& part : module.named_modules(name, false)) found.emplace_back(part.key(), part.value().get());
     return found;
   };
-  Facts::when_opening(loop, [parts, at_start] {
-    for (const auto& [key, part] : parts()) (*at_start)[key] = part->is_training();
-  });
   Tracker tracker{.opaque = true};
+  tracker.open = [parts, at_start] {
+    for (const auto& [key, part] : parts()) (*at_start)[key] = part->is_training();
+  };
   tracker.save = [&loop, &module, name, parts, at_start](StateDict& state) {
     if (!loop.finalized() || !module.is_training()) return;
     for (const auto& [key, part] : parts()) {
@@ -153,7 +178,7 @@ inline Tracker modes_tracker(Loop<torch::Tensor>& loop, const std::string& name,
     if (!loop.finalized() || !state.contains(name + "/saved")) return;
     std::vector<std::pair<torch::nn::Module*, bool>> modes;
     for (const auto& [key, part] : parts()) {
-      const auto start = Facts::is_replaying(loop) ? at_start->end() : at_start->find(key);
+      const auto start = loop.replaying() ? at_start->end() : at_start->find(key);
       modes.emplace_back(part, start != at_start->end() ? start->second : part->is_training());
       State::restoring_from(state)(key, modes.back().second);
     }

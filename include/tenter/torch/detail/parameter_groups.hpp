@@ -80,7 +80,7 @@ class ParameterGroups {
 
   void check(const StateDict& state) const {
     const Groups groups = planned(state);
-    if (!ModelFacts<Loop<torch::Tensor>>::is_replaying(loop_) || !state.contains(name_)) return;
+    if (!loop_.replaying() || !state.contains(name_)) return;
     if (dropped_by(groups).empty()) return;
     throw ValueError(
         "the code above the inner loop has added parameters that this epoch did not have when it was saved; add them "

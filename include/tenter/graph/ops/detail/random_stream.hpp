@@ -6,12 +6,14 @@
 #include <numbers>
 #include <string_view>
 
+#include "tenter/core/detail/split_mix.hpp"
+
 namespace tenter::detail {
 
 /// SplitMix64, read at any position.
 class RandomStream {
  public:
-  RandomStream(std::uint64_t seed, std::string_view name) : state_(mix(seed)) {
+  RandomStream(std::uint64_t seed, std::string_view name) : state_(SplitMix64::mix(seed)) {
     for (const char letter : name) state_ = bits(static_cast<unsigned char>(letter));
   }
 
@@ -22,9 +24,7 @@ class RandomStream {
     return child;
   }
 
-  std::uint64_t bits(std::int64_t position) const {
-    return mix(state_ + (static_cast<std::uint64_t>(position) + 1) * 0x9E3779B97F4A7C15U);
-  }
+  std::uint64_t bits(std::int64_t position) const { return SplitMix64{state_}.at(position); }
 
   /// In [0, 1).
   double uniform(std::int64_t position) const {
@@ -37,12 +37,6 @@ class RandomStream {
   }
 
  private:
-  static std::uint64_t mix(std::uint64_t x) {
-    x = (x ^ (x >> 30U)) * 0xBF58476D1CE4E5B9U;
-    x = (x ^ (x >> 27U)) * 0x94D049BB133111EBU;
-    return x ^ (x >> 31U);
-  }
-
   std::uint64_t state_;
 };
 

@@ -70,6 +70,25 @@ class Sum final : public Kernel {
     });
   }
 
+  /// More rows than this are summed by halves, since a long running sum of floats loses its last digits.
+  static constexpr std::int64_t most_rows = 2048;
+
+  static std::int64_t halvings(std::int64_t height) {
+    std::int64_t count = 0;
+    for (; height > most_rows; height -= height / 2) ++count;
+    return count;
+  }
+
+  /// `halves` has room for one row for each halving. If it is null, there is none.
+  template <class T>
+  static void sum_columns(KernelSet set, T* sums, const T* x, std::int64_t height, std::int64_t width, T* halves) {
+    if (!halves || height <= most_rows) return kernels::sum_columns<T>[set](sums, x, height, width);
+    const std::int64_t top = height / 2;
+    sum_columns(set, sums, x, top, width, halves);
+    sum_columns(set, halves, x + top * width, height - top, width, halves + whole_lines(width));
+    kernels::add_row(set, sums, halves, width);
+  }
+
   template <class T>
   void run(Runtime& runtime, const Tensor& in, Tensor& out) const {
     const KernelSet set = runtime.kernels;
@@ -83,9 +102,11 @@ class Sum final : public Kernel {
       // Each thread sums its own rows; the sums are then added in a fixed order.
       const int parts = parts_for(runtime, rows.count(), in.size() / 4);
       T* others = parts == 1 ? nullptr : scratch<T>(runtime, 0, parts * whole_lines(size));
+      const std::int64_t room = runtime.old_rules ? 0 : halvings(rows.count()) * whole_lines(size);
+      T* halves = room == 0 ? nullptr : scratch<T>(runtime, 1, parts * room);
       parallel_for(runtime, parts, rows.count(), [&](std::int64_t begin, std::int64_t end, int part) {
-        kernels::sum_columns<T>[set](part == 0 ? sums : others + part * whole_lines(size), x + begin * size,
-                                     end - begin, size);
+        sum_columns(set, part == 0 ? sums : others + part * whole_lines(size), x + begin * size, end - begin, size,
+                    halves ? halves + part * room : nullptr);
       });
       for (int part = 1; part < parts; ++part) kernels::add_row(set, sums, others + part * whole_lines(size), size);
     } else {

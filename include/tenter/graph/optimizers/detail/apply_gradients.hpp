@@ -5,11 +5,14 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "tenter/graph/detail/kernel.hpp"
+#include "tenter/graph/graph.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/optimizers/update.hpp"
 
@@ -123,6 +126,17 @@ struct Carry final : Update {
     const auto kept = variables[0]->mutable_bytes();
     if (in[2].values<std::int64_t>()[0] != 0) return std::fill(kept.begin(), kept.end(), std::byte{});
     std::copy_n(in[1].bytes().begin(), kept.size(), kept.begin());
+  }
+};
+
+/// Adds the gate (input 1) to the step, unless another optimizer has advanced that in this run.
+struct AdvanceStep final : Update {
+  AdvanceStep() : Update("assign_add", 1, Purpose::assignment) {}
+  void apply(const Inputs& in, std::span<Tensor* const> variables) const override {
+    Runtime& run = runtime(in);
+    if (in[1].values<std::int64_t>()[0] == 0 || (run.has_stepped && !run.old_rules)) return;
+    run.has_stepped = true;
+    ++variables[0]->mutable_values<std::int64_t>()[0];
   }
 };
 

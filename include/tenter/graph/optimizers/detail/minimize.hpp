@@ -7,12 +7,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "tenter/graph/detail/backpropagate.hpp"
+#include "tenter/graph/detail/rules.hpp"
 #include "tenter/graph/optimizers/detail/apply_gradients.hpp"
-#include "tenter/graph/optimizers/detail/share_weight.hpp"
+#include "tenter/graph/optimizers/detail/part_weights.hpp"
 
 namespace tenter {
 namespace detail {
@@ -22,8 +24,11 @@ inline void check_not_negative(const std::string& type, const char* option, doub
     throw ValueError("{}: {} must be finite and 0 or more, not {}", type, option, value);
 }
 
-[[gnu::noinline]] inline Node bookkeeping(Graph& graph, const std::string& name, const Tensor& initial) {
-  return graph.variable(name, initial, {.is_weight = false});
+[[gnu::noinline]] inline Node bookkeeping(Graph& graph, const std::string& name, const Tensor& initial,
+                                          VariableRole role = VariableRole::other) {
+  const Node variable = graph.variable(name, initial, {.is_weight = false});
+  data(variable).role = role;
+  return variable;
 }
 
 /// The stages of one call of `minimize`, in their order.
@@ -52,35 +57,57 @@ class Minimizer {
     }
     if (variables_.empty()) throw ValueError("minimize: '{}' depends on no trainable variable", loss.name());
     rows_ = std::vector<Node>(variables_.size());
+    average_->part = part_size_of(loss);
+    save_rules_version(graph_);
   }
 
-  /// Turns the gradients into means over the runs since the last update, which comes with every `period`-th.
-  /// Returns the variable that counts those runs, if there is one.
-  [[gnu::cold]] Node accumulate(std::int64_t period, bool may_average) {
-    if (period == 1) {
+  /// Turns the gradients into weighted means over the runs since the last update, which comes with every
+  /// `record.accumulate`-th.
+  [[gnu::cold]] void accumulate(Minimization& record) {
+    if (record.accumulate == 1) {
       gate_ = graph_.constant(1);
-      return {};
+      return;
     }
-    const Node runs = bookkeeping(graph_, "accumulated_runs", 0);
-    const Node with_this = runs + 1;
-    gate_ = scalar_map("gate", with_this, DType::int64, period,
+    record.accumulated_runs = accumulator("accumulated_runs", 0, VariableRole::other);
+    const Node runs = record.accumulated_runs + 1;
+    // A checkpoint may hold more runs than this launch's period.
+    gate_ = scalar_map("gate", runs, DType::int64, record.accumulate,
                        [](double n, double most) { return n >= most ? 1.0 : 0.0; });
-    updates_.push_back(graph_.add(Carry(), {runs, with_this, gate_}));
-    if (may_average)
-      scale("weight", graph_.add(ShareWeight(), {gate_}), 0, [](double weight, double) { return weight; });
+    record.without_batch.emplace_back(gate_, graph_.constant(1));
+    const auto carry = [&](Node kept, Node sum) {
+      updates_.push_back(graph_.add(Carry(), {kept, sum, gate_}));
+      record.without_batch.emplace_back(sum, kept);
+      return sum;
+    };
+    carry(record.accumulated_runs, runs);
+
+    const Node weight = weigh_run();
+    const Node kept_weight = accumulator("weights_of_runs/accumulated", 0.0, VariableRole::waiting_gradient);
+    average_->accumulated_weight = carry(kept_weight, kept_weight + weight);
+    const Node weights[] = {cast<float>(weight), weight};
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       const Node x = variables_[i];
-      const Node kept = bookkeeping(graph_, x.name() + "/accumulated", Tensor(x.dtype(), x.shape()));
-      gradients_[i] = kept + gradients_[i];
-      updates_.push_back(graph_.add(Carry(), {kept, gradients_[i], gate_}));
+      const Node kept =
+          accumulator(x.name() + "/accumulated", Tensor(x.dtype(), x.shape()), VariableRole::waiting_gradient);
+      // A mean over no token is NaN, and so is its gradient.
+      gradients_[i] =
+          carry(kept, kept + multiply_unless_zero(weights[x.dtype() == DType::float32 ? 0 : 1], gradients_[i]));
     }
-    // A checkpoint may hold more runs than this launch's period.
-    scale("share", with_this, 0, [](double n, double) { return 1 / n; });
-    return runs;
+    const Node inverse =
+        graph_.add(PartWeight("inverse_weight", average_, inverse_of_total), {average_->accumulated_weight, runs});
+    scale("share", inverse, 0, [](double factor, double) { return factor; });
   }
 
   [[gnu::cold]] void transform(const std::function<std::vector<Node>(const std::vector<Node>&)>& function) {
-    gradients_ = function(gradients_);
+    average_->gate = gate_;
+    notes(graph_).transforming = average_;
+    try {
+      gradients_ = function(gradients_);
+    } catch (...) {
+      notes(graph_).transforming = nullptr;
+      throw;
+    }
+    notes(graph_).transforming = nullptr;
     if (gradients_.size() != variables_.size()) {
       throw ValueError("minimize: transform gave {} gradients for {} variables", gradients_.size(), variables_.size());
     }
@@ -106,13 +133,15 @@ class Minimizer {
       scale("clip_factor", norm, limit, [](double n, double most) { return is_nan(n) || n > most ? most / n : 1; });
   }
 
-  [[gnu::cold]] Node apply(const OptimizerOptions& options, const UpdateRule& rule, Node rate, bool advance_step) {
+  [[gnu::cold]] Node apply(const OptimizerOptions& options, const UpdateRule& rule, Minimization& record,
+                           bool advance_step) {
     std::vector<Node> inputs{bookkeeping(graph_, "updates", 0)};
     std::vector<ApplyGradients::Target> targets(variables_.size());
     for (const Node x : variables_) {
       inputs.push_back(x);
       for (const auto& [name, initial] : options.slots) {
-        inputs.push_back(bookkeeping(graph_, x.name() + "/" + name, filled(x.dtype(), x.shape(), initial)));
+        inputs.push_back(bookkeeping(graph_, x.name() + "/" + name, filled(x.dtype(), x.shape(), initial),
+                                     VariableRole::optimizer_state));
       }
     }
     for (std::size_t i = 0; i < variables_.size(); ++i) {
@@ -122,11 +151,15 @@ class Minimizer {
       inputs.push_back(gradients_[i]);
       if (rows_[i]) inputs.push_back(rows_[i]);
     }
-    inputs.push_back(rate);
+    inputs.push_back(record.rate);
     inputs.push_back(gate_);
     updates_.push_back(graph_.add(ApplyGradients(options, rule, std::move(targets)), inputs, "apply"));
     for (const Node x : variables_) data(x).is_trained = true;
-    if (advance_step) updates_.push_back(assign_add(graph_.global_step(), gate_));
+    if (record.accumulated_runs) {
+      record.apply_waiting = group(updates_, "apply_waiting");
+      updates_.push_back(keep_unit_);
+    }
+    if (advance_step) updates_.push_back(graph_.add(AdvanceStep(), {graph_.global_step(), gate_}));
     return group(updates_, "minimize");
   }
 
@@ -134,6 +167,22 @@ class Minimizer {
   double decayed_count() const { return decayed_; }
 
  private:
+  /// A variable that starts at `zero` also in a run that was saved without it, such as one that did not accumulate.
+  Node accumulator(const std::string& name, const Tensor& zero, VariableRole role) {
+    const Node variable = bookkeeping(graph_, name, zero, role);
+    data(variable).if_not_saved = data(variable).built;
+    return variable;
+  }
+
+  /// How much this run counts among those of its update.
+  [[gnu::cold]] Node weigh_run() {
+    const Node size = measure(graph_, average_->part);
+    const Node kept_unit = accumulator("unit_size", 0.0, VariableRole::other);
+    const Node unit = graph_.add(PartWeight("find_unit_size", average_, unit_size), {size, kept_unit});
+    keep_unit_ = assign(kept_unit, unit);
+    return graph_.add(PartWeight("run_weight", average_, weight_of_run), {size, unit});
+  }
+
   template <class Number>
   Node scalar_map(const char* type, Node x, DType dtype, Number parameter, ScalarMap::Function function) {
     return graph_.add(ScalarMap(type, dtype, static_cast<double>(parameter), function), {x});
@@ -158,7 +207,9 @@ class Minimizer {
   std::vector<bool> is_lazy_;
   /// 1 in a run that applies the gradients, and 0 in one that only accumulates.
   Node gate_;
+  std::shared_ptr<WorkerAverage> average_ = std::make_shared<WorkerAverage>();
   std::vector<Node> updates_;
+  Node keep_unit_;
   int decayed_ = 0;
 };
 
@@ -181,17 +232,16 @@ TENTER_ENTRY_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions&
     const bool is_first = options_.name.empty() && !graph.find("learning_rate");
     rate_ = detail::bookkeeping(graph, is_first ? "/learning_rate" : "learning_rate", options_.learning_rate);
   }
-  detail::Minimization record{loss, rate_, minimizer.accumulate(options.accumulate, options.transform != nullptr),
-                              options.accumulate};
+  detail::Minimization record{.loss = loss, .rate = rate_, .accumulate = options.accumulate};
+  minimizer.accumulate(record);
   if (options.transform) minimizer.transform(options.transform);
   if (options_.elementwise) minimizer.keep_touched_rows(rule_.ignores_zeros);
   minimizer.measure_and_clip(options.gradient_norm, options.clip_norm);
-  const Node op = minimizer.apply(options_, rule_, rate_, options.advance_step);
+  const Node op = minimizer.apply(options_, rule_, record, options.advance_step);
 
   const std::string prefix = op.name().substr(0, op.name().rfind('/') + 1);
   const auto note = [&](const char* name, double value) __attribute__((noinline)) {
-    const detail::ModelSetting setting{prefix + name, value};
-    record.settings.push_back(setting);
+    record.settings.emplace_back(prefix + name, value);
   };
   for (const auto& [name, value] : options_.settings) note(name.c_str(), value);
   note("variables", minimizer.variable_count());

@@ -31,16 +31,10 @@ void with_chiefs_weights(SessionRunContext<B>& context, Work work) {
   StateDict lent = std::move(context.gather(wanted)[0]);
   if (context.rank() == 0) return work();
 
-  for (auto& [name, tensor] : own) tensor = tensor.owned();
-  lent.insert(own.begin(), own.end());
+  const PutBackLater<B> own_weights(context.backend(), StateScope::weights);
+  lent.insert(own_weights.kept().begin(), own_weights.kept().end());
   context.backend().load(lent, StateScope::weights);
-  try {
-    work();
-  } catch (...) {
-    context.backend().load(own, StateScope::weights);
-    throw;
-  }
-  context.backend().load(own, StateScope::weights);
+  work();
 }
 
 }  // namespace tenter::detail

@@ -1,22 +1,17 @@
 // Reads a batch of a classifier's scores and labels, in each of the forms that they come in.
 #pragma once
 
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
 
+#include "tenter/core/detail/non_finite.hpp"
 #include "tenter/core/tensor.hpp"
 
 namespace tenter::detail {
 
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
-/// By the bits, which -ffast-math leaves alone.
-inline bool is_not_a_number(double value) {
-  return (std::bit_cast<std::uint64_t>(value) << 1U) > (std::uint64_t{0x7FF} << 53U);
-}
 
 /// A row is whatever has one label: an example, or a token or pixel of one.
 class ClassRows {
@@ -87,15 +82,15 @@ TENTER_BODY void ClassRows::read_one_hot(const Tensor& labels) {
     }
     if (zeros == width_ - 1 && numbers[row] != undecided) continue;
     throw InvalidArgumentError(
-        "its labels have the scores' shape {}, but are not one-hot; give class numbers, or for several labels an "
-        "example reshape both to [-1]",
+        "its labels have the scores' shape {}, but are not one-hot; give class numbers or, if each score is a "
+        "decision of its own, as for several labels an example, a 'threshold': 0 for logits, 0.5 for probabilities",
         to_string(labels.shape()));
   }
 }
 
 TENTER_BODY std::int64_t ClassRows::class_number(double value, const char* what) {
   constexpr double most_classes = 1 << 24;
-  if (all_finite(value) && value >= 0 && value < most_classes && value == std::floor(value)) {
+  if (is_finite(value) && value >= 0 && value < most_classes && value == std::floor(value)) {
     return static_cast<std::int64_t>(value);
   }
   throw InvalidArgumentError("a {} is {}; classes are numbered 0, 1, 2...", what, value);
@@ -115,7 +110,7 @@ TENTER_BODY Tensor ClassRows::decisions(std::optional<double> threshold) const {
     if (width_ == 1) classes[row] = threshold ? (score(0) > *threshold ? 1 : 0) : class_number(score(0), "prediction");
     for (std::int64_t i = 0; i < width_ && classes[row] != undecided; ++i) {
       if (width_ > 1 && score(i) > score(classes[row])) classes[row] = i;
-      if (is_not_a_number(score(i))) classes[row] = undecided;
+      if (is_nan(score(i))) classes[row] = undecided;
     }
   }
   return decisions;

@@ -22,7 +22,7 @@ struct BatchResult {
 };
 
 struct Evaluation {
-  /// `values` holds one for each mean, and then each score's inputs.
+  /// `values` holds each mean's inputs, and then each score's.
   BatchResult condense(std::span<const Tensor> values, std::int64_t batch_examples) const;
   /// In the order of the batches, so that the bits do not depend on who computed them.
   void add(const BatchResult& batch);
@@ -50,8 +50,10 @@ TENTER_BODY void BatchResult::state(State& state) {
 
 TENTER_BODY BatchResult Evaluation::condense(std::span<const Tensor> values, std::int64_t batch_examples) const {
   BatchResult batch{batch_examples};
-  for (const Tensor& value : values.first(means.size())) batch.means.push_back(BatchMean::term_of(value));
-  values = values.subspan(means.size());
+  for (const BatchMean& mean : means) {
+    mean.condense(values, batch.means);
+    values = values.subspan(mean.inputs().size());
+  }
   for (const ScoreTally& score : scores) {
     batch.scores.push_back(score.condense(values.first(score.input_count())));
     values = values.subspan(score.input_count());
@@ -60,15 +62,21 @@ TENTER_BODY BatchResult Evaluation::condense(std::span<const Tensor> values, std
 }
 
 TENTER_BODY void Evaluation::add(const BatchResult& batch) {
-  for (std::size_t i = 0; i < means.size(); ++i) means[i].add(batch.means[i], batch.examples);
+  std::span<const BatchMean::Term> terms = batch.means;
+  for (BatchMean& mean : means) {
+    mean.add(terms, batch.examples);
+    terms = terms.subspan(mean.inputs().size());
+  }
   for (std::size_t i = 0; i < scores.size(); ++i) scores[i].keep(batch.scores[i]);
   examples += batch.examples;
 }
 
 TENTER_BODY void Evaluation::add_all(std::vector<StateDict>& by_worker, std::int64_t batches) {
+  std::size_t terms = 0;
+  for (const BatchMean& mean : means) terms += mean.inputs().size();
   for (std::int64_t number = 0; number < batches; ++number) {
     BatchResult batch;
-    batch.means.resize(means.size());
+    batch.means.resize(terms);
     batch.scores.resize(scores.size());
     const StateDict& source = by_worker[static_cast<std::size_t>(number) % by_worker.size()];
     State::restoring_from(source)(fmt::format("{}", number), batch);

@@ -15,8 +15,7 @@ namespace tenter::detail {
 /// Pairs of a score and whether its row is of the class. The result is the share of the pairs of a row that is and one
 /// that is not in which the first has the higher score.
 inline double area_under_curve(std::vector<std::pair<double, bool>>& rows) {
-  if (std::any_of(rows.begin(), rows.end(), [](const auto& row) { return is_not_a_number(row.first); }))
-    return not_a_number;
+  if (std::any_of(rows.begin(), rows.end(), [](const auto& row) { return is_nan(row.first); })) return not_a_number;
   std::sort(rows.begin(), rows.end());
   double wins = 0;
   double positives = 0;
@@ -43,7 +42,7 @@ class ClassRanking {
       // Sorted, so that rows which differ only in their order have the same sum, and tie.
       std::vector<double> row(static_cast<std::size_t>(width_));
       for (std::int64_t i = 0; i < width_; ++i) row[i] = scores.at(first + i);
-      if (std::none_of(row.begin(), row.end(), is_not_a_number)) std::sort(row.begin(), row.end());
+      if (std::none_of(row.begin(), row.end(), is_nan<double>)) std::sort(row.begin(), row.end());
       double others = 0;
       for (std::int64_t i = 0; i + 1 < width_; ++i) others += std::exp(row[i] - row.back());
       softmax_terms_.emplace_back(row.back(), std::log1p(others));

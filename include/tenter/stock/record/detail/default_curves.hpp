@@ -21,26 +21,32 @@ class DefaultCurves : public PeriodicHook<B> {
     for (const Curve& curve : curves_) declarations.mirrors(curve.tag);
     declarations.nothing_else(*this);
   }
+  Timing timing() const override { return {.every = PeriodicHook<B>::timing().every, .at_end = true}; }
   /// After the observers, which may publish the same tags.
   Stage stage() const override { return Stage::decide; }
   bool chief_only() const override { return true; }
   void state(State& state) override {
     for (Curve& curve : curves_) state(curve.tag, curve.published);
+    for (std::size_t i = first_rate; i < curves_.size(); ++i) state("used/" + curves_[i].tag, curves_[i].value);
   }
 
   void begin(SessionRunContext<B>& context) override {
     curves_ = {{"examples/sec"}, {"steps/sec"}};
-    for (std::string& rate : ModelFacts<B>::rates(context.backend())) curves_.push_back({std::move(rate)});
+    if constexpr (has_optional_member<B>("parameters")) {
+      for (const ParameterInfo& info : context.backend().parameters()) {
+        if (info.kind == ParameterKind::rate) curves_.push_back({info.name});
+      }
+    }
   }
   void after_create_session(SessionRunContext<B>& context) override {
     start_window(context);
-    read_rates(context);
+    if (!context.restored()) read_rates(context);
   }
 
   void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
     examples_ += context.batch_size();
     // Now, since a schedule may have moved on by the time of the tick.
-    if (this->cadence().needs_epochs() || this->cadence().due(context)) read_rates(context);
+    read_rates(context);
   }
 
  private:
@@ -60,6 +66,7 @@ class DefaultCurves : public PeriodicHook<B> {
   }
 
   void tick(SessionRunContext<B>& context) override {
+    if (context.step() == 0 || context.stop_reason() == Reason::diverged) return;
     for (std::size_t i = first_rate; i < curves_.size(); ++i) publish(context.metrics(), curves_[i]);
     const double seconds = (context.clock().now() - window_time_).count();
     const std::int64_t done = examples_ > 0 ? examples_ * context.worker_count() : context.step() - window_step_;
@@ -73,7 +80,7 @@ class DefaultCurves : public PeriodicHook<B> {
 
   static void publish(Metrics& metrics, Curve& curve) {
     if (metrics.latest(curve.tag).value_or(MetricReading()).count != curve.published) return;
-    metrics.scalar(curve.tag, curve.value);
+    metrics.scalar(curve.tag, curve.value, Origin::training);
     ++curve.published;
   }
 

@@ -12,8 +12,8 @@
 namespace tenter::detail {
 
 struct Summary {
-  void publish(Metrics& metrics, const Tensor& value) const {
-    kind == MetricKind::histogram ? metrics.histogram(tag, value) : metrics.summary(tag, value);
+  void publish(Metrics& metrics, const Tensor& value, Origin origin) const {
+    kind == MetricKind::histogram ? metrics.histogram(tag, value) : metrics.summary(tag, value, origin);
   }
 
   std::string tag{};
@@ -30,7 +30,7 @@ class SummaryOps {
     for (const auto& name : names) {
       const auto node = context.node(name);
       // What a `Loop` publishes is no summary op; any other node that is not known has been added since.
-      if (!comes_later<B>(node) && !by_node_.contains(node.name())) index(context.backend().describe());
+      if (!context.publication(node) && !by_node_.contains(node.name())) index(context.backend().describe());
       summaries.push_back(by_node_[node.name()]);
       if (summaries.back().tag.empty()) summaries.back().tag = bare_name(name);
     }

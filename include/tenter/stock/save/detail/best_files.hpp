@@ -9,14 +9,15 @@
 #include <string_view>
 #include <vector>
 
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/io/directory_lock.hpp"
-#include "tenter/stock/detail/finite_check.hpp"
 #include "tenter/stock/mode.hpp"
 #include "tenter/stock/save/detail/save_slot.hpp"
 
 namespace tenter::detail {
 
 /// The files themselves are the record of their scores, so they yield only to better ones, even of another launch.
+/// But where a checkpoint saver finds that the run starts afresh, those of an earlier run are set aside.
 class BestFiles {
  public:
   /// An empty `filename` is made from the mode and the metric. A `keep` of 0 keeps all.
@@ -25,19 +26,28 @@ class BestFiles {
   bool background() const { return slot_.background(); }
 
   const std::filesystem::path& path() const { return path_; }
+  /// For a state key: the name without its extension, and with the metric's control characters as they are.
+  std::string key() const { return verbatim_path_.stem(); }
   FiniteCheck& finite_check() { return finite_; }
   /// False on a worker that is not the chief.
   bool is_open() const { return lock_ != nullptr; }
 
-  void open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session, Log& log);
+  /// In `begin`. It changes nothing on the disk, since the launch may yet be refused.
+  void open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session, Clock& clock, Log& log);
+  /// In `after_create_session`.
+  void start(bool restored);
+  /// Once a step. It has a save that a full disk holds up tried again.
+  void between_steps() {
+    if (!lock_) return;
+    slot_.session().queue.retry_if_due();
+    if (marked_ && !slot_.session().awaits_first_checkpoint) unmark();
+  }
   void close();
 
   /// Whether such weights would get a file. It waits for the save before.
   bool wants(double score, std::int64_t step);
   /// Once `wants` has said so. A last save has no training to make way for, so it takes no copy.
   void save(double score, std::int64_t step, const StateDict& weights, bool is_last);
-  /// Waits for the save under way.
-  void join();
 
  private:
   struct Entry {
@@ -47,6 +57,13 @@ class BestFiles {
   };
 
   std::string path_of(const Entry& entry) const;
+  std::string folder() const { return folder_of(path_.native()); }
+  std::string marker() const { return unsaved_marker(folder(), name_of(path_.native())); }
+  std::optional<std::int64_t> step_of_runner_up(const std::string& name) const;
+  std::vector<std::string> names_on_disk() const;
+  void set_earlier_run_aside();
+  void unmark();
+  void join(Patience patience = Patience::training);
   std::optional<Entry> read(const std::string& path) const;
   void add(const Entry& entry);
   void write(Entry entry, const StateDict& weights);
@@ -55,6 +72,10 @@ class BestFiles {
   std::string_view owner_;
   Mode mode_;
   std::string metric_;
+  /// Where a release has left files under a name with control characters, that name stays in use.
+  std::filesystem::path verbatim_path_;
+  std::filesystem::path printable_path_;
+  /// One of those two.
   std::filesystem::path path_;
   std::size_t keep_;
   std::shared_ptr<DirectoryLock> lock_;
@@ -63,6 +84,10 @@ class BestFiles {
   SaveSlot slot_;
   /// The best first.
   std::vector<Entry> entries_;
+  /// The score of the save that was started last.
+  double saving_ = 0;
+  /// The `unsaved_marker` may be on the disk.
+  bool marked_ = false;
   /// What the last save found not finite.
   std::optional<std::string> fault_;
 };
@@ -72,15 +97,26 @@ class BestFiles {
 #ifdef TENTER_CORE_BODIES
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
+#include "tenter/core/detail/utf8.hpp"
+#include "tenter/io/atomic_file.hpp"
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/parse_number.hpp"
 
 namespace tenter::detail {
 
 inline constexpr std::string_view weights_extension = ".safetensors";
+
+/// With '_' for each control character.
+[[gnu::cold]] inline std::string printable_name(std::string_view name) {
+  std::string printable;
+  for_each_character(name, [&](std::string_view character) {
+    const bool is_control = character == "\n" || character == "\t" || escape_controls(character) != character;
+    printable += is_control ? "_" : character;
+  });
+  return printable;
+}
 
 TENTER_ENTRY_BODY BestFiles::BestFiles(std::string_view owner, Mode mode, std::string metric,
                                        const std::filesystem::path& logdir, const std::string& filename,
@@ -102,7 +138,9 @@ TENTER_ENTRY_BODY BestFiles::BestFiles(std::string_view owner, Mode mode, std::s
   if (name_of(name).size() > longest || name.find('\0') != std::string::npos) {
     throw ValueError("{}: '{}' cannot be a file's name; give it a 'filename' of up to {} bytes", owner, name, longest);
   }
-  path_ = logdir / name;
+  verbatim_path_ = logdir / name;
+  printable_path_ = logdir / (filename.empty() ? printable_name(name) : name);
+  path_ = printable_path_;
 }
 
 TENTER_COLD_BODY std::string BestFiles::path_of(const Entry& entry) const {
@@ -111,35 +149,74 @@ TENTER_COLD_BODY std::string BestFiles::path_of(const Entry& entry) const {
   return fmt::format("{}-step-{}{}", plain.substr(0, plain.rfind('.')), entry.step, weights_extension);
 }
 
+TENTER_COLD_BODY std::optional<std::int64_t> BestFiles::step_of_runner_up(const std::string& name) const {
+  const std::int64_t step = leading_integer(name.substr(name.rfind('-') + 1));
+  return name == name_of(path_of({.step = step})) ? std::optional(step) : std::nullopt;
+}
+
+TENTER_COLD_BODY std::vector<std::string> BestFiles::names_on_disk() const {
+  std::vector<std::string> names = list_folder(folder());
+  std::erase_if(names,
+                [&](const std::string& name) { return name != name_of(path_.native()) && !step_of_runner_up(name); });
+  return names;
+}
+
 TENTER_COLD_BODY void BestFiles::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
-                                      Log& log) {
+                                      Clock& clock, Log& log) {
   lock_ = std::move(lock);
   log_ = &log;
   entries_.clear();
+  marked_ = false;
   if (!lock_) return;
-  slot_.open(std::move(session));
+  slot_.open(std::move(session), clock, log);
+  slot_.session().on_fresh_start.emplace_back([this] { set_earlier_run_aside(); });
+  path_ = verbatim_path_;
+  if (path_ != printable_path_ && names_on_disk().empty()) path_ = printable_path_;
   const std::string me = fmt::format("{} for '{}'", owner_, metric_);
   const std::string other = lock_->claim(name_of(path_.native()), me);
   if (!other.empty() && (other != me || keep_ > 1)) {
     throw ValueError("the {} and the {} would both write '{}'; give one a 'filename'", other, me, path_.native());
   }
+  lock_->claim(fmt::format("{}-step-*{}", path_.stem().native(), weights_extension), me);
   const std::optional<Entry> best = file_exists(path_) ? read(path_) : std::nullopt;
   if (best) add(*best);
   if (keep_ == 1) return;
-  const std::string folder = folder_of(path_.native());
-  for (const std::string& name : list_folder(folder)) {
-    const std::int64_t step = std::strtoll(name.c_str() + (name.rfind('-') + 1), nullptr, 10);
-    if (name != name_of(path_of({.step = step})) || (best && best->step == step)) continue;
-    if (const std::optional<Entry> entry = read(path_in(folder, name))) add({entry->score, step});
+  for (const std::string& name : names_on_disk()) {
+    const std::optional<std::int64_t> step = step_of_runner_up(name);
+    if (!step || (best && best->step == *step)) continue;
+    if (const std::optional<Entry> entry = read(path_in(folder(), name))) add({entry->score, *step});
   }
+}
+
+TENTER_COLD_BODY void BestFiles::start(bool restored) {
+  if (!lock_) return;
+  join();
+  lock_->start(restored);
+  slot_.session().note_start(restored);
+  // Before the first checkpoint, the files may be an earlier run's.
+  if (!lock_->is_held() || slot_.session().awaits_first_checkpoint) return;
+  if (file_exists(marker())) unmark();
   arrange();
+}
+
+TENTER_COLD_BODY void BestFiles::set_earlier_run_aside() {
+  marked_ = file_exists(marker());
+  if (marked_) return arrange();
+  for (const std::string& name : names_on_disk()) lock_->archive().take(name, *log_);
+  entries_.clear();
+  path_ = printable_path_;
+}
+
+TENTER_COLD_BODY void BestFiles::unmark() {
+  remove_file(marker());
+  marked_ = false;
 }
 
 TENTER_COLD_BODY std::optional<BestFiles::Entry> BestFiles::read(const std::string& path) const {
   try {
     SafetensorsMetadata metadata = open_tensors(path).metadata();
     const std::optional<double> score = parse_number(metadata["score"]);
-    if (score && metadata["metric"] == metric_) return Entry{*score, std::atoll(metadata["step"].c_str()), true};
+    if (score && metadata["metric"] == metric_) return Entry{*score, leading_integer(metadata["step"]), true};
   } catch (const DataLossError& error) {
     log_->warn("{}; the next best reading takes its place", error.what());
     return std::nullopt;
@@ -158,6 +235,11 @@ TENTER_COLD_BODY void BestFiles::add(const Entry& entry) {
 
 TENTER_COLD_BODY bool BestFiles::wants(double score, std::int64_t step) {
   if (!lock_) return false;
+  slot_.session().set_earlier_run_aside();
+  // Where only the best stays, a save that a full disk holds up gives way to a better one.
+  if (keep_ == 1 && slot_.is_held()) {
+    return beats(mode_, score, saving_) && (entries_.empty() || beats(mode_, score, entries_.front().score));
+  }
   join();
   // A resume comes by the same readings again.
   for (const Entry& entry : entries_) {
@@ -167,15 +249,17 @@ TENTER_COLD_BODY bool BestFiles::wants(double score, std::int64_t step) {
 }
 
 TENTER_COLD_BODY void BestFiles::save(double score, std::int64_t step, const StateDict& weights, bool is_last) {
-  const bool defer = slot_.background() && !is_last;
   lock_->renew();
-  slot_.start(weights, defer, [this, score, step](const StateDict& tensors) { write({score, step}, tensors); });
-  if (!defer) join();
+  saving_ = score;
+  if (slot_.session().awaits_first_checkpoint) marked_ = true;
+  slot_.start(weights, is_last, [this, score, step](const StateDict& tensors) { write({score, step}, tensors); });
+  if (!slot_.defers(is_last) && !slot_.is_held()) join();
 }
 
 TENTER_COLD_BODY void BestFiles::write(Entry entry, const StateDict& weights) {
   fault_ = finite_.fault_in(weights);
   if (fault_) return;
+  if (slot_.session().awaits_first_checkpoint && !file_exists(marker())) write_atomically(marker(), "");
   const auto is_replaced = [&](const Entry& old) { return keep_ == 1 || old.step == entry.step; };
   const auto replaced = std::find_if(entries_.begin(), entries_.end(), is_replaced);
   entry.has_plain_name = replaced != entries_.end() ? replaced->has_plain_name : entries_.empty();
@@ -183,7 +267,7 @@ TENTER_COLD_BODY void BestFiles::write(Entry entry, const StateDict& weights) {
   metadata["metric"] = metric_;
   metadata["score"] = fmt::format("{}", entry.score);
   metadata["step"] = fmt::format("{}", entry.step);
-  write_tensors(path_of(entry), weights, metadata);
+  write_tensors(path_of(entry), weights, with_format(std::move(metadata)));
   if (replaced != entries_.end()) entries_.erase(replaced);
   add(entry);
   arrange();
@@ -195,20 +279,21 @@ TENTER_COLD_BODY void BestFiles::arrange() {
   for (std::size_t rank = entries_.size(); rank-- > 0;) {
     Entry& entry = entries_[rank];
     if (entry.has_plain_name == (rank == 0)) continue;
-    const std::string from = path_of(entry);
-    entry.has_plain_name = rank == 0;
-    if (file_exists(from)) move_file(from, path_of(entry));
+    const Entry renamed{entry.score, entry.step, rank == 0};
+    if (file_exists(path_of(entry))) move_file(path_of(entry), path_of(renamed));
+    entry = renamed;
   }
   for (; entries_.size() > keep_; entries_.pop_back()) remove_file(path_of(entries_.back()));
 }
 
-TENTER_COLD_BODY void BestFiles::join() {
-  if (slot_.join() && fault_) log_->warn("not saving '{}': '{}' is not finite", path_.native(), *fault_);
+TENTER_COLD_BODY void BestFiles::join(Patience patience) {
+  if (slot_.join(patience) && fault_) log_->warn("not saving '{}': '{}' is not finite", path_.native(), *fault_);
 }
 
 TENTER_COLD_BODY void BestFiles::close() {
   const auto held_until_written = std::move(lock_);
-  join();
+  join(Patience::closing);
+  if (marked_) unmark();
   slot_.close();
 }
 

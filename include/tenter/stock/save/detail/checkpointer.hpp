@@ -1,46 +1,88 @@
-// Keeps a log directory's checkpoints: the one implementation under `CheckpointSaverHook` and `ModelSaver`.
+// Keeps a log directory's checkpoints for `CheckpointSaverHook`.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tenter/core/cadence.hpp"
 #include "tenter/core/context.hpp"
+#include "tenter/core/detail/finite_check.hpp"
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/graph_json.hpp"
 #include "tenter/io/directory_lock.hpp"
-#include "tenter/stock/detail/finite_check.hpp"
+#include "tenter/stock/save/detail/branch_origin.hpp"
+#include "tenter/stock/save/detail/mean_loss.hpp"
+#include "tenter/stock/save/detail/pruner.hpp"
 #include "tenter/stock/save/detail/save_slot.hpp"
 
 namespace tenter::detail {
 
+/// How many of the newest checkpoints stay where `keep` is not given.
+struct DefaultKeep {
+  std::int64_t count = 0;
+};
+
 class Checkpointer {
  public:
-  Checkpointer(std::string_view owner, const std::filesystem::path& logdir, std::int64_t keep, bool background);
+  Checkpointer(std::string_view owner, const std::filesystem::path& logdir, std::optional<std::int64_t> keep,
+               DefaultKeep default_keep, const Every& keep_every, bool background,
+               const std::filesystem::path& start_from);
 
+  /// In `begin`. Like `restore` it changes nothing on the disk, since the launch may yet be refused.
   template <class B>
   void open(const SessionRunContext<B>& context) {
     if (slot_.background()) context.will_use_threads();
-    open(lock_directory(context, logdir_), context.template shared<SessionFiles>(""), context.log());
-    if (lock_) finite_.start(numbers_of(context.backend()));
+    lock_ = lock_directory(context, logdir_);
+    pruner_ = lock_ ? context.template shared<Pruner>(lock_->folder(), logdir_) : nullptr;
+    open(context.template shared<SessionFiles>(""), context.clock(), context.log());
+    if (lock_) finite_.start(context.trained_state());
   }
 
   /// Once the state is initialized or restored, and after `join`.
   template <class B>
   void start(const SessionRunContext<B>& context) {
-    if (lock_) finite_.start(numbers_of(context.backend()), context.restored());
-    if (context.restored()) slot_.session().awaits_first_checkpoint = false;
-    idle_at_ = context.restored() ? std::optional(place_of(context)) : std::nullopt;
+    const bool resumes = context.restored() && !context.branched();
+    start(context.step(), resumes);
+    if (lock_) finite_.start(context.trained_state(), context.restored());
+    milestones_.start(context);
+    loop_ended_at_.reset();
+    idle_at_ = resumes ? std::optional(place_of(context)) : std::nullopt;
   }
 
-  void mark_settings(State& state) const { state.setting("keep", keep_); }
+  bool needs_epochs() const { return milestones_.every().epochs > 0; }
 
-  void note_records() { idle_at_.reset(); }
+  void state(State& state) {
+    origin_.state(state);
+    state.setting("keep", keep_.newest);
+    if (milestones_.every().empty()) return;
+    state.setting("keep_every", to_string(milestones_.every()));
+    state("keep_every", milestones_);
+  }
+
+  /// Asks for a save at a milestone, and has a save that a full disk holds up tried again.
+  template <class B>
+  void after_step(const SessionRunContext<B>& context) {
+    if (lock_ && !lock_->is_held()) lock_->renew();  // a run that trains must be able to save
+    slot_.session().queue.retry_if_due();
+    if (milestones_.due(context)) request_milestone(context);
+  }
+  template <class B>
+  void after_epoch(const SessionRunContext<B>& context) {
+    if (milestones_.due_epoch(context)) request_milestone(context);
+  }
+
+  void note_records(std::span<const MetricRecord> records) {
+    idle_at_.reset();
+    loss_.add(records);
+  }
 
   /// At the end, or on preemption. A relaunch that did nothing must not even ask, since that has the sinks write.
   template <class B>
@@ -48,11 +90,22 @@ class Checkpointer {
     if (idle_at_ != place_of(context)) context.request_save();
   }
 
+  /// The user's loop has ended. Unless another follows, this save is the last.
+  template <class B>
+  void end_loop(const SessionRunContext<B>& context) {
+    request_last_save(context);
+    loop_ended_at_ = place_of(context);
+  }
+  template <class B>
+  bool is_below_loop(const SessionRunContext<B>& context) const {
+    return loop_ended_at_ == place_of(context);
+  }
+
   /// Returns what `join` does.
   std::optional<std::int64_t> close();
 
-  /// The newest sound checkpoint. Damaged ones are set aside only once that is found, so that a run which has nothing
-  /// to resume from fails every time, and never starts afresh.
+  /// The newest sound checkpoint. Damaged ones are set aside by `start`, only once that is found, so that a run which
+  /// has nothing to resume from fails every time, and never starts afresh.
   std::optional<StateDict> restore();
 
   std::string path(std::int64_t step) const { return checkpoint_path(logdir_, step); }
@@ -61,30 +114,46 @@ class Checkpointer {
   /// finds that out later.
   template <class B>
   bool may_save(const SessionRunContext<B>& context, const StateDict& snapshot) {
-    return may_save(context.step(), snapshot, defers(context));
+    checked_names_.clear();
+    for (const auto& entry : lock_ ? context.trained_state() : StateDict()) checked_names_.push_back(entry.first);
+    return may_save(context.step(), snapshot, slot_.defers(context.stop_requested()));
   }
 
-  /// Whether this step's file holds the same position and hook state, which means that nothing has happened since.
+  /// Whether this step's file holds the same position and hook state, which means that nothing has happened since,
+  /// and would stay for as long as this save is to.
   bool is_saved(std::int64_t step, const StateDict& snapshot) const;
 
-  /// Returns what `join` does, or nothing if the save goes on in the background.
+  /// Returns what `join` does, or nothing if the save goes on in the background or waits for room on the disk.
   template <class B>
   std::optional<std::int64_t> save(const SessionRunContext<B>& context, const StateDict& snapshot) {
-    const bool defer = defers(context);
-    save(context.step(), snapshot, needs_graph() ? graph_as_json(context.backend().describe()) : "", defer);
-    return defer ? std::nullopt : join();
+    const std::string graph = needs_graph() ? graph_as_json(context.backend().describe()) : "";
+    return save({context.step(), context.snapshot_number()}, snapshot, graph, context.stop_requested());
   }
 
-  /// Waits for the save under way. Returns its step, once, if its file is on the disk.
+  /// Tells the hooks of a checkpoint that has reached the disk since the last call. It does not wait for one.
+  template <class B>
+  void announce_landed(const SessionRunContext<B>& context) {
+    if (landed_->is_news.exchange(false)) context.announce_save(landed_->checkpoint);
+  }
+
+  /// Waits for the save under way. Returns its step, once, if its file is on the disk. It waits for room on the disk
+  /// only for a milestone: any other save gives way to the next.
   std::optional<std::int64_t> join();
 
  private:
   using Place = std::array<std::int64_t, 4>;
 
-  /// A last save has no training to make way for.
+  /// Written by whichever thread saves.
+  struct Landed {
+    SavedCheckpoint checkpoint{};
+    std::atomic<bool> is_news = false;
+  };
+
   template <class B>
-  bool defers(const SessionRunContext<B>& context) const {
-    return slot_.background() && !context.stop_requested();
+  void request_milestone(const SessionRunContext<B>& context) {
+    milestone_step_ = context.step();
+    milestones_.mark(context);
+    context.request_save();
   }
 
   template <class B>
@@ -92,25 +161,42 @@ class Checkpointer {
     return {context.step(), context.local_step(), context.epoch_num(), context.finished_epochs()};
   }
 
-  void open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session, Log& log);
+  void open(std::shared_ptr<SessionFiles> session, Clock& clock, Log& log);
+  void start(std::int64_t step, bool restored);
+  void set_earlier_run_aside();
+  void set_unclaimed_files_aside();
   bool needs_graph() const;
+  CheckpointLabel label_for(std::int64_t step) const;
   bool may_save(std::int64_t step, const StateDict& snapshot, bool defer);
-  void save(std::int64_t step, const StateDict& snapshot, std::string graph, bool defer);
-  void write(std::int64_t step, const StateDict& snapshot, const std::string& graph);
+  std::optional<std::int64_t> save(SavedCheckpoint checkpoint, const StateDict& snapshot, const std::string& graph,
+                                   bool is_last);
+  void write(std::int64_t step, const StateDict& snapshot, const std::string& graph, CheckpointLabel label);
+  std::optional<std::int64_t> wait_for_save(Patience patience);
   bool is_sound(std::int64_t step, const StateDict& snapshot);
   void say_warnings();
-  void prune(std::int64_t step);
 
   std::string logdir_;
-  std::int64_t keep_;
+  BranchOrigin origin_;
+  KeepRule keep_;
+  Cadence milestones_;
   std::shared_ptr<DirectoryLock> lock_;
+  /// Null where `lock_` is.
+  std::shared_ptr<Pruner> pruner_;
+  std::uint64_t saver_bit_ = 0;
   SaveSlot slot_;
   Log* log_ = nullptr;
   FiniteCheck finite_;
-  /// Those on the disk, in rising order. Listing them for each save would take time in proportion to `keep_`.
-  std::vector<std::int64_t> steps_;
+  /// The entries that must be finite.
+  std::vector<std::string> checked_names_;
+  std::shared_ptr<Landed> landed_;
+  MeanLoss loss_;
+  std::optional<std::int64_t> milestone_step_;
+  bool is_saving_milestone_ = false;
+  /// The steps that `restore` has passed over.
+  std::vector<std::int64_t> damaged_;
   /// Where the run resumed, until it has published anything.
   std::optional<Place> idle_at_;
+  std::optional<Place> loop_ended_at_;
   bool graph_written_ = false;
   bool warned_ = false;
   /// What a save leaves for `join`: its step if it was written, and the warnings.
@@ -122,55 +208,98 @@ class Checkpointer {
 
 #ifdef TENTER_CORE_BODIES
 
-#include <algorithm>
 #include <utility>
 
-#include "tenter/core/detail/snapshot_keys.hpp"
 #include "tenter/io/atomic_file.hpp"
+#include "tenter/stock/save/detail/stock_files.hpp"
 
 namespace tenter::detail {
 
 TENTER_ENTRY_BODY Checkpointer::Checkpointer(std::string_view owner, const std::filesystem::path& logdir,
-                                             std::int64_t keep, bool background)
-    : logdir_(logdir), keep_(keep), slot_(background) {
+                                             std::optional<std::int64_t> keep, DefaultKeep default_keep,
+                                             const Every& keep_every, bool background,
+                                             const std::filesystem::path& start_from)
+    : logdir_(logdir),
+      origin_(start_from),
+      keep_{.newest = keep.value_or(default_keep.count), .lowest_loss = !keep},
+      slot_(background) {
   if (logdir_.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
-  if (keep_ < 0) throw ValueError("{}: 'keep' is negative ({}); 0 keeps every checkpoint", owner, keep_);
+  if (keep_.newest < 0) throw ValueError("{}: 'keep' is negative ({}); 0 keeps every checkpoint", owner, keep_.newest);
+  if (!keep_every.empty()) milestones_ = Cadence(keep_every, fmt::format("{}'s 'keep_every'", owner));
 }
 
-TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
-                                         Log& log) {
-  lock_ = std::move(lock);
+TENTER_COLD_BODY void Checkpointer::open(std::shared_ptr<SessionFiles> session, Clock& clock, Log& log) {
   session->has_checkpoints = true;
-  slot_.open(std::move(session));
+  slot_.open(std::move(session), clock, log);
   log_ = &log;
   graph_written_ = false;
   warned_ = false;
+  milestones_.reset();
+  damaged_.clear();
+  landed_ = std::make_shared<Landed>();
+  loss_ = {};
   if (!lock_) return;
-  if (const std::int64_t other = slot_.session().keeps.emplace(lock_.get(), keep_).first->second; other != keep_) {
-    log.warn(
-        "two checkpoint savers write to '{}', with 'keep' {} and {}, so one removes files that the other would keep; "
-        "add yours before add_defaults, or give it another logdir",
-        logdir_, other, keep_);
-  }
+  saver_bit_ = pruner_->add_saver(keep_);
+  slot_.session().on_fresh_start.emplace_back([this] { set_unclaimed_files_aside(); });
+}
+
+TENTER_COLD_BODY void Checkpointer::start(std::int64_t step, bool restored) {
+  slot_.session().note_start(restored);
+  origin_.note_start();
+  loss_.clear();
+  milestone_step_.reset();
+  if (!lock_) return;
+  lock_->start(restored);
+  if (!lock_->is_held()) return;
+  slot_.session().queue.wait_for_all();  // another saver's job may be at work in this folder
   create_folder(checkpoint_folder(logdir_));
   remove_leftovers(checkpoint_folder(logdir_));
-  steps_ = checkpoint_steps(logdir_);
+  for (const std::int64_t damaged : std::exchange(damaged_, {})) {
+    if (!file_exists(path(damaged))) continue;
+    const std::string new_name = path(damaged) + ".damaged";
+    rename_file(path(damaged), new_name);
+    log_->warn("the damaged checkpoint is set aside as '{}'", new_name);
+  }
+  pruner_->find_files();
+  if (const auto label = restored ? pruner_->read_label(step) : std::nullopt) loss_.prefer(label->loss_tag);
+}
+
+/// The sinks have had their `sync` by now, and so have moved their own files.
+TENTER_COLD_BODY void Checkpointer::set_earlier_run_aside() {
+  slot_.session().set_earlier_run_aside();
+  const bool is_first_to_look = lock_->claim("graph.json", "a checkpoint saver").empty();
+  // Alone, it is no sign of an earlier run: a launch may be killed between this file and its first checkpoint.
+  if (is_first_to_look && !lock_->archive().is_empty() && file_exists(path_in(logdir_, "graph.json"))) {
+    lock_->archive().take("graph.json", *log_);
+  }
+}
+
+/// What the earlier run's sinks and best savers wrote, where this program has none in their place.
+TENTER_COLD_BODY void Checkpointer::set_unclaimed_files_aside() {
+  for (const std::string& name : list_folder(logdir_)) {
+    if (!lock_->is_claimed(name) && is_stock_file(logdir_, name)) lock_->archive().take(name, *log_);
+  }
 }
 
 TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::close() {
   const auto held_until_written = std::move(lock_);
-  const std::optional<std::int64_t> step = join();
+  const std::optional<std::int64_t> step = wait_for_save(Patience::closing);
   slot_.close();
+  pruner_.reset();
   return step;
 }
 
 TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
-  join();
-  steps_ = checkpoint_steps(logdir_);
-  slot_.session().awaits_first_checkpoint = steps_.empty();
-  if (steps_.empty()) return std::nullopt;
-  for (std::size_t sound = steps_.size(); sound > 0; --sound) {
-    const std::string newest = path(steps_[sound - 1]);
+  slot_.session().queue.wait_for_all();
+  const std::vector<std::int64_t> steps = checkpoint_steps(logdir_);
+  slot_.session().awaits_first_checkpoint = steps.empty();
+  if (steps.empty()) {
+    std::optional<StateDict> source = origin_.read(*log_);
+    if (source) slot_.session().branched_from = origin_.source_logdir();
+    return source;
+  }
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    const std::string newest = path(*step);
     StateDict snapshot;
     try {
       snapshot = read_checkpoint(newest);
@@ -178,11 +307,7 @@ TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
       log_->warn("{}", error.what());
       continue;
     }
-    for (; lock_ && steps_.size() > sound; steps_.pop_back()) {
-      const std::string new_name = path(steps_.back()) + ".damaged";
-      rename_file(path(steps_.back()), new_name);
-      log_->warn("the damaged checkpoint is set aside as '{}'", new_name);
-    }
+    damaged_.assign(steps.rbegin(), step);
     log_->info("resuming from '{}'", newest);
     return snapshot;
   }
@@ -197,7 +322,11 @@ TENTER_COLD_BODY bool Checkpointer::may_save(std::int64_t step, const StateDict&
 }
 
 TENTER_COLD_BODY bool Checkpointer::is_sound(std::int64_t step, const StateDict& snapshot) {
-  const auto fault = finite_.fault_in(snapshot);
+  StateDict trained;
+  for (const std::string& name : checked_names_) {
+    if (const auto found = snapshot.find(name); found != snapshot.end()) trained.insert(*found);
+  }
+  const auto fault = finite_.fault_in(trained);
   if (fault && !warned_)
     warnings_.push_back(fmt::format("not saving from step {} on: '{}' is not finite", step, *fault));
   warned_ = fault.has_value();
@@ -213,10 +342,11 @@ TENTER_COLD_BODY bool Checkpointer::is_saved(std::int64_t step, const StateDict&
   if (!file_exists(path(step))) return false;
   try {
     const SafetensorsReader file = open_tensors(path(step));
+    const StateDict model = model_part(snapshot);
     for (const auto& [name, tensor] : snapshot) {
-      if (name.starts_with(loop_prefix) && (!file.contains(name) || file.read(name) != tensor)) return false;
+      if (!model.contains(name) && (!file.contains(name) || file.read(name) != tensor)) return false;
     }
-    return true;
+    return CheckpointLabel::of(file).covers(label_for(step));
   } catch (const DataLossError&) {
     return false;
   }
@@ -226,44 +356,56 @@ TENTER_COLD_BODY bool Checkpointer::needs_graph() const {
   return !graph_written_ || !file_exists(path_in(logdir_, "graph.json"));
 }
 
-TENTER_COLD_BODY void Checkpointer::save(std::int64_t step, const StateDict& snapshot, std::string graph, bool defer) {
-  lock_->renew();
-  written_.reset();
-  const auto& watcher = slot_.session().checkpoint_watcher;
-  const SaveQueue::Job landed = watcher ? watcher() : nullptr;
-  slot_.start(snapshot, defer, [this, step, defer, landed, graph = std::move(graph)](const StateDict& tensors) {
-    if (!defer || is_sound(step, tensors)) write(step, tensors, graph);
-    if (written_ && landed) landed();
-  });
+TENTER_COLD_BODY CheckpointLabel Checkpointer::label_for(std::int64_t step) const {
+  const std::optional<double> mean = loss_.mean();
+  return {.is_milestone = keep_.newest == 0 || milestone_step_ == step,
+          .savers = saver_bit_,
+          .loss_tag = loss_.tag(),
+          .mean_loss = mean && all_finite(*mean) ? mean : std::nullopt};
 }
 
-TENTER_COLD_BODY void Checkpointer::write(std::int64_t step, const StateDict& snapshot, const std::string& graph) {
+TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::save(SavedCheckpoint checkpoint, const StateDict& snapshot,
+                                                                const std::string& graph, bool is_last) {
+  const std::int64_t step = checkpoint.step;
+  SessionFiles& session = slot_.session();
+  lock_->renew();
+  if (session.awaits_first_checkpoint) set_earlier_run_aside();
+  written_.reset();
+  const CheckpointLabel label = label_for(step);
+  loss_.clear();
+  is_saving_milestone_ = label.is_milestone;
+  const bool defer = slot_.defers(is_last);
+  slot_.start(snapshot, is_last, [this, step, checkpoint, defer, graph, label](const StateDict& tensors) {
+    if (!defer || is_sound(step, tensors)) write(step, tensors, graph, label);
+    if (!written_) return;
+    landed_->checkpoint = checkpoint;
+    landed_->is_news = true;
+    slot_.session().saved_snapshot = checkpoint.snapshot_number;
+  });
+  return defer || slot_.is_held() ? std::nullopt : join();
+}
+
+TENTER_COLD_BODY void Checkpointer::write(std::int64_t step, const StateDict& snapshot, const std::string& graph,
+                                          CheckpointLabel label) {
   if (!graph.empty()) write_atomically(path_in(logdir_, "graph.json"), graph);
   graph_written_ = true;
-  write_checkpoint(path(step), snapshot);
+  if (const std::optional<CheckpointLabel> earlier = pruner_->read_label(step)) label.inherit(*earlier);
+  write_checkpoint(path(step), snapshot, label.metadata());
   written_ = step;
   slot_.session().awaits_first_checkpoint = false;
   // Here and not in `join`, since removing a large file takes as long as copying it.
-  if (keep_ > 0) prune(step);
+  pruner_->prune(step, label, warnings_);
 }
 
 TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::join() {
-  if (!slot_.join()) return std::nullopt;
-  say_warnings();
-  return written_;
+  if (!is_saving_milestone_ && slot_.is_held()) return std::nullopt;
+  return wait_for_save(Patience::training);
 }
 
-TENTER_COLD_BODY void Checkpointer::prune(std::int64_t step) {
-  // Any of a later step are left alone.
-  steps_.erase(std::lower_bound(steps_.begin(), steps_.end(), step), steps_.end());
-  steps_.push_back(step);
-  for (; std::ssize(steps_) > keep_; steps_.erase(steps_.begin())) {
-    try {
-      remove_file(path(steps_.front()));
-    } catch (const IoError& error) {
-      warnings_.push_back(fmt::format("an old checkpoint stays: {}", error.what()));
-    }
-  }
+TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::wait_for_save(Patience patience) {
+  if (!slot_.join(patience)) return std::nullopt;
+  say_warnings();
+  return written_;
 }
 
 }  // namespace tenter::detail

@@ -13,20 +13,27 @@ namespace tenter::detail {
 
 class SaveSlot {
  public:
+  using Write = std::function<void(const StateDict&)>;
+
   explicit SaveSlot(bool background) : background_(background) {}
 
   bool background() const { return background_; }
   SessionFiles& session() const { return *session_; }
+  /// Whether `start` returns at once. A last save has no training to make way for.
+  bool defers(bool is_last) const { return background_ && !is_last; }
 
-  void open(std::shared_ptr<SessionFiles> session);
+  void open(std::shared_ptr<SessionFiles> session, Clock& clock, Log& log);
   /// Call `join` first.
   void close();
 
-  /// Queues `write`. If `defer`, it gets a copy of `tensors`, and what it touches is its own until the next `join`.
-  /// Otherwise `tensors` must stay as they are until then.
-  void start(const StateDict& tensors, bool defer, std::function<void(const StateDict&)> write);
-  /// Waits for the save that was started last, and throws its error. False if that has been joined already.
-  bool join();
+  /// Has `write` called, again and again while the disk is full. What it touches is its own until `join`, or for as
+  /// long as `is_held`. If that is after this returns, it gets a copy of `tensors`. A last save takes no copy, and
+  /// waits for room. A save that is still held is replaced.
+  void start(const StateDict& tensors, bool is_last, Write write);
+  /// Waits for the save that was started last, unless a full disk holds it up, and says whether one does.
+  bool is_held();
+  /// Waits for that save, and for room, and throws its error. False if it has been joined already.
+  bool join(Patience patience = Patience::training);
 
  private:
   void copy(const StateDict& tensors);
@@ -35,6 +42,8 @@ class SaveSlot {
   bool background_;
   std::shared_ptr<SessionFiles> session_;
   std::optional<SaveQueue::Ticket> ticket_;
+  /// What the save under way writes: the caller's tensors, or `copy_`.
+  const StateDict* source_ = nullptr;
   /// Kept between saves: fresh memory would take several times as long to fill.
   StateDict buffers_;
   /// Shares the memory of `buffers_`.
@@ -54,8 +63,9 @@ class SaveSlot {
 
 namespace tenter::detail {
 
-TENTER_COLD_BODY void SaveSlot::open(std::shared_ptr<SessionFiles> session) {
+TENTER_COLD_BODY void SaveSlot::open(std::shared_ptr<SessionFiles> session, Clock& clock, Log& log) {
   session_ = std::move(session);
+  session_->queue.attach(clock, log);
   if (background_) session_->queue.use_thread();
 }
 
@@ -65,15 +75,42 @@ TENTER_COLD_BODY void SaveSlot::close() {
   buffers_.clear();
 }
 
-TENTER_COLD_BODY void SaveSlot::start(const StateDict& tensors, bool defer,
-                                      std::function<void(const StateDict&)> write) {
-  if (defer) copy(tensors);
-  ticket_ = session_->queue.push([source = defer ? &copy_ : &tensors, write = std::move(write)] { write(*source); });
+TENTER_COLD_BODY void SaveSlot::start(const StateDict& tensors, bool is_last, Write write) {
+  SaveQueue& queue = session_->queue;
+  if (is_held()) queue.withdraw(ticket_.value_or(0));
+  ticket_.reset();
+  if (defers(is_last)) copy(tensors);
+  source_ = defers(is_last) ? &copy_ : &tensors;
+  const SaveQueue::Ticket ticket = queue.push([this, write = std::move(write)] { write(*source_); });
+  if (is_last) queue.wait(ticket, Patience::closing);
+  if (source_ == &tensors && !queue.wait_unless_held(ticket)) {
+    try {
+      copy(tensors);
+    } catch (...) {
+      queue.withdraw(ticket);
+      throw;
+    }
+    source_ = &copy_;
+  }
+  ticket_ = ticket;
 }
 
-TENTER_COLD_BODY bool SaveSlot::join() {
+TENTER_COLD_BODY bool SaveSlot::is_held() {
   if (!ticket_) return false;
-  session_->queue.wait(*std::exchange(ticket_, std::nullopt));
+  // A save that has failed is over, and its error is thrown once.
+  const SaveQueue::Ticket ticket = *std::exchange(ticket_, std::nullopt);
+  const bool is_written = session_->queue.wait_unless_held(ticket);
+  ticket_ = ticket;
+  return !is_written;
+}
+
+TENTER_COLD_BODY bool SaveSlot::join(Patience patience) {
+  if (!ticket_) return false;
+  session_->queue.wait(*std::exchange(ticket_, std::nullopt), patience);
+  if (!background_) {
+    copy_.clear();
+    buffers_.clear();
+  }
   return true;
 }
 

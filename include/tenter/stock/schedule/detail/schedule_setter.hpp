@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,7 +12,7 @@
 #include <utility>
 
 #include "tenter/core/callback.hpp"
-#include "tenter/stock/schedule/hyper_param.hpp"
+#include "tenter/stock/schedule/detail/announce.hpp"
 
 namespace tenter::detail {
 
@@ -31,25 +33,22 @@ class ScheduleSetter : public Callback<B> {
   void state(State& state) override {
     state("position", position_);
     state("last", last_);
-    value_->visit_base(state);
-    if (as_factor_) value_->visit_factor(state, factor_);
+    state("samples", samples_);
+    if (state.restoring() && !is_list()) compare_with_checkpoint();
   }
 
   void setup_graph() override {
-    value_ = TunedValue::of(this->context(), param_);
+    value_ = &this->context().drive(param_);
     if (as_factor_) factor_ = value_->add_factor();
-    if (!as_factor_) value_->expect_base();
+    if (!as_factor_) value_->expect_schedule();
     position_.reset();
     last_.reset();
-    compared_ = false;
+    samples_ = {};
   }
 
   void before_train() override {
-    value_->start();
-    value_->look_at_fellow_rates(this->context());
     const std::int64_t now = step_based_ ? this->global_step() : this->context().finished_epochs();
     if (!position_ && !catches_up_at(now)) last_ = value_at(now);
-    if (!std::exchange(compared_, true)) say_if_changed();
     move_to(std::max(now, position_.value_or(now)));
   }
 
@@ -58,10 +57,8 @@ class ScheduleSetter : public Callback<B> {
   }
   void trigger() override {
     const bool changed = move_to(step_based_ ? this->global_step() : this->epoch_num());
-    if (changed && is_piecewise()) value_->announce(this->global_step(), "by its schedule");
+    if (changed && is_piecewise()) announce(this->context(), *value_, "by its schedule");
   }
-
-  void cleanup(const Outcome&) override { value_.reset(); }
 
  protected:
   ScheduleSetter(HyperParam param, bool step_based, bool as_factor)
@@ -77,38 +74,50 @@ class ScheduleSetter : public Callback<B> {
   virtual bool is_piecewise() const { return false; }
 
  private:
-  /// A function cannot be stored as a setting, but its value at the checkpoint can be compared.
-  void say_if_changed() const {
-    if (!this->context().restored() || !this->context().is_chief() || is_list() || !position_ || !last_) return;
-    const std::optional<double> now = value_at(*position_);
-    if (!now || now == last_) return;
-    this->context().log().info(
-        "{}: its value at {} is {:g} in the program and {:g} in the checkpoint; the program's value wins", state_key(),
-        *position_, *now, *last_);
+  /// What the schedule gave at a position above 0.
+  struct Sample {
+    std::int64_t position = 0;
+    double value = 0;
+  };
+
+  /// A function cannot be stored as a setting, but values that it has given can be compared.
+  void compare_with_checkpoint() {
+    constexpr double rounding = 1e-9;
+    const Sample newest{last_ ? position_.value_or(0) : 0, last_.value_or(0)};
+    for (const Sample& saved : {newest, samples_[0], samples_[1], samples_[2]}) {
+      const std::optional<double> now = saved.position > 0 ? value_at(saved.position) : std::nullopt;
+      if (!now || std::abs(*now - saved.value) <= rounding * std::max(std::abs(saved.value), rounding)) continue;
+      this->context().note_edit(fmt::format("{}: its value at {} is {:g} in the program and {:g} in the checkpoint",
+                                            state_key(), saved.position, *now, saved.value));
+      samples_ = {};
+      return;
+    }
   }
 
   bool move_to(std::int64_t position) {
     position_ = position;
     const std::optional<double> next = value_at(position);
+    if (next && position > 0 && position >= 2 * samples_[0].position) samples_ = {Sample{position, *next}, samples_[0], samples_[1]};
     if (!next && last_) {  // a relaunch has moved the schedule's start to later
-      as_factor_ ? value_->set_factor(factor_, 1) : value_->take_back_base(*last_);
+      as_factor_ ? factor_.set(1) : value_->take_back_base(*last_);
       last_.reset();
     }
     if (!next || next == last_) return false;
     if (!all_finite(*next)) throw ValueError("the schedule of '{}' gives {} at {}", param_.name(), *next, position);
     last_ = next;
-    as_factor_ ? value_->set_factor(factor_, *next) : value_->set_base(*next);
+    as_factor_ ? factor_.set(*next) : value_->set_base(*next);
     return true;
   }
 
   HyperParam param_;
   bool step_based_;
   bool as_factor_;
-  std::shared_ptr<TunedValue> value_;
-  std::size_t factor_ = 0;
+  Hyperparameter* value_ = nullptr;
+  Hyperparameter::Factor factor_;
   std::optional<std::int64_t> position_;
   std::optional<double> last_;
-  bool compared_ = false;
+  /// The newer first. Their positions double, so they lie well within the run so far.
+  std::array<Sample, 3> samples_{};
 };
 
 }  // namespace tenter::detail

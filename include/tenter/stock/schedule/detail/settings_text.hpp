@@ -25,22 +25,6 @@ struct SettingLine {
   std::string fault{};
 };
 
-/// UTF-16 is what Windows PowerShell's ">" writes. Surrogate pairs are not joined, since no name or number needs them.
-inline std::string as_utf8(std::string_view bytes) {
-  const bool big_endian = bytes.starts_with("\xFE\xFF");
-  if (!big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
-  const auto byte = [&](std::size_t i) -> unsigned { return static_cast<unsigned char>(bytes[i]); };
-  std::string text;
-  for (std::size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = big_endian ? byte(i) << 8U | byte(i + 1) : byte(i + 1) << 8U | byte(i);
-    if (unit >= 0x800)
-      text += {static_cast<char>(0xE0U | unit >> 12U), static_cast<char>(0x80U | (unit >> 6U & 0x3FU))};
-    if (unit >= 0x80 && unit < 0x800) text += static_cast<char>(0xC0U | unit >> 6U);
-    text += static_cast<char>(unit < 0x80 ? unit : 0x80U | (unit & 0x3FU));
-  }
-  return text;
-}
-
 /// Replaces what editors and other keyboards give for line ends, spaces, minus signs, quotes and colons.
 inline std::string with_plain_punctuation(std::string_view text) {
   constexpr std::pair<std::string_view, std::string_view> plain[] = {
@@ -110,8 +94,8 @@ inline SettingLine parse_entry(std::string_view text, std::size_t number) {
 }
 
 /// '=' does for ':', and '#' or "//" starts a comment. What frames YAML, JSON or Markdown is passed over.
-inline std::vector<SettingLine> parse_settings(std::string_view bytes) {
-  const std::string plain = with_plain_punctuation(as_utf8(bytes));
+inline std::vector<SettingLine> parse_settings(std::string_view utf8) {
+  const std::string plain = with_plain_punctuation(utf8);
   std::vector<SettingLine> lines;
   std::string_view rest = plain;
   for (std::size_t number = 1; !rest.empty(); ++number) {

@@ -20,30 +20,10 @@ class WeightFollower : public PeriodicHook<B> {
  public:
   bool chief_only() const override { return false; }
 
-  void after_run(SessionRunContext<B>& context, const SessionRunValues<B>&) override {
-    PeriodicHook<B>::after_step(context);
-  }
-  void after_step(SessionRunContext<B>&) override {}
-  void after_epoch(SessionRunContext<B>& context) override { PeriodicHook<B>::trigger_epoch(context); }
-  void trigger_epoch(SessionRunContext<B>&) override {}
+  Timing timing() const override { return {.every = PeriodicHook<B>::timing().every, .moment = Moment::after_run}; }
 
  protected:
   WeightFollower(const Every& every, std::string_view owner) : PeriodicHook<B>(every, owner) {}
-
-  /// Bytes that change may well be a struct of numbers, which the user expects to be blended.
-  void warn_of_bytes(const SessionRunContext<B>& context, std::string_view name, const Tensor& value,
-                     const Tensor& goal) const {
-    if (warned_ || goal.dtype() != DType::uint8 || stored_elements(goal) || value == goal) return;
-    warned_ = true;
-    if (!context.is_chief()) return;
-    context.log().warn(
-        "{}: '{}' is stored as bytes, so it is copied and not blended; track a struct's numbers as a span, or visit "
-        "them in a member state(State&)",
-        this->name(), name);
-  }
-
- private:
-  mutable bool warned_ = false;
 };
 
 #ifdef TENTER_CORE_BODIES

@@ -1,1 +1,0 @@
-#include "tenter/stock/save/best_saver.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/stop/early_stopping.hpp"

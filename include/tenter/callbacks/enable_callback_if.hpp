@@ -1,1 +1,0 @@
-#include "tenter/stock/wrap/enable_callback_if.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/schedule/human_hyper_param_setter.hpp"

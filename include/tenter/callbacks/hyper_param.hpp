@@ -1,1 +1,0 @@
-#include "tenter/stock/schedule/hyper_param.hpp"

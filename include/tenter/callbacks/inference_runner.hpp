@@ -1,1 +1,0 @@
-#include "tenter/stock/evaluate/inference_runner.hpp"

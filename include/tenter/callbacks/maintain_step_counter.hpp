@@ -1,1 +1,0 @@
-#include "tenter/stock/run/maintain_step_counter.hpp"

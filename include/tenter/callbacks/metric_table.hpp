@@ -1,1 +1,0 @@
-#include "tenter/stock/print/metric_table.hpp"

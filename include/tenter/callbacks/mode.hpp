@@ -1,1 +1,0 @@
-#include "tenter/stock/mode.hpp"

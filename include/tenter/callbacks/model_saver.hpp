@@ -1,1 +1,0 @@
-#include "tenter/stock/save/model_saver.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/wrap/periodic_callback.hpp"

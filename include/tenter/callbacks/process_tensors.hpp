@@ -1,1 +1,0 @@
-#include "tenter/stock/run/process_tensors.hpp"

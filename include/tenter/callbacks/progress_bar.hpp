@@ -1,1 +1,0 @@
-#include "tenter/stock/print/progress_bar.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/run/run_op.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/schedule/scheduled_hyper_param_setter.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/stop/session_run_timeout.hpp"

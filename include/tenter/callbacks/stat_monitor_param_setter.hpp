@@ -1,1 +1,0 @@
-#include "tenter/stock/schedule/stat_monitor_param_setter.hpp"

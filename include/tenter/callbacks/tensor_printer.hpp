@@ -1,1 +1,0 @@
-#include "tenter/stock/print/tensor_printer.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/graph/optimizers/optimizer.hpp"

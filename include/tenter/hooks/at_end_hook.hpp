@@ -1,1 +1,0 @@
-#include "tenter/stock/run/at_end_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/save/checkpoint_saver_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/record/csv_sink.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/data/feed_fn_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/run/final_ops_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/run/global_step_waiter_hook.hpp"

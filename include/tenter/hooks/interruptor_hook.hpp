@@ -1,1 +1,0 @@
-#include "tenter/stock/run/interruptor_hook.hpp"

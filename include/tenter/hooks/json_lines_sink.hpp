@@ -1,1 +1,0 @@
-#include "tenter/stock/record/json_lines_sink.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/print/logging_tensor_hook.hpp"

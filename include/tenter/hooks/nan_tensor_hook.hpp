@@ -1,1 +1,0 @@
-#include "tenter/stock/guard/nan_tensor_hook.hpp"

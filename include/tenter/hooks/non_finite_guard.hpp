@@ -1,1 +1,0 @@
-#include "tenter/stock/guard/non_finite_guard.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/evaluate/periodic_eval_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/profile/profiler_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/record/reset_summary_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/stop/signal_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/record/step_counter_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/stop/stop_at_step_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/stop/stop_on_flag.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/record/summary_saver_hook.hpp"

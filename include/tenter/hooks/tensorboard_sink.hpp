@@ -1,1 +1,0 @@
-#include "tenter/stock/record/tensorboard_sink.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/profile/timing_report_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/profile/watchdog_hook.hpp"

@@ -1,1 +1,0 @@
-#include "tenter/stock/record/weight_histogram_hook.hpp"

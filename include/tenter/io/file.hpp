@@ -1,1 +1,0 @@
-#include "tenter/os/file.hpp"
