@@ -17,6 +17,7 @@
 #include "tenter/io/idx.hpp"
 #include "tenter/io/safetensors.hpp"
 #include "tenter/io/weights.hpp"
+#include "tenter/loop/device_span.hpp"
 #include "tenter/stock/evaluate/classification_scores.hpp"
 #include "tenter/stock/evaluate/inference_runner.hpp"
 #include "tenter/stock/evaluate/periodic_eval_hook.hpp"

@@ -18,9 +18,10 @@ ALLOWED = {
     "stock": {"data", "io"},
     "debug": {"stock", "data", "io"},
 }
-OPTIONAL = {"torch", "mpi", "mlflow"}
+OPTIONAL = {"torch", "mpi", "mlflow", "cuda"}
 OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "torch": "torch", "ATen": "torch",
-           "c10": "torch", "mpi.h": "mpi", "curl": "mlflow", "regex": "<regex>", "fmt": "core",
+           "c10": "torch", "mpi.h": "mpi",
+           "cuda_runtime_api.h": "cuda", "cuda_fp16.h": "cuda", "cuda_bf16.h": "cuda", "curl": "mlflow", "regex": "<regex>", "fmt": "core",
            "cxxabi.h": "core", "immintrin.h": "core", "arm_neon.h": "core"}  # the compiler's own
 FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
 

@@ -142,6 +142,8 @@ struct RunRequest {
 ///   StateDict trained_state() const                 the part of the state that must stay finite; otherwise all of it
 ///   void notify(const SessionNotice&)               hear how the session goes
 ///   bool has_waiting_update() const                 whether gradients wait, which it applies on `last_saved`
+///   void read_feeds_from(std::function<const Value*(const Node&)>)    for the body of the user's own loop
+///   std::string starting_shapes() const             of weights that can grow, as `names_and_shapes` lists them
 ///   void note_loaded(const StateDict&)              hear which weights `load_weights` has set
 ///   void require_known_weights() const              throw if `StateScope::weights` may leave one out
 ///   std::optional<Node> expect(std::string_view)    a node for a name that is yet to be published

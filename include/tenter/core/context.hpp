@@ -221,6 +221,10 @@ class SessionRunContext {
   /// The number of the snapshot that `state` is being visited for, or that `save` has been given. They count from 1 in
   /// each session.
   std::int64_t snapshot_number() const { return requests().snapshot_number(); }
+  /// For a saver. True where a resume amid an epoch needs the checkpoint from before that epoch, so one is due at the
+  /// start
+  /// and after each epoch: see `step_of_epoch_opening`.
+  bool needs_epoch_checkpoints() const { return parts_.opening.is_large() && position().has_epochs(); }
   /// For a saver, once its checkpoint is on the disk. Every hook gets `after_save` at the end of the step.
   void announce_save(SavedCheckpoint checkpoint) const { requests().announce_save(checkpoint); }
 

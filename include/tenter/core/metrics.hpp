@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -53,6 +54,16 @@ struct MetricReading {
   Origin origin = Origin::caller;
 };
 
+template <class V>
+struct ValueTraits;
+
+namespace detail {
+/// A value of another library, such as a `torch::Tensor`, which `ValueTraits` can bring to the host.
+template <class V>
+concept ForeignValue =
+    std::is_class_v<V> && !std::is_convertible_v<const V&, Tensor> && !std::is_convertible_v<const V&, double>;
+}  // namespace detail
+
 /// A record carries the number of finished updates. What is published within a run, such as the body of the user's own
 /// loop, carries the number after that run.
 ///
@@ -67,10 +78,25 @@ class Metrics {
   void histogram(std::string_view tag, const Tensor& samples);
   void text(std::string_view tag, std::string text);
   /// [height, width], [height, width, channels] or a batch of the latter, with 1 to 4 channels. The values are uint8,
-  /// bool, or floating-point from 0 to 1, to which they are clipped.
+  /// bool, or floating-point from 0 to 1, to which they are clipped. An image that is over 4 wide may have its channels
+  /// first.
   void image(std::string_view tag, const Tensor& pixels);
   /// A scalar if the tag's first value is one number, and otherwise a histogram. The tag then keeps that kind.
   void summary(std::string_view tag, const Tensor& value, std::optional<Origin> origin = {});
+
+  /// The same for a `torch::Tensor`, which they read from its device.
+  template <detail::ForeignValue V>
+  void scalar(std::string_view tag, const V& value) {
+    scalar(tag, ValueTraits<V>::to_host(value).scalar());
+  }
+  template <detail::ForeignValue V>
+  void histogram(std::string_view tag, const V& samples) {
+    histogram(tag, ValueTraits<V>::to_host(samples));
+  }
+  template <detail::ForeignValue V>
+  void image(std::string_view tag, const V& pixels) {
+    image(tag, ValueTraits<V>::to_host(pixels));
+  }
 
   /// Calls `listener` the instant that this process publishes a scalar under `tag`, as long as the session lasts.
   void listen(std::string tag, std::function<void(const MetricReading&)> listener);
@@ -182,9 +208,33 @@ TENTER_BODY void Metrics::text(std::string_view tag, std::string text) {
   append(MetricKind::text, note_kind(tag, MetricKind::text)).text = std::move(text);
 }
 
+namespace detail {
+
+[[gnu::cold]] inline Tensor with_channels_last(const Tensor& pixels) {
+  Shape shape = pixels.shape();
+  const std::size_t first = shape.rank() - 3;
+  const std::int64_t channels = shape[first];
+  const std::int64_t area = shape[first + 1] * shape[first + 2];
+  shape[first] = shape[first + 1];
+  shape[first + 1] = shape[first + 2];
+  shape[first + 2] = channels;
+  Tensor moved(pixels.dtype(), shape);
+  dispatch(pixels.dtype(), [&]<class T>(T) {
+    const T* from = pixels.values<T>().data();
+    T* to = moved.mutable_values<T>().data();
+    for (std::int64_t i = 0; i < pixels.size(); ++i)
+      to[(i / area / channels * area + i % area) * channels + i / area % channels] = from[i];
+  });
+  return moved;
+}
+
+}  // namespace detail
+
 TENTER_BODY void Metrics::image(std::string_view tag, const Tensor& pixels) {
   const Shape& given = pixels.shape();
   const std::size_t rank = given.rank();
+  if (pixels.size() > 0 && (rank == 3 || rank == 4) && given[rank - 1] > 4 && given[rank - 3] <= 4)
+    return image(tag, detail::with_channels_last(pixels));
   if (pixels.size() == 0 || rank < 2 || rank > 4 || (rank > 2 && given[rank - 1] > 4)) {
     throw ValueError(
         "the image '{}' is {}; give it [height, width], [height, width, channels] or [images, height, width, "

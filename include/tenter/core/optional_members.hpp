@@ -30,6 +30,8 @@ constexpr bool has_optional_member(std::string_view name) {
       {"has_waiting_update", requires(const B& it) { it.has_waiting_update(); }},
       {"note_loaded", requires(B& it, const StateDict& weights) { it.note_loaded(weights); }},
       {"require_known_weights", requires(const B& it) { it.require_known_weights(); }},
+      {"read_feeds_from", requires(B& it) { it.read_feeds_from(nullptr); }},
+      {"starting_shapes", requires(const B& it) { it.starting_shapes(); }},
       {"expect", requires(B& it) { it.expect(name); }},
       {"publication", requires(const B& it, const typename B::Node& node) { it.publication(node); }},
       {"lerp", requires(const typename B::Value& value) { B::lerp(value, value, 0.5); }},

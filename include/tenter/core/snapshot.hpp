@@ -26,11 +26,12 @@ enum class Owner {
 
 /// What a relaunch does with an entry.
 enum class EntryKind {
-  state,      ///< restores it
-  weight,     ///< restores it; prediction needs it
-  generator,  ///< restores it; it decides random numbers or the order of an epoch
-  setting,    ///< compares it with the program's, which wins
-  identity,   ///< compares it with the program's, and refuses to resume if they differ
+  state,          ///< restores it
+  weight,         ///< restores it; prediction needs it
+  generator,      ///< restores it; it decides random numbers or the order of an epoch
+  setting,        ///< compares it with the program's, which wins
+  identity,       ///< compares it with the program's, and refuses to resume if they differ
+  scored_weight,  ///< restores it; a hook has it scored in place of the weight that its field names after the first '/'
 };
 
 struct Entry {
@@ -74,6 +75,11 @@ struct Snapshot {
 /// For a hook's `restore`: the same checkpoint, as the start of a new run. The engine then lists what differs in place
 /// of refusing it, and restores what fits.
 StateDict as_branch(const StateDict& checkpoint);
+
+/// For a hook's `restore`. If this gives a step, the checkpoint is amid an epoch of the user's own loop whose code must
+/// run again on the model of the checkpoint of that step. `with_epoch_opening` joins the two.
+std::optional<std::int64_t> step_of_epoch_opening(const StateDict& checkpoint);
+StateDict with_epoch_opening(const StateDict& checkpoint, const StateDict& opening);
 
 /// The model's own tensors among those of a checkpoint.
 StateDict model_part(const StateDict& checkpoint);
@@ -183,7 +189,7 @@ class Manifest {
  private:
   static constexpr const char* owners[] = {"model",  "backend", "engine",         "piece",
                                            "period", "verdict", "hyperparameter", "run"};
-  static constexpr const char* kinds[] = {"state", "weight", "generator", "setting", "identity"};
+  static constexpr const char* kinds[] = {"state", "weight", "generator", "setting", "identity", "scored_weight"};
   static constexpr const char* share_outs[] = {"refuse", "chief", "mean", "restart"};
 
   [[noreturn]] static void refuse() { throw DataLossError("the checkpoint's manifest is damaged"); }
@@ -244,6 +250,29 @@ TENTER_COLD_BODY StateDict as_branch(const StateDict& checkpoint) {
   Snapshot snapshot = Snapshot::from_tensors(checkpoint);
   detail::put_entry(snapshot.chief, {Owner::engine, "", "branch", EntryKind::state, true});
   return snapshot.to_tensors();
+}
+
+TENTER_COLD_BODY std::optional<std::int64_t> step_of_epoch_opening(const StateDict& checkpoint) {
+  const auto found = checkpoint.find(Entry{Owner::engine, "", "opening/step"}.key());
+  return found == checkpoint.end() ? std::nullopt : detail::decoded<std::optional<std::int64_t>>(found->second);
+}
+
+TENTER_COLD_BODY StateDict with_epoch_opening(const StateDict& checkpoint, const StateDict& opening) {
+  Snapshot joined = Snapshot::from_tensors(checkpoint);
+  const Snapshot before = Snapshot::from_tensors(opening);
+  // Steps that only accumulate may have had the file of that step replaced from within the epoch.
+  const auto is_open = before.chief.find(Entry{Owner::engine, "", "position/epoch_open"}.key());
+  if (is_open == before.chief.end() || is_open->second.value.scalar() != 0 ||
+      before.others.size() != joined.others.size())
+    return checkpoint;
+  for (std::size_t worker = 0; worker <= joined.others.size(); ++worker) {
+    for (const auto& [key, entry] : worker == 0 ? before.chief : before.others[worker - 1]) {
+      if (!entry.is_of_model()) continue;
+      detail::put_entry(worker == 0 ? joined.chief : joined.others[worker - 1],
+                        {Owner::engine, "", "opening/state/" + key, EntryKind::state, entry.value});
+    }
+  }
+  return joined.to_tensors();
 }
 
 TENTER_COLD_BODY StateDict model_part(const StateDict& checkpoint) {

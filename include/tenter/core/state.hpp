@@ -1,14 +1,19 @@
 // `State`: the two-way visitor with which hooks and tracked objects describe what must survive a restart.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
+#include "tenter/core/codec/columns.hpp"
+#include "tenter/core/codec/containers.hpp"
 #include "tenter/core/codec/field_codec.hpp"
 #include "tenter/core/data_digest.hpp"
 #include "tenter/core/snapshot.hpp"
@@ -51,19 +56,22 @@ class State {
   State marks_only() const;
   State of_model() const;
 
-  /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, random engine or distribution, a trivially
-  /// copyable struct without pointers, an array, span or vector of numbers or of such structs, an optional of any of
-  /// these, a `StateDict`, or an object with a `state(State&)` member. Spans and borrowed tensors are restored in
-  /// place.
+  /// Takes a number, enum, duration, string, `Tensor`, Eigen matrix, `torch::Tensor`, random engine or distribution; a
+  /// trivially copyable struct without pointers; anything with contiguous numbers; an object with a `state(State&)`
+  /// member; and standard containers, pairs, tuples and optionals of these, to any depth. What fits is restored in
+  /// place, and a container, matrix or tensor that does not takes the saved size.
   template <class T>
   void operator()(std::string_view name, T& field) {
-    if constexpr (requires { field.state(*this); }) {
+    if constexpr (detail::HasState<T>) {
       State part = child(name);
       field.state(part);
-    } else if constexpr (std::is_same_v<T, StateDict>) {
-      if (!marks_only_) visit_all(name, field);
     } else if (marks_only_) {
       return;
+    } else if constexpr (std::is_same_v<T, StateDict>) {
+      if (columns_) return child(name).visit_parts(field);
+      visit_all(name, field);
+    } else if constexpr (detail::Composite<T>) {
+      child(name).visit_parts(field);
     } else if (restoring()) {
       take(name, &field, [](const Tensor& saved, void* to) { detail::decode_field(saved, *static_cast<T*>(to)); });
     } else {
@@ -110,6 +118,14 @@ class State {
     (*this)(name, field);
   }
 
+  /// Visits weights that are scored in place of the model's own, so that `load_weights` finds them in a checkpoint.
+  /// `name`
+  /// has no '/'.
+  void scored_weights(std::string_view name, StateDict& weights) {
+    mark_per_worker(name, ShareOut::chief);
+    if (!marks_only_) visit_all(name, weights, EntryKind::scored_weight);
+  }
+
   /// The mark alone, for the entry `name` and all under "name/".
   void mark_per_worker(std::string_view name, ShareOut share_out);
 
@@ -133,12 +149,82 @@ class State {
     }
   }
 
+  template <class T>
+  void visit_parts(T& whole) {
+    if constexpr (detail::Optional<T>) {
+      bool has_value = whole.has_value();
+      (*this)("has_value", has_value);
+      if (!has_value) return whole.reset();
+      (*this)("value", whole.has_value() ? *whole : whole.emplace());
+    } else if constexpr (detail::Resizable<T>) {
+      std::int64_t size = std::ssize(whole);
+      (*this)("size", size);
+      if (size != std::ssize(whole)) whole.resize(static_cast<std::size_t>(size));
+      auto item = whole.begin();
+      // A model's list of tensors keeps an entry for each, which an optimizer can find and a save need not copy.
+      const bool is_short = size <= (detail::Foreign<typename T::value_type> ? 1024 : 16);
+      visit_items(size, is_short, [&](State& state, std::string_view name) { state(name, *item++); });
+    } else if constexpr (detail::Keyed<T>) {
+      visit_keyed(whole);
+    } else {
+      int index = 0;
+      std::apply([&](auto&... members) { ((*this)(std::to_string(index++), members), ...); }, whole);
+    }
+  }
+
+  template <class T>
+  void visit_keyed(T& whole) {
+    constexpr bool is_unordered = requires { whole.bucket_count(); };
+    constexpr bool is_map = requires { typename T::mapped_type; };
+    std::int64_t size = restoring() ? -1 : std::ssize(whole);
+    std::size_t buckets = 0;
+    if constexpr (is_unordered) buckets = whole.bucket_count();
+    (*this)("size", size);
+    if (is_unordered) (*this)("buckets", buckets);
+    if (size < 0) return;
+
+    // Saving writes nothing through these casts.
+    using Key = typename T::key_type;
+    T before = restoring() ? std::exchange(whole, T()) : T();
+    std::vector<typename T::node_type> nodes;
+    auto item = whole.begin();
+    visit_items(size, size <= 16, [&](State& state, std::string_view name) {
+      State part = state.child(name);
+      if (!restoring()) {
+        if constexpr (is_map) part("key", const_cast<Key&>(item->first));
+        if constexpr (is_map) part("value", item->second);
+        if constexpr (!is_map) part("key", const_cast<Key&>(*item));
+        ++item;
+        return;
+      }
+      Key key{};
+      part("key", key);
+      // An item that is there already stays where it is, since the program may refer to it.
+      if constexpr (is_map) {
+        if (!before.contains(key)) before.emplace(key, typename T::mapped_type());
+        nodes.push_back(before.extract(key));
+        part("value", nodes.back().mapped());
+      } else {
+        before.insert(key);
+        nodes.push_back(before.extract(key));
+      }
+    });
+    if constexpr (is_unordered) {
+      // Each goes ahead of those before it, so from the last on they come back in their order.
+      if (restoring() && buckets > 1) whole.rehash(buckets);
+      std::reverse(nodes.begin(), nodes.end());
+    }
+    for (auto& node : nodes) whole.insert(whole.end(), std::move(node));
+  }
+
+  /// A short container has entries for each item. A long one has its items' fields in `Columns`.
+  void visit_items(std::int64_t size, bool is_short, const std::function<void(State&, std::string_view)>& visit_next);
   State for_owner(Owner owner, std::string_view piece) const;
   Entry entry(std::string_view name, EntryKind kind) const;
   void put(std::string_view name, EntryKind kind, Tensor value);
   void take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const;
   bool differs_from_saved_setting(std::string_view name, const std::string& text) const;
-  void visit_all(std::string_view name, StateDict& field);
+  void visit_all(std::string_view name, StateDict& field, EntryKind kind = EntryKind::state);
 
   /// One of these three is set.
   const StateDict* source_ = nullptr;
@@ -150,6 +236,8 @@ class State {
   /// What the names of the fields start with.
   std::string path_;
   bool marks_only_ = false;
+  /// Within the items of a long container.
+  detail::Columns* columns_ = nullptr;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -194,7 +282,7 @@ TENTER_COLD_BODY State State::for_owner(Owner owner, std::string_view piece) con
   return state;
 }
 
-TENTER_COLD_BODY State State::child(std::string_view name) const {
+TENTER_BODY State State::child(std::string_view name) const {
   State state = *this;
   state.path_.append(name) += '/';
   return state;
@@ -214,7 +302,24 @@ TENTER_COLD_BODY Entry State::entry(std::string_view name, EntryKind kind) const
   return {owner_, piece_, std::string(path_).append(name), kind};
 }
 
-TENTER_COLD_BODY void State::put(std::string_view name, EntryKind kind, Tensor value) {
+TENTER_BODY void State::visit_items(std::int64_t size, bool is_short,
+                                    const std::function<void(State&, std::string_view)>& visit_next) {
+  if (columns_ || is_short) {
+    for (std::int64_t i = 0; i < size; ++i) visit_next(*this, columns_ ? "item" : std::to_string(i));
+    return;
+  }
+  detail::Columns columns =
+      restoring() ? detail::Columns(*source_, entry("", EntryKind::state).key()) : detail::Columns();
+  State packed;
+  packed.source_ = source_;
+  packed.columns_ = &columns;
+  for (std::int64_t i = 0; i < size; ++i) visit_next(packed, "item");
+  if (restoring()) return;
+  for (auto& [name, tensor] : columns.finish()) put(name, EntryKind::state, std::move(tensor));
+}
+
+TENTER_BODY void State::put(std::string_view name, EntryKind kind, Tensor value) {
+  if (columns_) return columns_->append(path_, name, value);
   Entry made = entry(name, kind);
   if (target_) {
     (*target_)[made.key()] = std::move(value);
@@ -228,12 +333,17 @@ TENTER_COLD_BODY void State::mark_per_worker(std::string_view name, ShareOut sha
   if (recording_) recording_->marks[entry(name, EntryKind::state).key()] = share_out;
 }
 
-TENTER_COLD_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
-  const auto saved = source_->find(entry(name, EntryKind::state).key());
+TENTER_BODY void State::take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const {
+  std::optional<Tensor> saved = columns_ ? columns_->next(path_, name) : std::nullopt;
+  if (!columns_) {
+    const auto found = source_->find(entry(name, EntryKind::state).key());
+    if (found != source_->end()) saved = found->second;
+  }
   try {
-    if (saved != source_->end()) decode(saved->second, field);
+    if (saved) decode(*saved, field);
   } catch (const ValueError& error) {
-    throw ValueError("the saved field '{}' does not fit its variable: {}", saved->first, error.what());
+    throw ValueError("the saved field '{}' does not fit its variable: {}", entry(name, EntryKind::state).key(),
+                     error.what());
   }
 }
 
@@ -243,10 +353,10 @@ TENTER_COLD_BODY bool State::differs_from_saved_setting(std::string_view name, c
   return saved != source_->end() && saved->second != detail::encode_field(text);
 }
 
-TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field) {
+TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field, EntryKind kind) {
   if (!restoring()) {
     State part = child(name);
-    for (const auto& [member, tensor] : field) part.put(member, EntryKind::state, tensor);
+    for (const auto& [member, tensor] : field) part.put(member, kind, tensor);
     return;
   }
   const std::string prefix = entry(name, EntryKind::state).key() + "/";
@@ -254,7 +364,7 @@ TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field) 
   for (auto it = source_->lower_bound(prefix); it != source_->end() && it->first.starts_with(prefix); ++it) {
     const std::string member = it->first.substr(prefix.size());
     Tensor& tensor = field[member] = std::move(before[member]);
-    if (tensor.has_value()) {
+    if (tensor.has_value() && !detail::lazy_elements(tensor) && !detail::lazy_elements(it->second)) {
       detail::decode_tensor(it->second, tensor);
     } else {
       tensor = it->second.owned();

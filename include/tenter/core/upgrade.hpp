@@ -58,7 +58,9 @@ inline bool take_suffix(std::string_view& text, std::string_view suffix) {
     std::string_view field = key.substr(piece.size() + 2);
     // The wrapper's period takes the place of the wrapped piece's, whose keys sort before it.
     const bool is_period = take_prefix(field, "cadence/") || take_prefix(field, "periodic_trigger/");
-    return entry(is_period ? Owner::period : Owner::piece, piece, field);
+    Entry made = entry(is_period ? Owner::period : Owner::piece, piece, field);
+    if (piece == "WeightAverage" && field.starts_with("average/")) made.kind = EntryKind::scored_weight;
+    return made;
   }
   return entry(Owner::engine, "", key);
 }

@@ -63,6 +63,7 @@ struct StreamPosition {
     state("pass", pass);
     state("index", index);
     state("pass_is_over", pass_is_over);
+    state("first_example", first_example);
   }
 
   /// What the stream's `state` visits.
@@ -70,6 +71,8 @@ struct StreamPosition {
   std::int64_t pass = 0;
   std::int64_t index = 0;
   bool pass_is_over = false;
+  /// A digest of the first of this pass, for a stream without a cursor.
+  std::optional<std::uint64_t> first_example{};
 };
 
 /// What the loaders that read one stream in turn must know of each other.
@@ -91,7 +94,8 @@ struct WithStreamUse {
 ///
 /// The input ends after `passes`, or with a pass that gives no batch. A stream's length is not known, so give the
 /// trainer `max_steps` or `steps_per_epoch`. Among several workers each reads the whole stream, and transforms its
-/// share. It serves one loader at a time. If `state` visits nothing it cannot seek, and a resume warns of that.
+/// share. It serves one loader at a time. If `state` visits nothing it cannot seek: a resume then reads past the
+/// examples that were trained on, if it meets the first of them again.
 class ExampleStream : public detail::WithStreamUse {
  public:
   virtual ~ExampleStream() = default;

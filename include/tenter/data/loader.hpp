@@ -110,7 +110,7 @@ class Loader : public SessionRunHook<B> {
 
   void place_stream(SessionRunContext<B>& context) {
     if (context.restored()) {
-      if (!position_.cursor.empty() || position_.index == 0) return;
+      if (!position_.cursor.empty() || position_.index == 0 || position_.first_example) return;
       context.log().warn(
           "Loader: the checkpoint is {} examples into a stream whose state() visits no cursor, so it cannot seek there",
           position_.index);

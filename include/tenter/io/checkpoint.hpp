@@ -35,6 +35,11 @@ SafetensorsReader open_tensors(const std::string& path);
 /// The chief's entries, without their values: only the manifest is read.
 Entries list_entries(const SafetensorsReader& file);
 
+/// As `read_checkpoint`, for a resume: large tensors are read as they are restored.
+StateDict open_checkpoint(const std::string& path);
+/// Adds the opening of its epoch, if it needs that and `logdir` still has it.
+StateDict join_epoch_opening(StateDict checkpoint, const std::string& logdir);
+
 /// Either mark is enough, so that damage to one does not let a checkpoint pass unchecked as plain weights.
 bool is_checkpoint(const SafetensorsReader& file);
 /// Damage is a `DataLossError`. A sound file that cannot be resumed from is a `ValueError`.
@@ -134,18 +139,32 @@ TENTER_ENTRY_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesy
   return files;
 }
 
-TENTER_ENTRY_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
-  const SafetensorsReader file = detail::open_tensors(path);
+TENTER_COLD_BODY StateDict detail::open_checkpoint(const std::string& path) {
+  const auto file = std::make_shared<const SafetensorsReader>(open_tensors(path));
   // Before the checksum, which would read it all.
   if (const std::uint64_t size = detail::File(path, detail::OpenMode::read).size(); size > detail::memory_size()) {
-    throw ValueError("'{}' has {} bytes, more than this machine's memory ({}); resume on a larger one", path.native(),
-                     size, detail::memory_size());
+    throw ValueError("'{}' has {} bytes, more than this machine's memory ({}); resume on a larger one", path, size,
+                     detail::memory_size());
   }
-  detail::verify_checkpoint(file, path);
+  verify_checkpoint(*file, path);
   StateDict snapshot;
-  for (const std::string& name : file.names()) snapshot[name] = detail::read_lazily(file, name);
-  snapshot.erase(detail::checksum_key);
+  for (const std::string& name : file->names()) snapshot[name] = read_on_demand(file, name);
+  snapshot.erase(checksum_key);
   return snapshot;
+}
+
+TENTER_COLD_BODY StateDict detail::join_epoch_opening(StateDict checkpoint, const std::string& logdir) {
+  const std::optional<std::int64_t> step = step_of_epoch_opening(checkpoint);
+  if (!step || !file_exists(checkpoint_path(logdir, *step))) return checkpoint;
+  try {
+    return with_epoch_opening(checkpoint, open_checkpoint(checkpoint_path(logdir, *step)));
+  } catch (const DataLossError&) {
+    return checkpoint;  // the resume says that it lacks the opening
+  }
+}
+
+TENTER_ENTRY_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
+  return owned(detail::open_checkpoint(path));
 }
 
 }  // namespace tenter

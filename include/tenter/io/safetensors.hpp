@@ -48,6 +48,8 @@ inline SafetensorsMetadata with_format(SafetensorsMetadata metadata) {
 }
 /// Half precision and small integers stay that narrow, until their elements are asked for.
 Tensor read_lazily(const SafetensorsReader& file, std::string_view name);
+/// The same, but a tensor of over 16 MiB stays in the file, which it keeps open, until its elements are asked for.
+Tensor read_on_demand(const std::shared_ptr<const SafetensorsReader>& file, std::string_view name);
 
 }  // namespace detail
 
@@ -73,6 +75,7 @@ class SafetensorsReader {
 
  private:
   friend Tensor detail::read_lazily(const SafetensorsReader& file, std::string_view name);
+  friend Tensor detail::read_on_demand(const std::shared_ptr<const SafetensorsReader>& file, std::string_view name);
 
   void read_header(std::uint64_t limit);
   void read_index(const Options& options);
@@ -174,7 +177,7 @@ TENTER_COLD_BODY void write_tensors(const std::string& path, const StateDict& te
     write(std::as_bytes(std::span(header)));
     for (const std::uint64_t bits : bits_in_file_order) {
       for (const auto& [name, tensor] : tensors) {
-        if (stored_type_of(tensor).bits == bits) write(stored_form(tensor).bytes());
+        if (stored_type_of(tensor).bits == bits) for_each_piece(tensor, write);
       }
     }
     if (!checksum_name.empty()) file.write(std::as_bytes(std::span(&checksum, 1)));
@@ -218,6 +221,38 @@ TENTER_COLD_BODY Tensor read_lazily(const SafetensorsReader& file, std::string_v
   return file.read(name, true);
 }
 
+class FileElements final : public ElementsInPieces {
+ public:
+  FileElements(const StoredType& type, const Shape& shape, std::shared_ptr<const File> file, std::uint64_t start)
+      : ElementsInPieces(type, shape), file_(std::move(file)), start_(start) {}
+
+ private:
+  void read(std::size_t offset, std::span<std::byte> piece) const override {
+    if (file_->read(start_ + offset, piece) < piece.size())
+      throw DataLossError("'{}' was truncated while it was read", file_->path());
+  }
+
+  std::shared_ptr<const File> file_;
+  std::uint64_t start_;
+};
+
+TENTER_COLD_BODY Tensor read_on_demand(const std::shared_ptr<const SafetensorsReader>& file, std::string_view name) {
+  const StoredTensor& stored = file->header_->tensors.find(name)->second;
+  const bool is_verbatim = stored.type->dtype && (stored.type->is_narrow() || !stored.type->widen);
+  if (!is_verbatim || stored.end() - stored.begin() <= 4 * piece_size) return read_lazily(*file, name);
+  Shape shape;
+  for (const std::uint64_t size : *stored.shape) shape.push_back(static_cast<std::int64_t>(size));
+  return lazy_tensor(std::make_unique<FileElements>(
+      *stored.type, shape, std::shared_ptr<const File>(file, &file->file_), file->data_start_ + stored.begin()));
+}
+
+/// What `torch.save` writes: a zip archive, or before PyTorch 1.6 a pickle.
+[[gnu::cold]] inline bool is_pytorch_file(const File& file) {
+  std::string start(4, '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  return start == "PK\x03\x04" || start == "\x80\x02\x8a\x0a";
+}
+
 }  // namespace detail
 
 TENTER_ENTRY_BODY void write_safetensors(const std::filesystem::path& path, const StateDict& tensors,
@@ -235,6 +270,12 @@ TENTER_ENTRY_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::pa
   try {
     read_header(std::min(options.max_header_bytes, detail::largest_header));
   } catch (const DataLossError& error) {
+    if (detail::is_pytorch_file(file_)) {
+      throw ValueError(
+          "'{}' is in PyTorch's own format, and tenter reads safetensors; in Python, write its state_dict with "
+          "safetensors.torch.save_file",
+          file_.path());
+    }
     throw DataLossError("'{}' is not a sound safetensors file: {}", file_.path(), error.what());
   }
 }

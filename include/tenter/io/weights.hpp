@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/model_identity.hpp"
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/optional_members.hpp"
 #include "tenter/io/checkpoint.hpp"
@@ -48,7 +49,26 @@ namespace detail {
 
 /// Replaces entries of `weights` by those of the file. `other_state` names what else a checkpoint is expected to hold.
 WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options, StateDict& weights,
-                           const StateDict& other_state);
+                           const StateDict& other_state, const std::string& starting_shapes);
+
+inline constexpr const char* starting_shapes_key = "tenter.starting_shapes";
+
+/// Empty for a backend whose weights cannot grow.
+template <class B>
+std::string starting_shapes_of(const B& backend, const StateDict& weights) {
+  if constexpr (has_optional_member<B>("starting_shapes"))
+    return backend.starting_shapes().empty() ? names_and_shapes(weights) : backend.starting_shapes();
+  return {};
+}
+
+/// Where weights have grown, a file notes what the model started with, so that such a model can load it.
+template <class B>
+SafetensorsMetadata with_starting_shapes(SafetensorsMetadata metadata, const B& backend, const StateDict& weights) {
+  const std::string shapes = starting_shapes_of(backend, weights);
+  if (!shapes.empty() && shapes != names_and_shapes(weights)) metadata[starting_shapes_key] = shapes;
+  return metadata;
+}
+
 /// Also clears away what a killed writer of the same file left.
 void write_weights(const std::string& path, const StateDict& weights, const SafetensorsMetadata& metadata);
 
@@ -58,16 +78,19 @@ void write_weights(const std::string& path, const StateDict& weights, const Safe
 /// "format": "pt", which transformers asks for, unless it has a format. Weights with a NaN are refused.
 template <Backend B>
 void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
-  detail::write_weights(path, detail::all_weights_of(backend), metadata);
+  const StateDict weights = detail::all_weights_of(backend);
+  detail::write_weights(path, weights, detail::with_starting_shapes(metadata, backend, weights));
 }
 
-/// Loads a weights file, the index of a sharded one, or the weights of a checkpoint; after an error the model is as it
-/// was. A session that opens later starts from these weights at step 0, unless it finds a checkpoint.
+/// Loads a weights file, the index of a sharded one, or the scored weights of a checkpoint or of the newest in a run's
+/// folder; after an error the model is as it was. A session that opens later starts from these weights at step 0,
+/// unless it finds a checkpoint.
 template <Backend B>
 WeightsReport load_weights(B& backend, const std::filesystem::path& path, const LoadWeightsOptions& options = {}) {
   try {
     StateDict weights = detail::weights_of(backend);
-    WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend));
+    WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend),
+                                                detail::starting_shapes_of(backend, weights));
     backend.load(weights, StateScope::weights);
     if constexpr (has_optional_member<B>("note_loaded")) {
       weights = detail::weights_of(backend);
@@ -157,7 +180,8 @@ class WeightRules {
   }
 
   /// The file's tensor `name`, made fit to be the model's `target`.
-  Tensor fitted(const std::string& name, Tensor tensor, const std::string& target, const Tensor& current) const {
+  Tensor fitted(const std::string& name, Tensor tensor, const std::string& target, const Tensor& current,
+                bool has_grown) const {
     const bool has_layout = tensor.shape().rank() == 2 || tensor.shape().rank() == 4;
     const bool keep = any_matches(options_.keep_layout, name);
     if (has_layout && !keep && any_matches(options_.transpose, name)) {
@@ -170,7 +194,11 @@ class WeightRules {
           name, target);
     }
     tensor = with_precision(tensor, current.dtype());
-    if (tensor.dtype() == current.dtype() && (tensor.shape() == current.shape() || current.size() == 0)) return tensor;
+    const bool is_serialized = current.dtype() == DType::uint8 && current.shape().rank() == 1;
+    if (is_absent(tensor) || is_absent(current)) return tensor;
+    if (tensor.dtype() == current.dtype() &&
+        (tensor.shape() == current.shape() || current.size() == 0 || has_grown || is_serialized))
+      return tensor;
     const bool swapped =
         has_layout && tensor.shape() != current.shape() && transposed(tensor.shape()) == current.shape();
     throw ValueError("'{}' gives {} {}, but '{}' is {} {}{}", name, to_string(tensor.dtype()),
@@ -235,22 +263,33 @@ class TiedWeights {
   }
 }
 
-TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const LoadWeightsOptions& options,
-                                             StateDict& weights, const StateDict& other_state) {
+TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, const LoadWeightsOptions& options,
+                                             StateDict& weights, const StateDict& other_state,
+                                             const std::string& starting_shapes) {
+  const std::vector<std::int64_t> steps =
+      file_exists(checkpoint_folder(file_or_folder)) ? checkpoint_steps(file_or_folder) : std::vector<std::int64_t>();
+  const bool is_run = !steps.empty() && model_file(file_or_folder) == file_or_folder;
+  const std::string path = is_run ? checkpoint_path(file_or_folder, steps.back()) : file_or_folder;
   const SafetensorsReader file = open_tensors(path);
   std::vector<std::string> names = file.names();
   const bool from_checkpoint = is_checkpoint(file);
   // Verifying reads it all. So with a huge file, find out first whether the weights fit in memory.
   const bool is_huge = from_checkpoint && File(path, OpenMode::read).size() > memory_size();
+  // The tensor to read for a name: a weight's average, or one that Python has stored once for several tied weights.
+  SafetensorsMetadata kept_names;
+  std::string saved_shapes =
+      file.metadata().contains(starting_shapes_key) ? file.metadata().at(starting_shapes_key) : "";
   if (from_checkpoint) {
     if (!is_huge) verify_checkpoint(file, path);
     names.clear();
     for (const auto& [key, entry] : list_entries(file)) {
       if (entry.is_of_model()) names.push_back(key);
+      if (entry.kind == EntryKind::scored_weight) kept_names[entry.field.substr(entry.field.find('/') + 1)] = key;
+      if (entry.kind == EntryKind::identity && entry.field == list_of_weights)
+        saved_shapes = decoded<std::string>(file.read(key));
     }
   }
-  // Python stores tied weights once, and notes in the metadata which tensor a dropped name stands for.
-  SafetensorsMetadata kept_names;
+  const bool has_grown = !starting_shapes.empty() && saved_shapes == starting_shapes;
   const WeightRules rules(options);
   for (const auto& [dropped, kept] : file.metadata()) {
     if (file.contains(dropped) || !file.contains(kept) || !weights.contains(rules.renamed(dropped))) continue;
@@ -273,6 +312,7 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
   }
   TiedWeights tied;
   std::vector<std::string> lacking;
+  std::vector<std::string> misfits;
   for (auto& [target, weight] : weights) {
     const auto source = sources.find(target);
     const bool skipped = rules.skips(target) || (source != sources.end() && rules.skips(source->second));
@@ -284,13 +324,27 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& path, const Load
     }
     const std::string& name = kept_names.contains(source->second) ? kept_names[source->second] : source->second;
     Tensor value = stored_elements(weight) ? read_lazily(file, name) : file.read(name);
-    value = rules.fitted(source->second, std::move(value), target, weight);
+    try {
+      value = rules.fitted(source->second, std::move(value), target, weight, has_grown);
+    } catch (const ValueError& error) {
+      misfits.emplace_back(error.what());
+      continue;
+    }
     tied.add(target, weight, value);
     weight = std::move(value);
     report.loaded.push_back(target);
   }
   for (const std::string& name : lacking) (tied.covers(weights[name]) ? report.loaded : report.missing).push_back(name);
   std::sort(report.loaded.begin(), report.loaded.end());
+  if (!misfits.empty()) {
+    constexpr std::size_t most = 20;
+    std::string all = misfits[0];
+    for (std::size_t i = 1; i < std::min(misfits.size(), most); ++i) all.append("; ").append(misfits[i]);
+    if (misfits.size() > most) all += fmt::format("; and {} more", misfits.size() - most);
+    for (const std::string& name : options.allow_missing ? std::vector<std::string>() : report.missing)
+      all += fmt::format("; the file lacks '{}'", name);
+    throw ValueError("{}. To leave a weight as the program has it, list it under 'skip'", all);
+  }
   if (is_huge) verify_checkpoint(file, path);
   if (report.missing.empty() && !options.allow_missing && !options.allow_unused)
     refuse_unused_weights(report, file, from_checkpoint);

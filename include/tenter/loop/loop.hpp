@@ -60,7 +60,9 @@ class Loop {
   };
 
   Loop() {
+    track("c/rand", detail::c_random_tracker("c/rand", finalized_));
     if constexpr (requires { ValueTraits<V>::track_defaults(*this); }) ValueTraits<V>::track_defaults(*this);
+    default_trackers_ = trackers_.size();
   }
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
@@ -116,8 +118,10 @@ class Loop {
 
   // Within closures, or the user's own loop
 
-  /// The value of an input or an output in the run under way.
+  /// The value of an input or an output in the run under way. In the body of the user's own loop, an input has what
+  /// `Batches` or a `Loader` feeds it for that step.
   const V& value(const Node& node) {
+    if (const V* fed = !run_ && fed_ ? fed_(node) : nullptr) return *fed;
     if (!run_) throw StateError("'{}' has a value only within a run", node.name());
     return run_->evaluate(owned(node));
   }
@@ -174,6 +178,7 @@ class Loop {
   }
   void set_finalized(bool finalized) {
     finalized_ = finalized;
+    if (!finalized) fed_ = nullptr;
     expecting_ = expecting_ && finalized;
     under_trainer_ = under_trainer_ && finalized;
   }
@@ -199,6 +204,8 @@ class Loop {
   void set_parameter(std::string_view name, double value) { parameters_.set(name, value, finalized_); }
   std::vector<ParameterInfo> parameters() const { return parameters_.describe(); }
 
+  void read_feeds_from(std::function<const V*(const Node&)> fed) { fed_ = std::move(fed); }
+  std::string starting_shapes() const { return trackers_.starting_shapes(); }
   StateDict trained_state() const { return trackers_.trained_state(); }
   void note_loaded(const StateDict& weights) {
     if (!finalized_) loaded_.add(weights);
@@ -237,6 +244,12 @@ class Loop {
     using Event = SessionNotice::Event;
     if (notice.event == Event::stepped) require_expected_names();
     if (notice.event == Event::opening) open(notice);
+    if (notice.event == Event::resumed && step_ > 0 && trackers_.size() == default_trackers_) {
+      throw StateError(
+          "this Loop tracks nothing, so the checkpoint of step {} holds no model to go on from; track what a step "
+          "changes, and choose another logdir",
+          step_);
+    }
     if (notice.event == Event::branching) is_branching_ = true;
     if (notice.event == Event::replaying) replaying_ = true;
     if (notice.event == Event::finished && notice.options.is_chief) warn_of_missed_name(*notice.options.log);
@@ -327,6 +340,8 @@ class Loop {
   bool tainted_ = false;
   bool replaying_ = false;
   bool is_branching_ = false;
+  std::size_t default_trackers_ = 0;
+  std::function<const V*(const Node&)> fed_;
   detail::LoadedWeights loaded_;
 };
 

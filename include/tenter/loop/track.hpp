@@ -13,10 +13,24 @@
 #include "tenter/loop/loop.hpp"
 
 namespace tenter {
+namespace detail {
+
+struct Untrackable {
+  template <class T>
+  Untrackable(const T&) {
+    static_assert(sizeof(T) == 0,
+                  "track cannot save this: it is const or temporary, holds a pointer, or is of a type that tenter does "
+                  "not know. Give it a member 'void state(tenter::State&)', or pass a std::span of its memory, or two "
+                  "functions that turn it into a std::string and back");
+  }
+};
+
+}  // namespace detail
 
 /// Tracks an Eigen matrix or a `Tensor` as weights, a standard random engine or distribution as a generator, and
 /// whatever else `State` takes as plain state. A floating-point number also becomes a parameter that schedules can set
-/// by this name. Arrays, spans and borrowed tensors are restored in place.
+/// by this name. What fits is restored in place. A matrix, tensor or container that has grown, shrunk or been made
+/// since the start takes its saved shape.
 ///
 /// `scope` overrides that: `StateScope::all` for an optimizer's matrix, which a weights file should not hold, or
 /// `StateScope::random` for an index vector that is shuffled in place each epoch.
@@ -54,11 +68,18 @@ void track(Loop<V>& loop, const std::string& name, std::span<T, N>&& memory,
   loop.track(name, std::move(tracker));
 }
 
-/// Tracks anything else, through functions that turn it into bytes and back.
+/// Tracks anything else, through functions that turn it into bytes and back. With `StateScope::weights` it is
+/// the model, as a booster of trees is: best files and `restore_best` then keep those bytes.
 template <class V>
 void track(Loop<V>& loop, const std::string& name, std::function<std::string()> save,
-           std::function<void(const std::string&)> load) {
-  loop.track(name, detail::text_tracker(name, std::move(save), std::move(load)));
+           std::function<void(const std::string&)> load, StateScope scope = StateScope::all) {
+  Tracker tracker = detail::text_tracker(name, std::move(save), std::move(load));
+  tracker.scope = scope;
+  loop.track(name, std::move(tracker));
 }
+
+/// Only there to say what is wrong.
+template <class V>
+void track(Loop<V>&, const std::string&, detail::Untrackable, std::optional<StateScope> = std::nullopt) {}
 
 }  // namespace tenter

@@ -17,6 +17,7 @@
 #include "tenter/core/detail/non_finite.hpp"
 #include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/state.hpp"
+#include "tenter/os/c_random.hpp"
 
 namespace tenter {
 
@@ -43,13 +44,21 @@ struct Tracker {
   bool may_be_weights = false;
   /// It is a whole model, such as a libtorch module. Then whatever else `may_be_weights` is none.
   bool is_model = false;
+  /// An optimizer trains these numbers, though they are not tracked as weights.
+  bool is_trained = false;
 };
 
 namespace detail {
 
+/// `rand()` belongs to the process, so it is saved and restored only while `is_in_session`.
+Tracker c_random_tracker(const std::string& name, const bool& is_in_session);
+
 class TrackerList {
  public:
   void add(std::string name, Tracker tracker);
+  std::size_t size() const { return trackers_.size(); }
+  /// Of the weights, as the first `open` found them.
+  std::string starting_shapes() const;
   void save(StateDict& state, StateScope scope) const;
   void load(const StateDict& state, StateScope scope) const;
   /// For a branch. It passes over each object that cannot take its entries, but for weights.
@@ -131,9 +140,8 @@ TENTER_COLD_BODY void TrackerList::note_start(const std::string& name, const Tra
   tracker.save(entries);
   if (tracker.scope == StateScope::random) first_digests_[name] = digest_of_all(entries);
   for (const auto& [entry, value] : entries) {
-    // Bytes may be text, whose length says nothing.
-    const std::string shape =
-        value.dtype() == DType::uint8 || value.dtype() == DType::boolean ? "" : to_string(value.shape());
+    const std::string shape = shape_text(value);
+
     if (tracker.scope == StateScope::weights) {
       first_weights_[entry] = shape;
       continue;
@@ -141,6 +149,25 @@ TENTER_COLD_BODY void TrackerList::note_start(const std::string& name, const Tra
     if (!shape.empty() && value.shape().rank() > 0) first_shapes_[entry] = shape;
     if (!device_elements(value) && !all_finite(value)) not_finite_at_first_.insert(entry);
   }
+}
+
+TENTER_COLD_BODY std::string TrackerList::starting_shapes() const {
+  std::string list;
+  for (const auto& [name, shape] : first_weights_)
+    list += fmt::format("{}'{}' {}", list.empty() ? "" : "; ", name, shape);
+  return list;
+}
+
+TENTER_COLD_BODY Tracker c_random_tracker(const std::string& name, const bool& is_in_session) {
+  Tracker tracker{.scope = StateScope::random, .opaque = true};
+  tracker.save = [name, &is_in_session](StateDict& state) {
+    if (is_in_session) state[name] = encode_field(c_random_state());
+  };
+  tracker.load = [name, &is_in_session](const StateDict& state) {
+    const auto saved = state.find(name);
+    if (is_in_session && saved != state.end()) set_c_random_state(decoded<std::string>(saved->second));
+  };
+  return tracker;
 }
 
 TENTER_COLD_BODY void TrackerList::visit(State& state) {
@@ -156,10 +183,8 @@ TENTER_COLD_BODY void TrackerList::visit(State& state) {
   if (state.restoring()) return;
 
   State model = state.of_model();
-  std::string weights;
-  for (const auto& [name, shape] : first_weights_)
-    weights += fmt::format("{}'{}' {}", weights.empty() ? "" : "; ", name, shape);
-  model.identity("the list of weights", weights);
+  model.identity(list_of_weights, starting_shapes());
+
   for (const auto& [name, shape] : first_shapes_)
     state.identity(fmt::format("the starting shape of '{}'", name), shape);
   std::set<std::string> objects;
@@ -194,10 +219,11 @@ TENTER_BODY StateDict TrackerList::trained_state() const {
 }
 
 TENTER_COLD_BODY std::vector<std::string> TrackerList::possible_weights() const {
+  bool has_model = false;
+  for (const auto& [name, tracker] : trackers_) has_model = has_model || tracker.is_model;
   std::vector<std::string> names;
   for (const auto& [name, tracker] : trackers_) {
-    if (tracker.is_model) return {};
-    if (!tracker.may_be_weights) continue;
+    if (!tracker.is_trained && (!tracker.may_be_weights || has_model)) continue;
     StateDict own;
     tracker.save(own);
     bool has_numbers = false;

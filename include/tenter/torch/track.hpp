@@ -10,6 +10,9 @@
 #include "tenter/torch/detail/group_rates.hpp"
 #include "tenter/torch/detail/module_tracker.hpp"
 #include "tenter/torch/detail/optimizer_tracker.hpp"
+#include "tenter/torch/detail/scheduler_state.hpp"
+#include "tenter/torch/detail/script_module_tracker.hpp"
+#include "tenter/torch/detail/tensor_tracker.hpp"
 #include "tenter/torch/value_traits.hpp"
 
 namespace tenter {
@@ -25,15 +28,31 @@ struct TrackModuleOptions {
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module,
                   const TrackModuleOptions& options = {}) {
   loop.track(name, detail::module_tracker(name, module, options.prefix));
-  if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", module));
+  const auto parameters = [&module] { return module.named_parameters().pairs(); };
+  if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", parameters));
   loop.track(name + "/training", detail::training_tracker(loop, name, module));
   loop.track(name + "/modes", detail::modes_tracker(loop, name + "/modes", module));
-  loop.track(name + "/generators", detail::device_generators_tracker(name + "/generators", module));
+  loop.track(name + "/generators", detail::device_generators_tracker(
+                                       name + "/generators", [&module] { return detail::named_weights(module, ""); }));
+}
+
+/// The same for a holder, such as `torch::nn::Linear`, and for a TorchScript module.
+template <class Module>
+void track(Loop<torch::Tensor>& loop, const std::string& name, const torch::nn::ModuleHolder<Module>& holder,
+           const TrackModuleOptions& options = {}) {
+  if (holder.is_empty()) throw ValueError("cannot track '{}': the holder has no module yet", name);
+  track(loop, name, static_cast<torch::nn::Module&>(*holder.ptr()), options);
+}
+template <detail::ScriptModule Module>
+void track(Loop<torch::Tensor>& loop, const std::string& name, const Module& module,
+           const TrackModuleOptions& options = {}) {
+  detail::track_script_module(loop, name, module, options.prefix, options.gradients);
 }
 
 /// Also makes its rate a parameter for schedules: "<name>/learning_rate", and "learning_rate" if that is free.
 /// Setting it scales every parameter group's own base rate. The other options are parameters too, as in
-/// "<name>/groups/0/weight_decay". Groups that are added during training are restored.
+/// "<name>/groups/0/weight_decay". Groups that are added during training are restored, and so are
+/// parameters that nothing else tracks.
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer) {
   const auto groups = std::make_shared<detail::ParameterGroups>(loop, name, optimizer);
   Tracker tracker = detail::optimizer_tracker(name, optimizer, groups);
@@ -58,6 +77,10 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
     }
   };
   loop.track(name, std::move(tracker));
+  const auto others = std::make_shared<detail::NamedTensors>();
+  loop.track(name + "/other_parameters",
+             detail::other_parameters_tracker(loop, name + "/other_parameters", optimizer, others));
+  loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", [others] { return *others; }));
   if (!has_rates) return;
   const std::string own_name = name + "/learning_rate";
   const bool is_first = !loop.has_parameter("learning_rate");
@@ -68,15 +91,29 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
   track(loop, name + "/rates", *rates);  // the parameter keeps it alive
 }
 
-/// A tensor outside any module. It is restored in place, so it must have its shape by the time the session opens.
+/// A tensor outside any module, with its gradient. The program may assign another to the variable, of any shape, and
+/// the variable may be undefined at first.
 inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::Tensor& tensor,
                   StateScope scope = StateScope::weights) {
+  detail::track_variable(loop, name, detail::TensorVariable::follow(&loop, tensor), scope);
+}
+
+/// The same for a tensor that is no variable of the program's.
+inline void track(Loop<torch::Tensor>& loop, const std::string& name, const torch::Tensor& tensor,
+                  StateScope scope = StateScope::weights) {
   if (!tensor.defined()) throw ValueError("cannot track '{}': the tensor is undefined", name);
-  loop.track(name, {.save = [name, &tensor](StateDict& state) { state[name] = detail::state_entry(tensor); },
-                    .load = [name, &tensor](const StateDict& state) { detail::restore(state.at(name), tensor); },
-                    .scope = scope,
-                    .check = [name, &tensor](const StateDict& state) { detail::check_entry(state, name, tensor); },
-                    .entries = {name}});
+  detail::track_variable(loop, name, detail::TensorVariable::hold(tensor), scope);
+}
+
+/// The count of `StepLR`, or of a scheduler of your own on the same base. Track its optimizer too, which has the rates.
+inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::LRScheduler& scheduler) {
+  loop.track(name, detail::visiting_tracker(
+                       name, [&scheduler](State& state) { detail::SchedulerCount::visit(scheduler, state); }));
+}
+inline void track(Loop<torch::Tensor>& loop, const std::string& name,
+                  torch::optim::ReduceLROnPlateauScheduler& scheduler) {
+  loop.track(name,
+             detail::visiting_tracker(name, [&scheduler](State& state) { detail::visit_plateau(scheduler, state); }));
 }
 
 /// A generator other than the CPU's global one, which every such loop tracks.

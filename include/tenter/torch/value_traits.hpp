@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/autocast_mode.h>
 
 #include <memory>
 #include <utility>
@@ -46,7 +47,18 @@ struct ValueTraits<torch::Tensor> {
 
 inline void ValueTraits<torch::Tensor>::track_defaults(Loop<torch::Tensor>& loop) {
   Tracker tracker = detail::generator_tracker("torch/generator", at::detail::getDefaultCPUGenerator());
-  tracker.evaluation_scope = [] { return std::make_shared<torch::NoGradGuard>(); };
+  // Autocast keeps its casts of the weights, which an evaluation makes without gradients, and maybe of other weights.
+  struct Scope {
+    Scope() { at::autocast::clear_cache(); }
+    Scope(const Scope&) = delete;
+    ~Scope() { at::autocast::clear_cache(); }
+    torch::NoGradGuard no_grad;
+  };
+  tracker.evaluation_scope = [] { return std::make_shared<Scope>(); };
+  tracker.load = [load = tracker.load](const StateDict& state) {
+    load(state);
+    at::autocast::clear_cache();
+  };
   loop.track("torch/generator", std::move(tracker));
 }
 

@@ -3,12 +3,25 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "tenter/core/detail/model_state.hpp"
+#include "tenter/core/detail/split_mix.hpp"
 #include "tenter/core/engine/engine.hpp"
 
 namespace tenter::detail {
+
+/// What a resume knows an element of the user's range by.
+struct Fingerprint {
+  /// Its `size()` or its first axis.
+  std::optional<std::int64_t> size{};
+  /// Zero unless it is a tensor.
+  std::int64_t examples = 0;
+  /// For a stored integer, or a stored list of them: a digest.
+  std::optional<std::uint64_t> indices{};
+};
 
 /// One pass over the user's range.
 class Reader {
@@ -16,18 +29,18 @@ class Reader {
   virtual std::optional<std::int64_t> size() = 0;
   /// Moves to the first or the next element, and says whether there is one.
   virtual bool pull() = 0;
-  /// Has the effect of the first `count` pulls, of which there must be one or more. False if the range cannot seek.
+  /// Has the effect of the first `count` pulls, of which there must be one or more. False if the range cannot seek, or
+  /// if its elements are indices, which a resume compares one by one.
   virtual bool seek(std::int64_t count) = 0;
-  /// The `size()` or the first axis of the present element, if it has either.
-  virtual std::optional<std::int64_t> element_size() = 0;
+  virtual Fingerprint fingerprint() = 0;
 
  protected:
   ~Reader() = default;
 };
 
 /// Resume rests on one rule: a snapshot of an open epoch holds the effects of the user's code above the inner loop, and
-/// none of fetching the next batch or of the code below. A resumed epoch runs the code above again and replays the
-/// range, both from the epoch's first generators, and then has the snapshot's state put back.
+/// none of fetching the next batch or of the code below. A resumed epoch runs the code above again, on the state that
+/// the epoch opened with, and replays the range. Then it has the snapshot's state put back.
 class OwnLoop {
  public:
   OwnLoop(Engine& engine, Model& model, Parts& parts, const SessionOptions& options)
@@ -36,7 +49,11 @@ class OwnLoop {
   std::int64_t epoch() const { return position_.epoch(); }
   std::int64_t coming_update() const { return model_.step() + 1; }
   void hold_step();
-  void note_element(std::int64_t size, std::int64_t examples) { position_.note_element(size, examples); }
+  void note_element(const Fingerprint& element) {
+    if (element.indices) chain_ = SplitMix64::mix(chain_ + *element.indices + 1);
+    position_.note_element(element.size, element.examples, element.indices ? std::optional(chain_) : std::nullopt);
+  }
+  bool is_above_steps() const { return place_ == Place::above_steps; }
 
   /// Closes the epoch whose body has just ended, and opens or resumes the next. These three return whether there is
   /// one.
@@ -45,6 +62,8 @@ class OwnLoop {
   bool next_step(Reader& reader);
   /// The same for a loop with neither epochs nor a range.
   bool next_update();
+  /// The same for a library that owns the loop. It may end by itself, and so not make the step that this begins.
+  bool next_callback();
 
   /// The inner loop was left by `break` or `return`.
   void leave_steps();
@@ -81,8 +100,10 @@ class OwnLoop {
   void finish_step();
   void leave();
   bool pull(Reader& reader);
-  void replay(Reader& reader);
-  void check_element_size(Reader& reader) const;
+  enum class Replay { same, different };
+  Replay replay(Reader& reader);
+  void redo_epoch();
+  void warn_of_inexact_resume() const;
   void keep_state_and_metrics();
   void put_back_kept_state();
   StateDict copy_of(StateScope scope) const { return owned(state_of(model_, scope)); }
@@ -99,7 +120,10 @@ class OwnLoop {
   /// The size of this epoch's range.
   std::optional<std::int64_t> size_;
   Place place_ = Place::outside;
+  /// A digest of the indices that this epoch has had.
+  std::uint64_t chain_ = 0;
   bool held_ = false;
+  bool may_not_make_step_ = false;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -135,7 +159,14 @@ TENTER_COLD_BODY bool OwnLoop::first_step(Reader& reader) {
     size_ = reader.size();
     if (size_ && !limit()) position_.resume_with_length(*size_);
 
-    if (steps_done() > 0) replay(reader);
+    chain_ = 0;
+    if (steps_done() > 0 && replay(reader) == Replay::different) {
+      const bool can_redo =
+          !parts_.opening.saved_state().empty() && !position_.has_redone_epoch() && parts_.coordinator->acts_alone();
+      if (can_redo) return redo_epoch();
+      warn_of_inexact_resume();
+    }
+    parts_.opening.release_if_large();
     put_back_kept_state();
     advance(reader);
   });
@@ -166,12 +197,21 @@ TENTER_BODY bool OwnLoop::next_update() {
   return place_ == Place::in_step;
 }
 
+TENTER_BODY bool OwnLoop::next_callback() {
+  may_not_make_step_ = true;
+  return next_update();
+}
+
 TENTER_COLD_BODY void OwnLoop::leave_steps() {
   guard([&] { finish_step(); });
 }
 
 TENTER_COLD_BODY void OwnLoop::leave_loop() {
   guard([&] {
+    if (may_not_make_step_ && place_ == Place::in_step) {
+      leave();
+      engine_.take_back_step();
+    }
     finish_step();
     finish_epoch(place_ == Place::below_steps);
     engine_.end_loop();
@@ -204,12 +244,22 @@ TENTER_BODY void OwnLoop::guard(FunctionRef function) {
 }
 
 TENTER_COLD_BODY void OwnLoop::enter_epoch() {
-  if (position_.epoch_open()) {
+  if (position_.epoch_open() && steps_done() == 0 && position_.has_redone_epoch()) {
+    parts_.opening.release_if_large();  // the model is as the epoch opened, and nothing is replayed
+  } else if (position_.epoch_open()) {
     keep_state_and_metrics();
+    if (!parts_.opening.saved_state().empty()) model_.load(parts_.opening.saved_state(), StateScope::all);
+    if (parts_.opening.saved_state().empty() && parts_.opening.step_of_checkpoint() && options_.is_chief) {
+      options_.log->warn(
+          "the checkpoint of step {}, from before epoch {}, is gone; the resume is exact only if the code above the "
+          "inner loop reads nothing that a step changes",
+          *parts_.opening.step_of_checkpoint(), epoch());
+    }
     model_.notify(SessionNotice::Event::replaying);
     if (!position_.epoch_random().empty()) model_.load(position_.epoch_random(), StateScope::random);
   } else {
     engine_.open_epoch();
+    parts_.opening.open(model_);
     position_.keep_epoch_random(copy_of(StateScope::random));
   }
   place_ = Place::above_steps;
@@ -322,43 +372,66 @@ TENTER_BODY bool OwnLoop::pull(Reader& reader) {
   return has_element;
 }
 
-/// Moves past the steps that a resumed epoch has behind it.
-TENTER_COLD_BODY void OwnLoop::replay(Reader& reader) {
+/// Moves past the steps that a resumed epoch has behind it, and says whether they are what they were.
+TENTER_COLD_BODY OwnLoop::Replay OwnLoop::replay(Reader& reader) {
   const auto too_short = [&](std::int64_t length) {
     return ValueError("the checkpoint is {} steps into epoch {}, but the range ends after {}", steps_done(), epoch(),
                       length);
   };
   if (size_ && *size_ < steps_done()) throw too_short(*size_);
   const bool has_sought = reader.seek(steps_done());
-  if (has_sought) return check_element_size(reader);
-  if (options_.is_chief) options_.log->info("replaying {} batches to resume epoch {}", steps_done(), epoch());
-  for (std::int64_t i = 0; i < steps_done(); ++i) {
-    if (parts_.requests.preemption_pending() && size_ != steps_done()) return;  // no step will follow
+  if (!has_sought && options_.is_chief && !(size_ && position_.indices()))
+    options_.log->info("replaying {} batches to resume epoch {}", steps_done(), epoch());
+  for (std::int64_t i = 0; !has_sought && i < steps_done(); ++i) {
+    if (parts_.requests.preemption_pending() && size_ != steps_done()) return Replay::same;  // no step will follow
     const bool has_element = pull(reader);
     if (!has_element) throw too_short(i);
+    const std::optional<std::uint64_t> indices = position_.indices() ? reader.fingerprint().indices : std::nullopt;
+    if (indices) chain_ = SplitMix64::mix(chain_ + *indices + 1);
   }
-  check_element_size(reader);
-}
 
-/// A range need not tell its length, and then this is the only sign that steps no longer mean the same examples.
-TENTER_COLD_BODY void OwnLoop::check_element_size(Reader& reader) const {
-  constexpr std::int64_t unknown = -1;
-  const std::int64_t saved = position_.element_size().value_or(unknown);
-  const std::int64_t now = saved == unknown ? unknown : reader.element_size().value_or(unknown);
   const int workers = options_.workers ? options_.workers->size() : 1;
   const int saved_workers = parts_.lifecycle.saved_workers();
-  if (!options_.is_chief || (now != unknown && now * workers == saved * saved_workers)) return;
-  if (workers != saved_workers && (!size_ || limit())) {
-    return options_.log->warn(
-        "epoch {} began on {} worker(s) and goes on with {}; if each reads a shard of its own, this epoch repeats or "
-        "misses examples, unless the size of all their batches together is as before",
-        epoch(), saved_workers, workers);
+  const std::optional<std::int64_t> saved = position_.element_size();
+  const std::optional<std::int64_t> now = saved ? reader.fingerprint().size : std::nullopt;
+  if (workers != saved_workers) {
+    // Shards that are other ones now may still make the same batches together.
+    const bool has_same_batches =
+        (now && *now * workers == *saved * saved_workers) || (size_ && !limit() && now == saved);
+    return has_same_batches ? Replay::same : Replay::different;
   }
-  if (now == unknown || now == saved) return;
+  const bool has_other_indices = position_.indices() && chain_ != 0 && chain_ != *position_.indices();
+  return has_other_indices || (now && now != saved) ? Replay::different : Replay::same;
+}
+
+/// The model goes back to the epoch's opening. The step, the curves and the hooks go on from where they are.
+TENTER_COLD_BODY void OwnLoop::redo_epoch() {
   options_.log->warn(
-      "batch {} of epoch {} has {} examples, and had {} when the checkpoint was saved, so this epoch repeats or misses "
-      "some; change the batch size only between epochs",
-      steps_done(), epoch(), now, saved);
+      "the resume is not exact: the range gives other elements than in the first {} steps of epoch {}, so that epoch "
+      "starts again from its first weights. Track whatever decides its batches, with StateScope::random",
+      steps_done(), epoch());
+  put_back_kept_state();
+  std::vector<std::pair<std::string, double>> chosen;
+  for (const ParameterInfo& parameter : model_.parameters()) {
+    const auto row = parts_.hyperparameters.rows().find(parameter.name);
+    const bool is_chosen = row != parts_.hyperparameters.rows().end() &&
+                           (row->second.is_driven() || parameter.kind != ParameterKind::state);
+    if (is_chosen) chosen.emplace_back(parameter.name, model_.parameter(parameter.name));
+  }
+  model_.load(parts_.opening.saved_state(), StateScope::all);
+  for (const auto& [name, value] : chosen) model_.set_parameter(name, value);
+  position_.redo_epoch();
+  leave();
+  keep_state_and_metrics();  // the user's code below the inner loop is about to run out of turn
+}
+
+TENTER_COLD_BODY void OwnLoop::warn_of_inexact_resume() const {
+  if (!options_.is_chief) return;
+  options_.log->warn(
+      "the resume is not exact: the range gives other elements than in the first {} steps of epoch {}, so that epoch "
+      "repeats or misses some examples. Track whatever decides its batches, and change their size or the number of "
+      "workers only between epochs",
+      steps_done(), epoch());
 }
 
 TENTER_COLD_BODY void OwnLoop::keep_state_and_metrics() {

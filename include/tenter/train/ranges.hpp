@@ -38,6 +38,35 @@ void drop_read_ahead(Range& range) {
   }
 }
 
+/// Only an integer that the range holds counts. One that it computes may be drawn anew, where a resume puts the
+/// generator back afterwards.
+template <class Element>
+concept StoredIndex = std::is_lvalue_reference_v<Element> && std::integral<std::remove_cvref_t<Element>>;
+template <class Element>
+concept StoredIndices = std::is_lvalue_reference_v<Element> && requires(Element element) {
+  requires std::integral<std::remove_cvref_t<decltype(*element.data())>>;
+  element.size();
+  element.begin();
+  requires !HasExamples<std::remove_cvref_t<Element>> && !EigenDense<std::remove_cvref_t<Element>>;
+};
+
+template <class Element>
+Fingerprint fingerprint_of(const std::remove_reference_t<Element>& element) {
+  // Of a long list, the first few tell as much as all.
+  constexpr std::size_t most_indices = 8;
+  Fingerprint made;
+  if constexpr (std::integral<decltype(extent_of_batch(element))>) made.size = extent_of_batch(element);
+  if constexpr (HasExamples<std::remove_cvref_t<Element>>) made.examples = examples_in(element);
+  if constexpr (StoredIndex<Element>) made.indices = static_cast<std::uint64_t>(element);
+  if constexpr (StoredIndices<Element>) {
+    std::uint64_t digest = 0;
+    for (std::size_t i = 0; i < most_indices && i < static_cast<std::size_t>(element.size()); ++i)
+      digest = SplitMix64::mix(digest + static_cast<std::uint64_t>(element.data()[i]) + 1);
+    made.indices = digest;
+  }
+  return made;
+}
+
 /// One pass over the user's range. `Range` is a reference for a range of the caller's, and a value for a temporary.
 template <class Range>
 class RangeReader final : public Reader {
@@ -46,7 +75,9 @@ class RangeReader final : public Reader {
   static constexpr bool sized = requires(Range & range) { requires std::integral<decltype(std::size(range))>; };
 
  public:
-  static constexpr bool measurable = std::integral<decltype(extent_of_batch(*std::declval<Iterator&>()))>;
+  using Element = decltype(*std::declval<Iterator&>());
+  static constexpr bool has_indices = StoredIndex<Element> || StoredIndices<Element>;
+  static constexpr bool measurable = has_indices || std::integral<decltype(extent_of_batch(std::declval<Element>()))>;
 
   explicit RangeReader(Range&& range) : range_(std::forward<Range>(range)) {}
   RangeReader(const RangeReader&) = delete;
@@ -72,7 +103,7 @@ class RangeReader final : public Reader {
   }
 
   bool seek(std::int64_t count) override {
-    if constexpr (sized && requires(Iterator & iterator) { iterator += 1; }) {
+    if constexpr (sized && !has_indices && requires(Iterator & iterator) { iterator += 1; }) {
       pull();
       *at_ += count - 1;
       return true;
@@ -80,9 +111,9 @@ class RangeReader final : public Reader {
     return false;
   }
 
-  std::optional<std::int64_t> element_size() override {
-    if constexpr (measurable) return extent_of_batch(current());
-    return std::nullopt;
+  Fingerprint fingerprint() override {
+    if constexpr (measurable) return fingerprint_of<Element>(current());
+    return {};
   }
 
   decltype(auto) current() { return **at_; }
@@ -148,28 +179,41 @@ class EpochRange : public LoopRange {
   OwnLoop& loop_;
 };
 
-/// The steps of a run that has no epochs.
+/// For an epoch whose batches come from an input, which has given its length.
+class Counter final : public Reader {
+ public:
+  std::optional<std::int64_t> size() override { return std::nullopt; }
+  bool pull() override { return true; }
+  bool seek(std::int64_t) override { return true; }
+  Fingerprint fingerprint() override { return {}; }
+};
+
+/// The steps of a run that has no epochs, or of an epoch that has no range.
 class UpdateRange : public LoopRange {
  public:
-  explicit UpdateRange(OwnLoop& loop) : loop_(loop) {}
+  explicit UpdateRange(OwnLoop& loop) : loop_(loop), is_in_epoch_(loop.is_above_steps()) {}
   ~UpdateRange() noexcept(false) {
     if (!active_) return;
     if (unwinding()) {
       loop_.abandon();
+    } else if (is_in_epoch_) {
+      loop_.leave_steps();
     } else {
       loop_.leave_loop();
     }
   }
 
   Cursor<UpdateRange> begin() {
-    next();
+    active_ = is_in_epoch_ ? loop_.first_step(counter_) : loop_.next_update();
     return {this};
   }
   std::int64_t current() const { return loop_.coming_update(); }
-  void next() { active_ = loop_.next_update(); }
+  void next() { active_ = is_in_epoch_ ? loop_.next_step(counter_) : loop_.next_update(); }
 
  private:
   OwnLoop& loop_;
+  bool is_in_epoch_;
+  Counter counter_;
 };
 
 template <class Range>
@@ -205,9 +249,8 @@ class StepRange : public LoopRange {
   template <class Element>
   Element measured() {
     Element element = reader_.current();
-    std::int64_t examples = 0;
-    if constexpr (HasExamples<std::remove_cvref_t<Element>>) examples = examples_in(element);
-    loop_.note_element(extent_of_batch(element), examples);
+    loop_.note_element(fingerprint_of<Element>(element));
+
     if constexpr (std::is_reference_v<Element>) {
       return static_cast<Element>(element);
     } else {

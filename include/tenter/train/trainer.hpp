@@ -80,9 +80,12 @@ class Trainer : public HookHost<B> {
   }
 
   /// `for (auto step : trainer.steps())`: a run without epochs. `step` is the number of the update being made, from 1.
+  /// Within a loop over `epochs()`, it makes as many steps as `steps_per_epoch`, `Batches` or a `Loader` gives an
+  /// epoch.
   auto steps() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");
-    engine().settle_epochs(false);
+    const bool has_counted_epoch = own_loop_.is_above_steps() && binding_.parts().position.planned_epoch_length();
+    if (!has_counted_epoch) engine().settle_epochs(false);
     return detail::UpdateRange(own_loop_);
   }
 
@@ -92,6 +95,23 @@ class Trainer : public HookHost<B> {
   template <class Range>
   auto steps(Range&& range) {
     return detail::StepRange<Range>(own_loop_, std::forward<Range>(range));
+  }
+
+  /// For a library that owns the loop and calls back after each iteration. This restores the checkpoint, if there is
+  /// one.
+  /// False if nothing is left to do.
+  [[nodiscard]] bool start() {
+    if (step_) throw StateError("this trainer has a train op or a step function: call train()");
+    engine().settle_epochs(false);
+    if (std::exchange(has_started_, true)) throw StateError("start() has been called already");
+    return own_loop_.next_callback();
+  }
+
+  /// In that callback, once the tracked state holds the iteration's result. False if the library is to stop. Call
+  /// `close()` when it has returned, for whatever reason.
+  [[nodiscard]] bool step_done() {
+    if (!has_started_) throw StateError("step_done() needs start() first, which restores the checkpoint");
+    return own_loop_.next_callback();
   }
 
   /// Gives the hooks a value that is at hand, under a name that they can fetch.
@@ -120,6 +140,7 @@ class Trainer : public HookHost<B> {
 
   std::function<void(StepContext<B>&)> step_;
   detail::OwnLoop own_loop_;
+  bool has_started_ = false;
 };
 
 }  // namespace tenter

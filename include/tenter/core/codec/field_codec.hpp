@@ -28,6 +28,7 @@ concept Duration = requires(const T& duration) {
 
 template <class T>
 concept Optional = requires(T& optional) {
+  typename T::value_type;
   optional.has_value();
   optional.reset();
   *optional;
@@ -39,12 +40,33 @@ concept PlainSequence = Plain<typename T::value_type> && requires(T& sequence, c
   sequence.push_back(item);
 };
 
+/// A specialization stores a type of another library, as torch/detail/state_entry.hpp does.
 template <class T>
-concept Storable =
-    std::is_same_v<T, Tensor> || EigenDense<T> || RandomSource<T> || Optional<T> || PlainSequence<T> || FixedMemory<T>;
+struct ForeignCodec {};
+
+template <class T>
+concept Foreign = requires {
+  &ForeignCodec<T>::encode;
+};
+
+template <class T>
+constexpr bool is_storable() {
+  if constexpr (Foreign<T> || std::is_same_v<T, Tensor> || EigenDense<T> || RandomSource<T> || PlainSequence<T>) {
+    return true;
+  } else if constexpr (Optional<T>) {
+    return is_storable<typename T::value_type>();
+  } else {
+    return FixedMemory<T> || ContiguousNumbers<T>;
+  }
+}
+
+/// Stored as one tensor.
+template <class T>
+concept Storable = is_storable<T>();
 
 /// Stands for an empty optional or tensor: a shape that no other field takes.
 inline Tensor absent_field() { return {DType::boolean, {0, 0, 0}}; }
+inline bool is_absent(const Tensor& saved) { return saved.size() == 0 && saved == absent_field(); }
 
 /// Keeps the tensor's memory where it can, so that views of it stay valid. Borrowed memory is written through.
 void decode_tensor(const Tensor& saved, Tensor& field);
@@ -57,8 +79,13 @@ T stored_number(const Tensor& saved) {
 template <class T>
 Tensor encode_sequence(const T& sequence) {
   using Items = PlainItems<typename T::value_type>;
-  Tensor stored(dtype_of<typename Items::Stored>, Items::shape({std::ssize(sequence)}));
+  Tensor stored;
+  stored.reset(dtype_of<typename Items::Stored>, Items::shape({std::ssize(sequence)}));
   auto* next = stored.mutable_values<typename Items::Stored>().data();
+  if constexpr (requires { requires std::is_pointer_v<decltype(sequence.data())>; }) {
+    Items::store(sequence.data(), sequence.size(), next);
+    return stored;
+  }
   for (const typename T::value_type& item : sequence) {
     Items::store(&item, 1, next);
     next += Items::stored_per_item;
@@ -87,7 +114,9 @@ void decode_sequence(const Tensor& saved, T& sequence) {
 /// The result owns its memory, unless `field` is a tensor that borrows.
 template <class T>
 Tensor encode_field(const T& field) {
-  if constexpr (std::is_enum_v<T>) {
+  if constexpr (Foreign<T>) {
+    return ForeignCodec<T>::encode(field);
+  } else if constexpr (std::is_enum_v<T>) {
     return static_cast<std::int64_t>(field);
   } else if constexpr (std::is_same_v<T, Tensor>) {
     // Not shared: a span that the user holds would write into the saved copy, or be left behind by a restore.
@@ -107,7 +136,7 @@ Tensor encode_field(const T& field) {
     return encode_field(text.str());
   } else if constexpr (PlainSequence<T>) {
     return encode_sequence(field);
-  } else if constexpr (FixedMemory<T>) {
+  } else if constexpr (FixedMemory<T> || ContiguousNumbers<T>) {
     return memory_of(field).tensor().owned();
   } else {
     static_assert(Storable<T>,
@@ -120,7 +149,9 @@ Tensor encode_field(const T& field) {
 /// Throws `ValueError` if `saved` does not fit.
 template <class T>
 void decode_field(const Tensor& saved, T& field) {
-  if constexpr (std::is_enum_v<T>) {
+  if constexpr (Foreign<T>) {
+    ForeignCodec<T>::decode(saved, field);
+  } else if constexpr (std::is_enum_v<T>) {
     field = static_cast<T>(stored_number<std::int64_t>(saved));
   } else if constexpr (std::is_same_v<T, Tensor>) {
     decode_tensor(saved, field);
@@ -134,7 +165,7 @@ void decode_field(const Tensor& saved, T& field) {
   } else if constexpr (Duration<T>) {
     field = T(stored_number<typename T::rep>(saved));
   } else if constexpr (Optional<T>) {
-    if (saved == absent_field()) return field.reset();
+    if (is_absent(saved)) return field.reset();
     decode_field(saved, field.has_value() ? *field : field.emplace());
   } else if constexpr (RandomSource<T>) {
     std::string word;
@@ -150,7 +181,7 @@ void decode_field(const Tensor& saved, T& field) {
     field = parsed;
   } else if constexpr (PlainSequence<T>) {
     decode_sequence(saved, field);
-  } else if constexpr (FixedMemory<T>) {
+  } else if constexpr (FixedMemory<T> || ContiguousNumbers<T>) {
     memory_of(field).load(saved);
   }
 }
@@ -165,7 +196,8 @@ T decoded(const Tensor& saved) {
 #ifdef TENTER_CORE_BODIES
 
 TENTER_BODY void decode_tensor(const Tensor& saved, Tensor& field) {
-  if (lazy_elements(saved) && (!field.has_value() || lazy_elements(field))) return void(field = saved.owned());
+  if (lazy_elements(saved) && !field.has_value()) return void(field = saved.owned());
+  if (lazy_elements(field)) return void(field = is_absent(saved) ? Tensor() : saved.owned());
   // Also spares borrowed memory that is read-only, and so cannot have changed.
   if (field == saved) return;
   if (field.borrows()) {

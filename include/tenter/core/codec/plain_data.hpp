@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -76,6 +77,28 @@ concept Plain = PlainLeaf<typename Nesting<T>::Leaf>;
 /// Memory of a fixed size, which is restored where it is.
 template <class T>
 concept FixedMemory = Plain<T> ||(is_span<T>&& Plain<typename T::element_type>);
+
+/// The numbers of another library's matrix or array, such as Armadillo's or a `std::valarray`.
+template <class T>
+auto numbers_of(T& object) {
+  if constexpr (requires {
+                  requires std::is_pointer_v<decltype(object.data())>;
+                  object.size();
+                }) {
+    return std::span(object.data(), static_cast<std::size_t>(object.size()));
+  } else if constexpr (requires {
+                         requires std::is_pointer_v<decltype(object.begin())>;
+                         object.end();
+                       }) {
+    return std::span(object.begin(), object.end());
+  } else if constexpr (requires { object.cshift(0); }) {
+    return std::span(object.size() > 0 ? &object[0] : nullptr, object.size());
+  }
+}
+
+template <class T>
+concept ContiguousNumbers = std::is_arithmetic_v<typename decltype(numbers_of(std::declval<T&>()))::element_type> &&
+    !std::is_const_v<typename decltype(numbers_of(std::declval<T&>()))::element_type>;
 
 /// A row of plain items, as a tensor holds them: numbers by their value, and anything else as its bytes.
 template <class Item>
@@ -149,6 +172,11 @@ template <class T>
 auto memory_of(T& object) {
   if constexpr (is_span<std::remove_const_t<T>>) {
     return MemoryView<typename T::element_type>(object, {static_cast<std::int64_t>(object.size())});
+  } else if constexpr (!Plain<std::remove_const_t<T>> ||
+                       (ContiguousNumbers<std::remove_const_t<T>> && !std::is_aggregate_v<T>)) {
+    // Such a class may be a view that copies as a pointer, so it is its numbers that count.
+    const auto numbers = numbers_of(const_cast<std::remove_const_t<T>&>(object));
+    return MemoryView<typename decltype(numbers)::element_type>(numbers, {static_cast<std::int64_t>(numbers.size())});
   } else {
     return MemoryView<T>({&object, 1}, {});
   }

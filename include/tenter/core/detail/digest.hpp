@@ -71,7 +71,11 @@ TENTER_BODY std::uint64_t digest_of_layout(const Tensor& tensor, std::uint64_t b
 }
 
 TENTER_BODY std::uint64_t digest(const Tensor& tensor, std::uint64_t before) {
-  return digest_of_bytes(as_text(stored_form(tensor)), digest_of_layout(tensor, before));
+  std::uint64_t result = digest_of_layout(tensor, before);
+  for_each_piece(tensor, [&](std::span<const std::byte> piece) {
+    result = digest_of_bytes({reinterpret_cast<const char*>(piece.data()), piece.size()}, result);
+  });
+  return result;
 }
 
 TENTER_COLD_BODY std::uint64_t digest_of_all(const StateDict& state) {

@@ -2,12 +2,19 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "tenter/core/detail/digest.hpp"
 #include "tenter/core/state.hpp"
 
 namespace tenter::detail {
 
+inline constexpr std::string_view list_of_weights = "the list of weights";
+
+/// Bytes may be text, whose length says nothing.
+inline std::string shape_text(const Tensor& tensor) {
+  return tensor.dtype() == DType::uint8 || tensor.dtype() == DType::boolean ? "" : to_string(tensor.shape());
+}
 /// As in "'bias' [10]; 'weights' [784, 10]".
 std::string names_and_shapes(const StateDict& state);
 
@@ -31,7 +38,7 @@ class LoadedWeights {
 TENTER_COLD_BODY std::string names_and_shapes(const StateDict& state) {
   std::string list;
   for (const auto& [name, tensor] : state) {
-    list += fmt::format("{}'{}' {}", list.empty() ? "" : "; ", name, to_string(tensor.shape()));
+    list += fmt::format("{}'{}' {}", list.empty() ? "" : "; ", name, shape_text(tensor));
   }
   return list;
 }

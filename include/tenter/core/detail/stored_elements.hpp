@@ -1,10 +1,13 @@
 // Lazy elements as writers and checks see them: in the type that they are stored in, and on their device.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "tenter/core/detail/bodies.hpp"
@@ -26,6 +29,10 @@ struct MemoryRange {
   }
 };
 
+/// The most that passes between a device or a file and the host at a time.
+inline constexpr std::size_t piece_size = std::size_t{4} << 20U;
+using TakePiece = std::function<void(std::span<const std::byte>)>;
+
 /// The base of all lazy elements.
 class StoredElements : public LazyElements {
  public:
@@ -37,6 +44,8 @@ class StoredElements : public LazyElements {
   /// A host tensor, of any dtype and shape, whose bytes are the elements in `type()`. It may borrow.
   virtual Tensor stored() const = 0;
   virtual MemoryRange range() const { return {}; }
+  /// The bytes of `stored()`, `piece_size` at a time.
+  virtual void read_pieces(const TakePiece& take) const;
 
   /// If so, reading means waiting, and the three functions below compute on the device instead, as `ValueTraits` says.
   virtual bool is_on_device() const { return false; }
@@ -56,6 +65,17 @@ class StoredElements : public LazyElements {
   const StoredType& type_;
   Shape shape_;
   mutable std::atomic<Tensor*> kept_ = nullptr;
+};
+
+/// Elements that are read through a buffer of `piece_size`, unless all are asked for at once.
+class ElementsInPieces : public StoredElements {
+ public:
+  using StoredElements::StoredElements;
+  Tensor stored() const final;
+  void read_pieces(const TakePiece& take) const final;
+
+ private:
+  virtual void read(std::size_t offset, std::span<std::byte> piece) const = 0;
 };
 
 inline Tensor lazy_tensor(std::unique_ptr<StoredElements> elements) {
@@ -82,6 +102,8 @@ inline Tensor stored_form(const Tensor& tensor) {
   return stored_elements(tensor) ? stored_elements(tensor)->stored() : tensor;
 }
 Tensor from_stored_form(const StoredType& type, const Shape& shape, Tensor stored);
+/// The bytes of its stored form, `piece_size` at a time.
+void for_each_piece(const Tensor& tensor, const TakePiece& take);
 
 /// Unspecified contents, of the dtype and shape that `from_stored_form` takes.
 Tensor room_for_stored_form(const StoredType& type, const Shape& shape);
@@ -112,6 +134,33 @@ TENTER_BODY Tensor room_for_stored_form(const StoredType& type, const Shape& sha
   return room;
 }
 
+TENTER_BODY void for_each_piece(const Tensor& tensor, const TakePiece& take) {
+  if (const StoredElements* elements = stored_elements(tensor)) return elements->read_pieces(take);
+  const std::span<const std::byte> bytes = tensor.bytes();
+  for (std::size_t done = 0; done < bytes.size(); done += piece_size)
+    take(bytes.subspan(done, std::min(piece_size, bytes.size() - done)));
+}
+
+TENTER_BODY void StoredElements::read_pieces(const TakePiece& take) const { for_each_piece(stored(), take); }
+
+TENTER_BODY Tensor ElementsInPieces::stored() const {
+  Tensor whole = room_for_stored_form(type(), shape());
+  const std::span<std::byte> bytes = whole.mutable_bytes();
+  for (std::size_t done = 0; done < bytes.size(); done += piece_size)
+    read(done, bytes.subspan(done, std::min(piece_size, bytes.size() - done)));
+  return whole;
+}
+
+TENTER_BODY void ElementsInPieces::read_pieces(const TakePiece& take) const {
+  const std::size_t size = static_cast<std::size_t>(shape().count()) * (type().bits / 8);
+  Tensor buffer(DType::int64, {static_cast<std::int64_t>(std::min(size, piece_size) / sizeof(std::int64_t) + 1)});
+  for (std::size_t done = 0; done < size; done += piece_size) {
+    const std::span<std::byte> piece = buffer.mutable_bytes().first(std::min(piece_size, size - done));
+    read(done, piece);
+    take(piece);
+  }
+}
+
 TENTER_BODY Tensor StoredElements::widened() const {
   Tensor narrow = stored();
   if (!type_.is_narrow()) return narrow;
@@ -135,9 +184,14 @@ TENTER_BODY Tensor StoredElements::owned() const { return from_stored_form(type_
 TENTER_BODY bool StoredElements::all_finite() const {
   if (!is_floating(type_.dtype.value_or(DType::uint8))) return true;
   if (is_on_device()) return tenter::all_finite(stored_elements(max_abs({}))->widened());
-  const Tensor elements = stored();
-  if (!type_.is_narrow()) return tenter::all_finite(elements);
-  return has_no_exponent_of_ones(elements.bytes(), std::uint16_t(type_.name == "F16" ? 0x7C00 : 0x7F80));
+  bool is_finite = true;
+  read_pieces([&](std::span<const std::byte> piece) {
+    if (type_.bits == 64) is_finite = is_finite && has_no_exponent_of_ones(piece, std::uint64_t{0x7FF} << 52U);
+    if (type_.bits == 32) is_finite = is_finite && has_no_exponent_of_ones(piece, std::uint32_t{0xFF} << 23U);
+    if (type_.bits == 16)
+      is_finite = is_finite && has_no_exponent_of_ones(piece, std::uint16_t(type_.name == "F16" ? 0x7C00 : 0x7F80));
+  });
+  return is_finite;
 }
 
 #endif

@@ -86,6 +86,8 @@ class Binding final : public Model {
       if (backend_.finalized()) throw StateError("this model is in use by another open session; close that first");
     }
     notify(SessionNotice::Event::opening);
+    if constexpr (has_optional_member<B>("read_feeds_from"))
+      backend_.read_feeds_from([this](const NodeOf<B>& node) { return merged_.fed(node); });
   }
 
   void finalize() override;

@@ -56,6 +56,8 @@ class Engine {
   void finish_step();
   /// For a step that an exception has left. If that only says "stop", the step counts if one of its runs finished.
   void cut_step_short(const Ending& ending);
+  /// For a step that was begun, and never made.
+  void take_back_step();
 
   void close_epoch();
   /// The user's own range has ended, after so many steps of this epoch.
@@ -213,6 +215,12 @@ TENTER_COLD_BODY void Engine::cut_step_short(const Ending& ending) {
   act_on_requests();
 }
 
+TENTER_COLD_BODY void Engine::take_back_step() {
+  model_.drop_run();
+  in_step_ = false;
+  parts_.position.take_back_step();
+}
+
 TENTER_COLD_BODY void Engine::settle_epochs(bool present) {
   parts_.position.settle_epochs(present);
   if (!parts_.lifecycle.reached(Lifecycle::Stage::running) || closed()) return;
@@ -227,6 +235,7 @@ TENTER_COLD_BODY void Engine::open_epoch() {
 
 TENTER_COLD_BODY void Engine::close_epoch() {
   const bool was_interrupted = parts_.position.pending() != Boundary::none;
+  parts_.opening.close();
   parts_.position.close_epoch();
   if (!was_interrupted) send_pending_events();
 }

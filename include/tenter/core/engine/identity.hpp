@@ -16,6 +16,8 @@ enum class IdentityPart {
 
 /// A line for each identity that both have, and that differs.
 std::vector<std::string> identity_differences(const Entries& program, const Entries& saved, IdentityPart part);
+/// Whether both have an identity, in which nothing of the model or the backend differs.
+bool starts_with_same_shapes(const Entries& program, const Entries& saved);
 
 }  // namespace tenter::detail
 
@@ -79,6 +81,17 @@ TENTER_COLD_BODY std::vector<std::string> identity_differences(const Entries& pr
     if (!agrees) lines.push_back(describe_difference(now->second, before));
   }
   return lines;
+}
+
+TENTER_COLD_BODY bool starts_with_same_shapes(const Entries& program, const Entries& saved) {
+  bool has_identity = false;
+  for (const auto& [key, now] : program) {
+    const auto before = saved.find(key);
+    if (now.kind != EntryKind::identity || before == saved.end()) continue;
+    has_identity = true;
+    if ((now.owner == Owner::model || now.owner == Owner::backend) && now.value != before->second.value) return false;
+  }
+  return has_identity;
 }
 
 }  // namespace tenter::detail

@@ -83,6 +83,14 @@ class MergedRun {
     return feeds;
   }
 
+  /// Null if it is not fed.
+  const Value* fed(const Node& node) const {
+    for (std::size_t i = 0; i < feed_nodes_.size(); ++i) {
+      if (feed_nodes_[i] == node) return feed_values_[i];
+    }
+    return nullptr;
+  }
+
   /// The first axis of the first feed that has one, or zero.
   std::int64_t fed_examples() const {
     if constexpr (std::integral<decltype(examples_in(std::declval<Value>()))>) {

@@ -109,6 +109,7 @@ TENTER_COLD_BODY void Engine::start(std::optional<Snapshot>&& snapshot) {
   snapshots_.start_from(std::move(snapshot));
   if (parts_.lifecycle.restored()) finite_.start(model_.trained_state(), true);
   if (!parts_.lifecycle.reached(Lifecycle::Stage::running)) remark_on_start();
+  if (parts_.position.own_loop() && !parts_.position.lacks_epochs()) parts_.opening.measure(model_);
   parts_.limits.limit_steps(parts_.position.max_steps().value_or(no_step_limit));
   hooks_.send(Phase::after_create_session);
   parts_.lifecycle.reach(Lifecycle::Stage::running);

@@ -8,6 +8,7 @@
 #include "tenter/core/declarations.hpp"
 #include "tenter/core/engine/calls.hpp"
 #include "tenter/core/engine/ending.hpp"
+#include "tenter/core/engine/epoch_opening.hpp"
 #include "tenter/core/engine/limits.hpp"
 #include "tenter/core/engine/position.hpp"
 #include "tenter/core/engine/requests.hpp"
@@ -94,6 +95,7 @@ struct Parts {
   RunsOfStep runs;
   Endings endings;
   Position position;
+  EpochOpening opening;
   Requests requests;
   Limits limits;
   StandIn stand_in;

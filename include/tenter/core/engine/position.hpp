@@ -67,10 +67,12 @@ class Position {
   /// The backend's generators at the start of the epoch, from which a user's own loader is replayed.
   const StateDict& epoch_random() const { return epoch_random_; }
 
-  /// Of the last element of the user's own range: its `size()` or first axis, by which a resume knows it again; and the
-  /// number of its examples, or zero unless it is a tensor.
+  /// By which a resume knows the elements of the user's own range again, as `Fingerprint` says.
   std::optional<std::int64_t> element_size() const { return element_size_; }
+  std::optional<std::uint64_t> indices() const { return indices_; }
+  /// Of the last element, or zero unless it is a tensor.
   std::int64_t examples() const { return examples_; }
+  bool has_redone_epoch() const { return redone_epoch_ == epoch_; }
 
   bool done() const { return max_epoch() && !epoch_open_ && epoch_ >= *max_epoch(); }
   bool is_last(std::int64_t step) const { return max_steps() && step >= *max_steps(); }
@@ -104,9 +106,15 @@ class Position {
     if (steps_done() > 0) compare_lengths(steps_per_epoch_, steps);
     steps_per_epoch_ = steps;
   }
-  void note_element(std::int64_t size, std::int64_t examples) {
+  void note_element(std::optional<std::int64_t> size, std::int64_t examples, std::optional<std::uint64_t> indices) {
     element_size_ = size;
     examples_ = examples;
+    indices_ = indices;
+  }
+  /// The open epoch starts again, with its first step.
+  void redo_epoch() {
+    local_step_ = -1;
+    redone_epoch_ = epoch_;
   }
   void begin_step() {
     ++local_step_;
@@ -160,7 +168,9 @@ class Position {
   bool may_change_length_ = false;
   StateDict epoch_random_;
   std::optional<std::int64_t> element_size_;
+  std::optional<std::uint64_t> indices_;
   std::int64_t examples_ = 0;
+  std::int64_t redone_epoch_ = 0;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -221,7 +231,11 @@ TENTER_COLD_BODY void Position::state(State& state) {
   state("pending_tick", pending_tick_);
   state("closes_epoch", closes_epoch_);
   state("epoch_random", epoch_random_);
-  if (own_loop()) state("batch_size", element_size_);
+  if (own_loop()) {
+    state("batch_size", element_size_);
+    state("indices", indices_);
+    state("redone_epoch", redone_epoch_);
+  }
   bool was_allowed = may_change_length_;
   state("may_change_length", was_allowed);
   may_change_length_ = may_change_length_ || was_allowed;

@@ -21,8 +21,9 @@ class Relaunch {
   Relaunch(HookList& hooks, Parts& parts, const SessionOptions& options)
       : hooks_(hooks), parts_(parts), options_(options) {}
 
-  /// Throws `ValueError` if the checkpoint is of another run. A branch only lists what differs.
-  void check_identity(const Entries& program, const Entries& saved);
+  /// Throws `ValueError` if the checkpoint is of another run. A branch only lists what differs, and gets whether
+  /// anything does.
+  bool check_identity(const Entries& program, const Entries& saved);
   /// Names each setting that differs. Returns the keys of the hooks that have one.
   std::set<std::string> compare_settings(const Entries& program, const Entries& saved);
   /// Repeats each stop for good, unless its hook is gone or among the `edited`, or the options lift it.
@@ -85,7 +86,7 @@ TENTER_COLD_BODY bool Relaunch::checks_its_own_state(std::string_view key) const
   return parts_.hyperparameters.has_schedule_of(key);
 }
 
-TENTER_COLD_BODY void Relaunch::check_identity(const Entries& program, const Entries& saved) {
+TENTER_COLD_BODY bool Relaunch::check_identity(const Entries& program, const Entries& saved) {
   const IdentityPart part = parts_.lifecycle.only_evaluates() ? IdentityPart::model
                             : options_.is_chief               ? IdentityPart::all
                                                               : IdentityPart::data;
@@ -94,10 +95,11 @@ TENTER_COLD_BODY void Relaunch::check_identity(const Entries& program, const Ent
     all.append(all.empty() ? "" : "; ").append(line);
     say(Log::Level::info, "in this branch, " + line);
   }
-  if (all.empty()) return;
+  if (all.empty()) return false;
   if (parts_.lifecycle.only_evaluates()) throw ValueError("the checkpoint is of another model: {}", all);
   if (!parts_.lifecycle.branched()) throw ValueError("this folder holds another run: {}. {}", all, branch_remedy);
   parts_.hyperparameters.note_edit(all);
+  return true;
 }
 
 TENTER_COLD_BODY std::set<std::string> Relaunch::compare_settings(const Entries& program, const Entries& saved) {

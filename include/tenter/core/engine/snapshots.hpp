@@ -50,7 +50,8 @@ class Snapshots {
   Entries own_part(Snapshot&& job);
   void visit_loop(const Visitors& visitor_of);
   void visit_hook(HookSlot& slot, const Visitors& visitor_of);
-  void keep_what_fits(StateDict& values);
+  void keep_what_fits(StateDict& values, bool keeps_shapes);
+  void check_shapes_without_identity(const Entries& saved) const;
   void restore_loop(const StateDict& values);
   void record_loop(Recording& recording);
   void record_model(Entries& entries);
@@ -79,6 +80,7 @@ class Snapshots {
 TENTER_COLD_BODY void Snapshots::visit_loop(const Visitors& visitor_of) {
   State engine = visitor_of(Owner::engine, "");
   engine("position", parts_.position);
+  if (parts_.position.own_loop()) engine("opening", parts_.opening);
   engine("metrics", parts_.metrics);
   engine("learning", learning_);
   engine("workers", *parts_.coordinator);
@@ -174,9 +176,11 @@ TENTER_COLD_BODY void Snapshots::start_afresh() {
 TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
   const bool is_branch = parts_.lifecycle.branched();
   StateDict values = values_of(saved);
-  relaunch_.check_identity(program_.entries, saved);
+  const bool is_another_program = relaunch_.check_identity(program_.entries, saved);
+  if (!is_branch) check_shapes_without_identity(saved);
   relaunch_.compare_hooks(program_.entries, saved);
-  if (is_branch || parts_.lifecycle.only_evaluates()) keep_what_fits(values);
+  if (is_branch || parts_.lifecycle.only_evaluates())
+    keep_what_fits(values, starts_with_same_shapes(program_.entries, saved));
   // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
   Position trial = parts_.position;
   State::restoring_from(values, Owner::engine, "")("position", trial);
@@ -184,6 +188,13 @@ TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
   relaunch_.settle_verdicts(saved, relaunch_.compare_settings(program_.entries, saved));
   model_.load(values, StateScope::all);
   restore_loop(values);
+  const int workers = options_.workers ? options_.workers->size() : 1;
+  if (is_another_program || parts_.lifecycle.saved_workers() != workers) parts_.opening.close();
+  if (is_another_program && parts_.position.own_loop() && parts_.position.epoch_open() &&
+      parts_.position.pending() == Boundary::none) {
+    parts_.position.redo_epoch();
+    parts_.position.keep_epoch_random({});
+  }
   parts_.hyperparameters.resume(values, options_.apply_settings,
                                 [&](Log::Level level, const std::string& line) { relaunch_.say(level, line); });
   for (const auto& [key, entry] : saved) {
@@ -192,13 +203,30 @@ TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
   }
 }
 
-/// Where a variable or a hook cannot take what was saved, `values` gets what the program has instead.
-TENTER_COLD_BODY void Snapshots::keep_what_fits(StateDict& values) {
+/// A tracked matrix takes its saved shape, and only the identity tells one that has grown from that of another model.
+TENTER_COLD_BODY void Snapshots::check_shapes_without_identity(const Entries& saved) const {
+  for (const auto& [key, entry] : saved) {
+    if (entry.kind == EntryKind::identity) return;
+  }
+  for (const auto& [name, weight] : state_of(model_, StateScope::weights)) {
+    const auto found = saved.find(name);
+    if (found == saved.end() || weight.size() == 0 || weight.dtype() == DType::uint8 ||
+        found->second.value.shape() == weight.shape())
+      continue;
+    throw ValueError("'{}' is {} in the program, but was saved as {}", name, to_string(weight.shape()),
+                     to_string(found->second.value.shape()));
+  }
+}
+
+/// Where a variable or a hook cannot take what was saved, `values` gets what the program has instead. With
+/// `keeps_shapes`, a tensor of another shape has grown in training.
+TENTER_COLD_BODY void Snapshots::keep_what_fits(StateDict& values, bool keeps_shapes) {
   parts_.position.allow_other_length();
   model_.notify(SessionNotice::Event::branching);
   const StateDict weights = state_of(model_, StateScope::weights);
   for (const auto& [name, own] : state_of(model_)) {
     Tensor& saved = values[name];
+    if (saved.has_value() && keeps_shapes) continue;
     const bool takes_any_size = own.size() == 0 || own.dtype() == DType::uint8;
     if (saved.has_value() && saved.dtype() == own.dtype() && (saved.shape() == own.shape() || takes_any_size)) continue;
     if (weights.contains(name) && parts_.lifecycle.only_evaluates())

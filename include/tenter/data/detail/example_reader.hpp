@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/digest.hpp"
 #include "tenter/data/detail/input_cursor.hpp"
 #include "tenter/data/example.hpp"
 
@@ -66,6 +67,7 @@ class ExampleReader {
   void choose_next(LoadedBatch& batch);
   void choose_from_stream(LoadedBatch& batch);
   std::int64_t read_from_stream(std::vector<Example>& read);
+  std::optional<Example> next_example();
   StateDict stream_cursor() const;
   void seek(const StateDict& cursor) const;
   static void keep(const Example& example, Example& kept);
@@ -77,6 +79,7 @@ class ExampleReader {
   std::optional<std::int64_t> end_;
   StreamPosition at_;
   bool must_seek_ = false;
+  bool may_have_started_over_ = false;
   bool holds_stream_ = false;
   int turn_ = 0;
   int turns_ = 1;
@@ -120,6 +123,7 @@ TENTER_BODY void ExampleReader::start(std::int64_t batch, std::optional<std::int
     throw StateError("Loader: another loader is reading this stream; give each a stream of its own");
   }
   holds_stream_ = must_seek_ = true;
+  may_have_started_over_ = position.cursor.empty() && position.index > 0 && !position.pass_is_over;
   at_ = position;
 }
 
@@ -174,7 +178,7 @@ TENTER_BODY std::int64_t ExampleReader::read_from_stream(std::vector<Example>& r
   std::size_t count = 0;
   try {
     for (; count < static_cast<std::size_t>(options_.size); ++count, ++at_.index) {
-      const std::optional<Example> example = options_.stream->next(request(at_.pass, at_.index, reading));
+      const std::optional<Example> example = next_example();
       at_.pass_is_over = !example;
       if (!example) break;
       keep(*example, count < read.size() ? read[count] : read.emplace_back());
@@ -183,6 +187,21 @@ TENTER_BODY std::int64_t ExampleReader::read_from_stream(std::vector<Example>& r
     rethrow_for_example(at_.index);
   }
   return static_cast<std::int64_t>(count);
+}
+
+TENTER_BODY std::optional<Example> ExampleReader::next_example() {
+  const auto next = [&](std::int64_t index) { return options_.stream->next(request(at_.pass, index, reading)); };
+  const auto digest_of = [](const Example& example) {
+    std::uint64_t all = 0;
+    for (const auto& [name, value] : example) all = digest(value, all);
+    return all;
+  };
+  const bool is_in_doubt = std::exchange(may_have_started_over_, false) && at_.first_example;
+  std::optional<Example> example = next(is_in_doubt ? 0 : at_.index);
+  if (example && at_.index == 0 && at_.cursor.empty()) at_.first_example = digest_of(*example);
+  if (!example || !is_in_doubt || at_.first_example != digest_of(*example)) return example;
+  for (std::int64_t index = 1; example && index <= at_.index; ++index) example = next(index);
+  return example;
 }
 
 TENTER_BODY StateDict ExampleReader::stream_cursor() const {

@@ -4,6 +4,7 @@
 #include "tenter/graph/detail/loss_digest.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/optimizers/detail/waiting_gradients.hpp"
+#include "tenter/os/c_random.hpp"
 
 #ifdef TENTER_GRAPH_BODIES
 
@@ -98,6 +99,9 @@ TENTER_COLD_BODY void Graph::state(State& state) {
   std::string kernels(name_of(notes_.kernels));
   state("kernels", kernels);
   if (state.restoring()) notes_.kernels_remark = detail::resume_kernels(notes_.kernels, kernels);
+  std::string c_random = detail::c_random_state();  // which the user's feeds may draw from
+  state.per_worker("rand", c_random, ShareOut::restart);
+  if (state.restoring()) detail::set_c_random_state(c_random);
   state.identity("the graph's seed", seed_);
   detail::visit_fixed_values(*contents_, notes_, state);
   for (const detail::Minimization& each : notes_.minimizations) {
@@ -113,7 +117,7 @@ TENTER_COLD_BODY void Graph::state(State& state) {
       model.mark_per_worker(variable->name, ShareOut::mean);
     if (variable->role == Role::random_counter) model.mark_per_worker(variable->name, ShareOut::chief);
   }
-  model.identity("the list of weights", detail::names_and_shapes(weights));
+  model.identity(detail::list_of_weights, detail::names_and_shapes(weights));
   notes_.loaded.mark(model);
   if (notes_.loss_digest.empty()) notes_.loss_digest = detail::loss_digest(*this);
   if (!notes_.loss_digest.empty()) model.identity("the digest of the loss and its layers", notes_.loss_digest);

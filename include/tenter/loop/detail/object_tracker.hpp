@@ -1,6 +1,7 @@
 // Builds the `Tracker` for each type that `track` takes. Large objects are saved from their own memory, without a copy.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <span>
@@ -14,18 +15,11 @@
 namespace tenter::detail {
 
 template <class T>
-concept HasState = requires(T& object, State& state) {
-  object.state(state);
-};
-
-template <class T>
-concept Trackable = !std::is_const_v<T> && (HasState<T> || Storable<T>);
+concept Trackable = !std::is_const_v<T> && is_visitable<T>();
 
 /// Throws `NotFoundError` if there is none.
 const Tensor& saved_entry(const StateDict& state, const std::string& name);
 std::string saved_text(const StateDict& state, const std::string& name);
-/// The same for an object whose entries are "name/field".
-void require_entries(const StateDict& state, const std::string& name);
 /// An object that is still empty takes any shape.
 void check_fits(const Tensor& saved, DType dtype, const Shape& shape);
 
@@ -33,6 +27,8 @@ void check_fits(const Tensor& saved, DType dtype, const Shape& shape);
 Tracker entry_tracker(const std::string& name, StateScope scope, std::function<Tensor()> save,
                       std::function<void(const Tensor&)> check, std::function<void(const Tensor&)> load);
 Tracker tensor_tracker(const std::string& name, Tensor& tensor);
+/// A tracker of the entries "name/FIELD".
+Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit);
 Tracker text_tracker(const std::string& name, std::function<std::string()> save,
                      std::function<void(const std::string&)> load);
 
@@ -54,7 +50,17 @@ Tracker matrix_tracker(const std::string& name, M& matrix) {
   };
   return entry_tracker(
       name, StateScope::weights, save,
-      [shape](const Tensor& saved) { check_fits(saved, dtype_of<ElementFor<T>>, shape()); },
+      [shape](const Tensor& saved) {
+        // An axis whose size is not part of the type may have grown.
+        constexpr bool is_resizable = requires(M & any) { any.conservativeResize(0, 0); };
+        Shape fitted = shape();
+        for (std::size_t axis = 0; is_resizable && axis < std::min(fitted.rank(), saved.shape().rank()); ++axis) {
+          const std::int64_t fixed = axis == 0 ? int{M::RowsAtCompileTime} : int{M::ColsAtCompileTime};
+          const std::int64_t most = axis == 0 ? int{M::MaxRowsAtCompileTime} : int{M::MaxColsAtCompileTime};
+          if (fixed < 0 && (most < 0 || saved.shape()[axis] <= most)) fitted[axis] = saved.shape()[axis];
+        }
+        check_fits(saved, dtype_of<ElementFor<T>>, fitted);
+      },
       [&matrix](const Tensor& saved) { copy_to_matrix(saved, matrix); });
 }
 
@@ -92,7 +98,10 @@ inline void set_scope(Tracker& tracker, std::optional<StateScope> given) {
 /// Whether it is a plain struct, or holds some.
 template <class T>
 constexpr bool is_stored_as_bytes() {
-  if constexpr (HasState<T> || EigenDense<T> || RandomSource<T> || Duration<T> || std::is_same_v<T, Tensor>) {
+  if constexpr (HasState<T> || EigenDense<T> || RandomSource<T> || Duration<T> || Foreign<T> || ContiguousNumbers<T> ||
+                std::is_same_v<T, Tensor>) {
+    return false;
+  } else if constexpr (TupleLike<T> && Composite<T>) {
     return false;
   } else if constexpr (requires { typename T::value_type; }) {
     return is_stored_as_bytes<typename T::value_type>();
@@ -115,10 +124,10 @@ Tracker tracker_for(const std::string& name, T& object) {
   } else if constexpr (RandomSource<T>) {
     return value_tracker(name, object, StateScope::random);
   } else if constexpr (HasState<T>) {
-    return {.save = [name, &object](StateDict& state) { State::saving_to(state)(name, object); },
-            .load = [name, &object](const StateDict& state) { State::restoring_from(state)(name, object); },
-            .check = [name](const StateDict& state) { require_entries(state, name); },
-            .mark = [name, &object](State& state) { state(name, object); }};
+    return visiting_tracker(name, [&object](State& state) { object.state(state); });
+  } else if constexpr (Composite<T>) {
+    return visiting_tracker(name, [&object](State& state) { state("all", object); });
+
   } else if constexpr (std::is_same_v<T, Tensor>) {
     return tensor_tracker(name, object);
   } else if constexpr (std::is_scalar_v<T> || Duration<T> || Optional<T> || PlainSequence<T>) {
@@ -142,9 +151,17 @@ TENTER_BODY std::string saved_text(const StateDict& state, const std::string& na
   return text;
 }
 
-TENTER_BODY void require_entries(const StateDict& state, const std::string& name) {
+/// `own` is what the object has now. Each field that was saved too must be of one dtype.
+inline void check_entries(const StateDict& state, const std::string& name, const StateDict& own) {
   const auto part = state.lower_bound(name + "/");
-  if (part == state.end() || !part->first.starts_with(name + "/")) saved_entry(state, name);
+  if (!own.empty() && (part == state.end() || !part->first.starts_with(name + "/"))) saved_entry(state, name);
+  for (const auto& [field, value] : own) {
+    const auto saved = state.find(field);
+    if (saved == state.end() || saved->second.dtype() == value.dtype() || is_absent(value) || is_absent(saved->second))
+      continue;
+    throw ValueError("'{}' is {}, but was saved as {}", field, to_string(value.dtype()),
+                     to_string(saved->second.dtype()));
+  }
 }
 
 TENTER_BODY void check_fits(const Tensor& saved, DType dtype, const Shape& shape) {
@@ -159,6 +176,22 @@ TENTER_BODY Tracker entry_tracker(const std::string& name, StateScope scope, std
           .check = [name, check = std::move(check)](const StateDict& state) { check(saved_entry(state, name)); }};
 }
 
+TENTER_BODY Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit) {
+  const auto visit_in = [name, visit](const State& whole) {
+    State part = whole.child(name);
+    visit(part);
+  };
+  const auto check = [name, visit_in](const StateDict& state) {
+    StateDict own;
+    visit_in(State::saving_to(own));
+    check_entries(state, name, own);
+  };
+  return {.save = [visit_in](StateDict& state) { visit_in(State::saving_to(state)); },
+          .load = [visit_in](const StateDict& state) { visit_in(State::restoring_from(state)); },
+          .check = check,
+          .mark = visit_in};
+}
+
 TENTER_BODY Tracker tensor_tracker(const std::string& name, Tensor& tensor) {
   // Borrowed and not shared: whoever keeps the state then copies it, and a span that the user holds writes to neither.
   const auto save = [&tensor] {
@@ -167,7 +200,8 @@ TENTER_BODY Tracker tensor_tracker(const std::string& name, Tensor& tensor) {
                     [&](auto zero) { return Tensor::borrow(tensor.shape(), tensor.values<decltype(zero)>().data()); });
   };
   const auto check = [&tensor](const Tensor& saved) {
-    if (tensor.has_value()) check_fits(saved, tensor.dtype(), tensor.shape());
+    if (tensor.has_value() && !is_absent(saved))
+      check_fits(saved, tensor.dtype(), tensor.borrows() ? tensor.shape() : saved.shape());
   };
   return entry_tracker(name, StateScope::weights, save, check,
                        [&tensor](const Tensor& saved) { decode_tensor(saved, tensor); });

@@ -60,7 +60,7 @@ Tracker device_value_tracker(const std::string& name, V& value, StateScope scope
   using Traits = ValueTraits<V>;
   const auto check = [&value](const Tensor& saved) {
     const auto [dtype, shape] = Traits::layout(value);
-    check_fits(saved, dtype, shape);
+    check_fits(saved, dtype, saved.shape().rank() == shape.rank() ? saved.shape() : shape);
   };
   const auto load = [&value](const Tensor& saved) {
     const V* other = ValueElements<V>::value_in(saved);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/io/weights.hpp"
 #include "tenter/stock/metric_watcher.hpp"
 #include "tenter/stock/mode.hpp"
 #include "tenter/stock/save/detail/best_files.hpp"
@@ -118,8 +119,12 @@ class BestSaver : public MetricWatcher<B> {
   bool is_due() { return score_ && (!held_.empty() || step_ == this->global_step()) && files_.wants(*score_, step_); }
 
   void write_if_due() {
-    if (is_due())
-      files_.save(*score_, step_, held_.empty() ? scored_weights() : held_, this->context().stop_requested());
+    if (is_due()) {
+      const StateDict weights = held_.empty() ? scored_weights() : held_;
+      const SafetensorsMetadata metadata =
+          prefix_.empty() ? with_starting_shapes({}, this->context().backend(), weights) : SafetensorsMetadata();
+      files_.save(*score_, step_, weights, metadata, this->context().stop_requested());
+    }
     held_.clear();
   }
 

@@ -112,7 +112,8 @@ class CheckpointSaverHook : public SessionRunHook<B> {
     tell_of_file(files_.join());
     files_.start(context);
     due_ = false;
-    const bool is_due = saves_fresh_start_ && (!context.restored() || timing_.every.from_first);
+    const bool is_due =
+        (saves_fresh_start_ || context.needs_epoch_checkpoints()) && (!context.restored() || timing_.every.from_first);
     if (context.only_evaluates() || !(is_due || context.branched())) return;
     tick(context);
     context.restart_period();

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -48,7 +49,8 @@ class WeightAverage : public detail::WeightFollower<B> {
     state.setting("equal_weight", options_.equal_weight);
     state.setting("from_step", options_.from_step);
     state("samples", samples_);
-    state.per_worker("average", average_, ShareOut::chief);
+    state("first_samples", first_samples_);
+    state.scored_weights("average", average_);
   }
 
   void begin(SessionRunContext<B>& context) override {
@@ -61,12 +63,7 @@ class WeightAverage : public detail::WeightFollower<B> {
 
   /// A relaunch may have moved `from_step` past the samples so far.
   void after_create_session(SessionRunContext<B>& context) override {
-    const StateDict weights = detail::all_weights_of(context.backend());
-    if (context.branched()) {
-      std::erase_if(average_, [&](const auto& each) {
-        return !weights.contains(each.first) || weights.at(each.first).shape() != each.second.shape();
-      });
-    }
+    detail::all_weights_of(context.backend());
     if (context.step() >= options_.from_step) return;
     average_.clear();
     samples_ = 0;
@@ -78,14 +75,19 @@ class WeightAverage : public detail::WeightFollower<B> {
   }
 
  private:
+  using FirstSamples = std::map<std::string, std::int64_t>;
+
   double decay() const { return options_.decay.value_or(0.999); }
   StateDict scored(const SessionRunContext<B>& context, std::optional<std::int64_t> coming_tick) const {
     StateDict average = average_;
     // What is scored now must be what a saver keeps after that tick.
-    if (coming_tick && *coming_tick >= options_.from_step) add_sample(average, context);
+    FirstSamples first_samples = first_samples_;
+    if (coming_tick && *coming_tick >= options_.from_step) add_sample(average, first_samples, context);
     if (average.empty()) return average;
     const StateDict weights = detail::weights_of(context.backend());
+    std::erase_if(average, [&](const auto& each) { return !weights.contains(each.first); });
     for (const auto& [name, weight] : weights) {
+      if (!average.contains(name) || average[name].shape() != weight.shape()) average[name] = weight.owned();
       const detail::StoredElements* elements = detail::stored_elements(weight);
       if (elements && average.contains(name)) average[name] = elements->as_loaded(average[name]);
     }
@@ -99,28 +101,32 @@ class WeightAverage : public detail::WeightFollower<B> {
 
   void tick(SessionRunContext<B>& context) override {
     if (context.step() < options_.from_step) return;
-    add_sample(average_, context);
+    add_sample(average_, first_samples_, context);
     ++samples_;
   }
 
-  void add_sample(StateDict& average, const SessionRunContext<B>& context) const {
-    const auto count = static_cast<double>(samples_);
+  double share_after(std::int64_t samples) const {
+    const auto count = static_cast<double>(samples);
     const double stays = options_.decay ? *options_.decay : std::min(decay(), (1 + count) / (10 + count));
-    const double share = options_.equal_weight ? 1 / (count + 1) : 1 - stays;
+    return options_.equal_weight ? 1 / (count + 1) : 1 - stays;
+  }
+
+  void add_sample(StateDict& average, FirstSamples& first_samples, const SessionRunContext<B>& context) const {
     for (const auto& [name, weight] : detail::weights_of(context.backend())) {
       Tensor& mean = average[name];
       const bool fits = mean.has_value() && mean.dtype() == weight.dtype() && mean.shape() == weight.shape();
-      if (mean.has_value() && !fits) {
-        throw ValueError("'{}' has changed its shape from {} to {}, so it cannot be averaged", name,
-                         to_string(mean.shape()), to_string(weight.shape()));
-      }
-      detail::move_toward(mean, weight, fits ? share : 1);
+      // A tensor whose shape has changed starts afresh, with a count of its own.
+      std::int64_t& first = first_samples[name];
+      if (!fits) first = samples_;
+      detail::move_toward(mean, weight, fits ? share_after(samples_ - first) : 1);
     }
   }
 
   Options options_;
   StateDict average_;
   std::int64_t samples_ = 0;
+  /// For each tensor, how many samples there had been when it got its present shape.
+  FirstSamples first_samples_;
 };
 
 }  // namespace tenter

@@ -16,7 +16,9 @@ inline Tracker generator_tracker(const std::string& name, const at::Generator& g
     const std::lock_guard lock(handle.mutex());
     return handle.get_state();
   };
-  const auto load = [name, generator](const StateDict& state) {
+  const auto load = [name, generator, read](const StateDict& state) {
+    // Setting a CUDA generator makes cuDNN draw a new seed for its dropout, even where the state is the same.
+    if (const torch::Tensor now = read(); host_view(now) == saved_entry(state, name)) return;
     at::Generator handle = generator;
     const std::lock_guard lock(handle.mutex());
     handle.set_state(torch_view(saved_entry(state, name)));

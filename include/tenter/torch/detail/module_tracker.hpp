@@ -3,6 +3,7 @@
 
 #include <ATen/Context.h>
 #include <torch/nn/module.h>
+#include <functional>
 #include <string_view>
 
 #include <map>
@@ -17,10 +18,12 @@
 
 namespace tenter::detail {
 
-/// Looked up at each use, since `Module::to` and the user may replace them.
-inline std::vector<std::pair<std::string, torch::Tensor>> named_weights(const torch::nn::Module& module,
-                                                                        const std::string& prefix) {
-  std::vector<std::pair<std::string, torch::Tensor>> weights;
+using NamedTensors = std::vector<std::pair<std::string, torch::Tensor>>;
+/// Tensors are looked up at each use, since `Module::to` and the user may replace them.
+using ListTensors = std::function<NamedTensors()>;
+
+inline NamedTensors named_weights(const torch::nn::Module& module, const std::string& prefix) {
+  NamedTensors weights;
   for (const auto& kind : {module.named_parameters(), module.named_buffers()}) {
     for (const auto& item : kind) {
       if (item.value().defined()) weights.emplace_back(prefix + item.key(), item.value());
@@ -60,26 +63,22 @@ inline std::string module_tree(const torch::nn::Module& module) {
   return tree;
 }
 
-inline Tracker module_tracker(const std::string& object_name, torch::nn::Module& module, const std::string& prefix) {
-  const auto weights = [&module, prefix] { return named_weights(module, prefix); };
+/// A weight takes its saved shape, as a table does that has grown.
+inline Tracker weights_tracker(const ListTensors& weights) {
   Tracker tracker{.scope = StateScope::weights, .is_model = true};
-  const auto first_tree = std::make_shared<std::optional<std::string>>();
-  tracker.open = [first_tree, &module] {
-    if (!*first_tree) *first_tree = module_tree(module);
-  };
-  tracker.mark = [first_tree, object_name](State& state) {
-    state.identity(fmt::format("the tree of '{}'", object_name), *first_tree);
-  };
   tracker.save = [weights](StateDict& state) {
     for (const auto& [name, weight] : weights()) state[name] = state_entry(weight);
   };
   tracker.check = [weights](const StateDict& state) {
-    for (const auto& [name, weight] : weights()) check_entry(state, name, weight);
+    for (const auto& [name, weight] : weights()) {
+      const Tensor& saved = saved_entry(state, name);
+      if (saved.dtype() != host_dtype(weight) || std::cmp_not_equal(saved.shape().rank(), weight.dim()))
+        check_entry(state, name, weight);
+    }
   };
   tracker.load = [weights](const StateDict& state) {
-    for (const auto& [name, weight] : weights()) restore(saved_entry(state, name), weight);
+    for (auto& [name, weight] : weights()) decode_field(saved_entry(state, name), weight);
   };
-  tracker.evaluation_scope = [&module] { return std::make_shared<EvalMode>(module); };
   for (const auto& [name, weight] : weights()) {
     host_dtype(weight);
     tracker.entries.push_back(name);
@@ -87,27 +86,64 @@ inline Tracker module_tracker(const std::string& object_name, torch::nn::Module&
   return tracker;
 }
 
-/// A parameter with no saved gradient is left with none. Sparse gradients are not saved.
-inline Tracker gradient_tracker(const std::string& name, torch::nn::Module& module) {
-  const auto each = [name, &module](auto visit) {
-    for (const auto& item : module.named_parameters()) visit(name + "/" + item.key(), item.value());
+inline Tracker module_tracker(const std::string& name, torch::nn::Module& module, const std::string& prefix) {
+  Tracker tracker = weights_tracker([&module, prefix] { return named_weights(module, prefix); });
+  const auto first_tree = std::make_shared<std::optional<std::string>>();
+  tracker.open = [first_tree, &module] {
+    if (!*first_tree) *first_tree = module_tree(module);
+  };
+  tracker.mark = [first_tree, name](State& state) {
+    state.identity(fmt::format("the tree of '{}'", name), *first_tree);
+  };
+  tracker.evaluation_scope = [&module] { return std::make_shared<EvalMode>(module); };
+  return tracker;
+}
+
+/// A gradient that the program has put somewhere, as in one flat buffer, stays there.
+inline void restore_gradient(const StateDict& state, const std::string& key, const torch::Tensor& parameter) {
+  torch::Tensor& gradient = parameter.mutable_grad();
+  if (const auto values = state.find(key + "/values"); values != state.end()) {
+    const torch::Tensor indices = restored_like(
+        state.at(key + "/indices"), torch::empty({0}, parameter.options().dtype(torch::kInt64).requires_grad(false)));
+    gradient = torch::sparse_coo_tensor(indices, restored_like(values->second, parameter), parameter.sizes());
+  } else if (!state.contains(key)) {
+    gradient = torch::Tensor();
+  } else if (gradient.defined() && !gradient.is_sparse() && host_shape(gradient) == state.at(key).shape()) {
+    restore(state.at(key), gradient);
+  } else {
+    gradient = restored_like(state.at(key), parameter);
+  }
+}
+
+/// A leaf with no saved gradient is left with none.
+inline Tracker gradient_tracker(const std::string& name, const ListTensors& parameters) {
+  const auto each = [name, parameters](auto visit) {
+    for (const auto& [key, parameter] : parameters()) {
+      if (parameter.defined() && parameter.is_leaf()) visit(fmt::format("{}/{}", name, key), parameter);
+    }
   };
   // Opaque, since a gradient that overflows under a loss scale is no divergence.
   Tracker tracker{.opaque = true};
   tracker.mark = [name](State& state) { state.mark_per_worker(name, ShareOut::mean); };
   tracker.save = [each](StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
-      if (parameter.grad().defined() && !parameter.grad().is_sparse()) state[key] = state_entry(parameter.grad());
+      const torch::Tensor& gradient = parameter.grad();
+      if (!gradient.defined()) return;
+      if (!gradient.is_sparse()) state[key] = state_entry(gradient);
+      if (gradient.is_sparse()) state[key + "/indices"] = state_entry(gradient._indices());
+      if (gradient.is_sparse()) state[key + "/values"] = state_entry(gradient._values());
     });
   };
   tracker.check = [each](const StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
-      if (state.contains(key)) check_entry(state, key, parameter);
+      if (state.contains(key) && state.at(key).dtype() != host_dtype(parameter)) check_entry(state, key, parameter);
     });
   };
   tracker.load = [each](const StateDict& state) {
     each([&](const std::string& key, const torch::Tensor& parameter) {
-      parameter.mutable_grad() = state.contains(key) ? restored_like(state.at(key), parameter) : torch::Tensor();
+      // In a branch, the program may have given the parameter another shape.
+      if (!state.contains(key) || state.at(key).shape() == host_shape(parameter))
+        restore_gradient(state, key, parameter);
     });
   };
   return tracker;
@@ -153,8 +189,7 @@ inline Tracker training_tracker(Loop<torch::Tensor>& loop, const std::string& na
   return tracker;
 }
 
-/// The same for the parts that have been switched between train and eval mode. While the module as a whole is in eval
-/// mode nothing is saved: that is for an evaluation, and a relaunch must not train in it.
+/// The same for the parts that have been switched between train and eval mode.
 inline Tracker modes_tracker(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module) {
   const auto at_start = std::make_shared<std::map<std::string, bool>>();
   const auto parts = [name, &module] {  // parents first, because `train` passes its argument down
@@ -166,8 +201,8 @@ inline Tracker modes_tracker(Loop<torch::Tensor>& loop, const std::string& name,
   tracker.open = [parts, at_start] {
     for (const auto& [key, part] : parts()) (*at_start)[key] = part->is_training();
   };
-  tracker.save = [&loop, &module, name, parts, at_start](StateDict& state) {
-    if (!loop.finalized() || !module.is_training()) return;
+  tracker.save = [&loop, name, parts, at_start](StateDict& state) {
+    if (!loop.finalized()) return;
     for (const auto& [key, part] : parts()) {
       const auto start = at_start->find(key);
       if (start != at_start->end() && start->second != part->is_training()) state[key] = part->is_training();
@@ -198,11 +233,11 @@ inline std::optional<at::Generator> default_generator(const torch::Device& devic
   }
 }
 
-/// The global generators of the devices that the module is on. One that a checkpoint lacks stays as it is.
-inline Tracker device_generators_tracker(const std::string& name, torch::nn::Module& module) {
-  const auto each = [name, &module](auto visit) {
+/// The global generators of the devices that the tensors are on. One that a checkpoint lacks stays as it is.
+inline Tracker device_generators_tracker(const std::string& name, const ListTensors& tensors) {
+  const auto each = [name, tensors](auto visit) {
     std::set<std::string> seen;
-    for (const auto& [key, weight] : named_weights(module, "")) {
+    for (const auto& [key, weight] : tensors()) {
       const torch::Device device = weight.device();
       if (device.is_cpu() || device.is_meta() || !seen.insert(device.str()).second) continue;
       // Not by the device's index: the next launch may be given another GPU.

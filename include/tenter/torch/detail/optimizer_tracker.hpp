@@ -3,6 +3,7 @@
 
 #include <torch/optim.h>
 #include <torch/serialize/archive.h>
+#include <map>
 
 #include <cstddef>
 #include <memory>
@@ -50,10 +51,18 @@ class StockOptimizerState {
     if (const std::string saved = saved_text(state, name_); saved != layout(groups)) {
       throw ValueError("it is {}, but was saved as {}", layout(groups), saved);
     }
+    const std::map<const void*, Shape> saved_weights = groups_->saved_shapes(state);
     each_parameter(groups, [&](const std::string& prefix, const torch::Tensor& parameter) {
       Slots any;
       visit_fields(any, [&]<class T>(const char* field, const T&) {
-        if (!std::is_arithmetic_v<T> && state.contains(prefix + field)) check_entry(state, prefix + field, parameter);
+        if (std::is_arithmetic_v<T> || !state.contains(prefix + field)) return;
+        // The parameter may yet take its saved shape.
+        const Tensor& saved = state.at(prefix + field);
+        const auto weight = saved_weights.find(parameter.unsafeGetTensorImpl());
+        const Shape shape = weight != saved_weights.end() ? weight->second : host_shape(parameter);
+        if (saved.dtype() == host_dtype(parameter) && saved.shape() == shape) return;
+        throw ValueError("'{}{}' is {} {}, but was saved as {} {}", prefix, field, to_string(host_dtype(parameter)),
+                         to_string(shape), to_string(saved.dtype()), to_string(saved.shape()));
       });
     });
   }

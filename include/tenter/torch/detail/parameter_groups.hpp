@@ -30,18 +30,33 @@ class ParameterGroups {
   bool note_start() {
     if (first_) return false;
     first_ = present();
+    first_names_ = names_of(*first_);
+    // A tensor that has a name is found by it, so that the program may replace it.
+    for (std::size_t group = 0; group < first_->size(); ++group) {
+      for (std::size_t i = 0; i < (*first_)[group].size(); ++i) {
+        if (!first_names_[group][i].empty()) (*first_)[group][i] = torch::Tensor();
+      }
+    }
     return true;
+  }
+
+  /// The shape that `state` has for each of the weights.
+  std::map<const void*, Shape> saved_shapes(const StateDict& state) const {
+    std::map<const void*, Shape> shapes;
+    for (const auto& [name, weight] : weights()) {
+      if (state.contains(name)) shapes[weight.unsafeGetTensorImpl()] = state.at(name).shape();
+    }
+    return shapes;
   }
 
   void save(StateDict& state) const {
     const Groups groups = present();
-    if (!first_ || identities(groups) == identities(*first_)) return;
-    std::map<const void*, std::string> names;
-    for (const auto& [name, weight] : weights()) names.emplace(weight.unsafeGetTensorImpl(), name);
+    if (!first_ || identities(groups) == identities(first_groups())) return;
     std::string list;
-    for (const auto& group : groups) {
-      for (const torch::Tensor& parameter : group) list.append(names[parameter.unsafeGetTensorImpl()]) += '\n';
+    for (const auto& group : names_of(groups)) {
+      for (const std::string& name : group) list.append(name) += '\n';
     }
+
     state[prefix_ + "names"] = encode_field(list);
     state[prefix_ + "sizes"] = encode_field(sizes(groups));
     state[prefix_ + "first_sizes"] = encode_field(sizes(*first_));
@@ -50,7 +65,7 @@ class ParameterGroups {
   /// The groups that `load` will leave. A program that starts with others than the saved one did keeps its own.
   Groups planned(const StateDict& state) const {
     if (!first_) return present();
-    if (!state.contains(prefix_ + "names")) return *first_;
+    if (!state.contains(prefix_ + "names")) return first_groups();
     if (saved_entry(state, prefix_ + "first_sizes") != encode_field(sizes(*first_))) return present();
 
     const auto by_name = weights();
@@ -106,6 +121,32 @@ class ParameterGroups {
   }
 
  private:
+  using Names = std::vector<std::vector<std::string>>;
+
+  /// Empty for a parameter that is no tracked weight.
+  Names names_of(const Groups& groups) const {
+    std::map<const void*, std::string> known;
+    for (const auto& [name, weight] : weights()) known.emplace(weight.unsafeGetTensorImpl(), name);
+    Names names;
+    for (const auto& group : groups) {
+      auto& of_group = names.emplace_back();
+      for (const torch::Tensor& parameter : group) of_group.push_back(known[parameter.unsafeGetTensorImpl()]);
+    }
+    return names;
+  }
+
+  /// Those that the program started with, made of today's weights.
+  Groups first_groups() const {
+    auto by_name = weights();
+    Groups groups = *first_;
+    for (std::size_t group = 0; group < groups.size(); ++group) {
+      for (std::size_t i = 0; i < groups[group].size(); ++i) {
+        if (!first_names_[group][i].empty()) groups[group][i] = by_name[first_names_[group][i]];
+      }
+    }
+    return groups;
+  }
+
   static std::vector<std::int64_t> sizes(const Groups& groups) {
     std::vector<std::int64_t> sizes;
     sizes.reserve(groups.size());
@@ -143,6 +184,7 @@ class ParameterGroups {
   std::string prefix_;
   torch::optim::Optimizer& optimizer_;
   std::optional<Groups> first_;
+  Names first_names_;
 };
 
 }  // namespace tenter::detail

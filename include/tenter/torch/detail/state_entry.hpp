@@ -2,6 +2,9 @@
 // has.
 #pragma once
 
+#include <torch/csrc/autograd/variable.h>
+#include <vector>
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -65,20 +68,32 @@ class TorchElements final : public ValueElements<torch::Tensor> {
 /// It borrows the tensor, and so follows its changes.
 inline Tensor state_entry(const torch::Tensor& tensor) { return lazy_tensor(std::make_unique<TorchElements>(tensor)); }
 
+/// An axis that `expand` has made has one element in memory.
+inline void copy_in_place(torch::Tensor target, torch::Tensor source) {
+  for (std::int64_t axis = 0; axis < target.dim(); ++axis) {
+    if (target.stride(axis) != 0 || target.size(axis) <= 1) continue;
+    target = target.narrow(axis, 0, 1);
+    source = source.narrow(axis, 0, 1);
+  }
+  target.copy_(source);
+}
+
 /// In place: `target` keeps its dtype, strides and device, and the optimizers that hold it.
 inline void restore(const Tensor& saved, const torch::Tensor& target) {
   const torch::NoGradGuard no_grad;
   if (const torch::Tensor* source = TorchElements::value_in(saved)) {
-    if (!source->is_same(target)) target.copy_(*source);
+    if (!source->is_same(target)) copy_in_place(target, *source);
     return;
   }
   const Tensor stored = stored_form(saved);
-  target.copy_(torch_view(stored, stored_type_of(saved), saved.shape()));
+  copy_in_place(target, torch_view(stored, stored_type_of(saved), saved.shape()));
 }
 
-/// A tensor like `model`, with the saved elements.
+/// A tensor like `model`, with the saved shape and elements.
 inline torch::Tensor restored_like(const Tensor& saved, const torch::Tensor& model) {
-  torch::Tensor result = torch::empty_like(model);
+  const std::vector<std::int64_t> sizes(saved.shape().begin(), saved.shape().end());
+  torch::Tensor result = saved.shape() == host_shape(model) ? torch::empty_like(model)
+                                                            : torch::empty(sizes, model.options().requires_grad(false));
   restore(saved, result);
   return result;
 }
@@ -86,5 +101,32 @@ inline torch::Tensor restored_like(const Tensor& saved, const torch::Tensor& mod
 inline Tensor TorchElements::as_loaded(const Tensor& other) const {
   return type().is_narrow() ? state_entry(restored_like(other, value())) : other;
 }
+
+/// A tensor in `state()`, in a container or in a variable of the program's.
+template <>
+struct ForeignCodec<torch::Tensor> {
+  static Tensor encode(const torch::Tensor& tensor) { return tensor.defined() ? state_entry(tensor) : absent_field(); }
+
+  /// One of another shape keeps its identity, so that an optimizer which holds it stays bound to it.
+  static void decode(const Tensor& saved, torch::Tensor& tensor) {
+    if (is_absent(saved)) {
+      tensor = torch::Tensor();
+    } else if (!tensor.defined()) {
+      const torch::Tensor* source = TorchElements::value_in(saved);
+      const Tensor stored = source ? Tensor() : stored_form(saved);
+      tensor = source ? source->detach().clone() : torch_view(stored, stored_type_of(saved), saved.shape()).clone();
+    } else if (saved.shape() == host_shape(tensor)) {
+      require_layout(saved, host_dtype(tensor), saved.shape());
+      restore(saved, tensor);
+    } else if (tensor.is_leaf()) {
+      require_layout(saved, host_dtype(tensor), saved.shape());
+      tensor.set_data(restored_like(saved, tensor));
+      tensor.mutable_grad() = torch::Tensor();
+      torch::autograd::impl::set_grad_accumulator(tensor, {});  // it knows the old shape
+    } else {
+      tensor = restored_like(saved, tensor);
+    }
+  }
+};
 
 }  // namespace tenter::detail

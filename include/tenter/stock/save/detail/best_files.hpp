@@ -11,6 +11,7 @@
 
 #include "tenter/core/detail/finite_check.hpp"
 #include "tenter/io/directory_lock.hpp"
+#include "tenter/io/safetensors.hpp"
 #include "tenter/stock/mode.hpp"
 #include "tenter/stock/save/detail/save_slot.hpp"
 
@@ -47,7 +48,8 @@ class BestFiles {
   /// Whether such weights would get a file. It waits for the save before.
   bool wants(double score, std::int64_t step);
   /// Once `wants` has said so. A last save has no training to make way for, so it takes no copy.
-  void save(double score, std::int64_t step, const StateDict& weights, bool is_last);
+  void save(double score, std::int64_t step, const StateDict& weights, const SafetensorsMetadata& metadata,
+            bool is_last);
 
  private:
   struct Entry {
@@ -66,7 +68,7 @@ class BestFiles {
   void join(Patience patience = Patience::training);
   std::optional<Entry> read(const std::string& path) const;
   void add(const Entry& entry);
-  void write(Entry entry, const StateDict& weights);
+  void write(Entry entry, const StateDict& weights, SafetensorsMetadata metadata);
   void arrange();
 
   std::string_view owner_;
@@ -248,22 +250,24 @@ TENTER_COLD_BODY bool BestFiles::wants(double score, std::int64_t step) {
   return entries_.size() < keep_ || beats(mode_, score, entries_.back().score);
 }
 
-TENTER_COLD_BODY void BestFiles::save(double score, std::int64_t step, const StateDict& weights, bool is_last) {
+TENTER_COLD_BODY void BestFiles::save(double score, std::int64_t step, const StateDict& weights,
+                                      const SafetensorsMetadata& metadata, bool is_last) {
   lock_->renew();
   saving_ = score;
   if (slot_.session().awaits_first_checkpoint) marked_ = true;
-  slot_.start(weights, is_last, [this, score, step](const StateDict& tensors) { write({score, step}, tensors); });
+  slot_.start(weights, is_last, [this, score, step, metadata](const StateDict& tensors) {
+    write({score, step}, tensors, metadata);
+  });
   if (!slot_.defers(is_last) && !slot_.is_held()) join();
 }
 
-TENTER_COLD_BODY void BestFiles::write(Entry entry, const StateDict& weights) {
+TENTER_COLD_BODY void BestFiles::write(Entry entry, const StateDict& weights, SafetensorsMetadata metadata) {
   fault_ = finite_.fault_in(weights);
   if (fault_) return;
   if (slot_.session().awaits_first_checkpoint && !file_exists(marker())) write_atomically(marker(), "");
   const auto is_replaced = [&](const Entry& old) { return keep_ == 1 || old.step == entry.step; };
   const auto replaced = std::find_if(entries_.begin(), entries_.end(), is_replaced);
   entry.has_plain_name = replaced != entries_.end() ? replaced->has_plain_name : entries_.empty();
-  SafetensorsMetadata metadata;
   metadata["metric"] = metric_;
   metadata["score"] = fmt::format("{}", entry.score);
   metadata["step"] = fmt::format("{}", entry.step);

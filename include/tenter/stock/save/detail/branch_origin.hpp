@@ -71,7 +71,7 @@ TENTER_COLD_BODY std::optional<StateDict> BranchOrigin::read(Log& log) {
   if (!is_checkpoint(open_tensors(path))) {
     throw ValueError("start_from: '{}' holds weights alone; start from those with load_weights", path);
   }
-  StateDict snapshot = as_branch(read_checkpoint(path));
+  StateDict snapshot = as_branch(join_epoch_opening(open_checkpoint(path), source_logdir_));
   origin_ = {wanted_, Snapshot::from_tensors(snapshot).step(), checksum_of_checkpoint(path)};
   is_branching_ = true;
   log.info("branching from '{}'", path);

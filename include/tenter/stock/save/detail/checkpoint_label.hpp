@@ -19,6 +19,9 @@ struct CheckpointLabel {
   std::string loss_tag{};
   /// Since the checkpoint before. One that is not finite is not stored.
   std::optional<double> mean_loss{};
+  /// The step of the checkpoint that a resume from this one needs too. It counts only for the newest, and is not
+  /// stored.
+  std::optional<std::int64_t> needs{};
 
   static CheckpointLabel of(const SafetensorsReader& file);
   SafetensorsMetadata metadata() const;

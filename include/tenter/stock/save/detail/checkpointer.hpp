@@ -77,6 +77,7 @@ class Checkpointer {
   template <class B>
   void after_epoch(const SessionRunContext<B>& context) {
     if (milestones_.due_epoch(context)) request_milestone(context);
+    if (context.needs_epoch_checkpoints()) context.request_save();
   }
 
   void note_records(std::span<const MetricRecord> records) {
@@ -302,14 +303,14 @@ TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
     const std::string newest = path(*step);
     StateDict snapshot;
     try {
-      snapshot = read_checkpoint(newest);
+      snapshot = open_checkpoint(newest);
     } catch (const DataLossError& error) {
       log_->warn("{}", error.what());
       continue;
     }
     damaged_.assign(steps.rbegin(), step);
     log_->info("resuming from '{}'", newest);
-    return snapshot;
+    return join_epoch_opening(std::move(snapshot), logdir_);
   }
   throw DataLossError("every checkpoint in '{}' is damaged; to start afresh, remove them or choose another logdir",
                       checkpoint_folder(logdir_));
@@ -371,7 +372,8 @@ TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::save(SavedCheckpoint 
   lock_->renew();
   if (session.awaits_first_checkpoint) set_earlier_run_aside();
   written_.reset();
-  const CheckpointLabel label = label_for(step);
+  CheckpointLabel label = label_for(step);
+  label.needs = step_of_epoch_opening(snapshot);
   loss_.clear();
   is_saving_milestone_ = label.is_milestone;
   const bool defer = slot_.defers(is_last);

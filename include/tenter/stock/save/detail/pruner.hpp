@@ -103,7 +103,7 @@ TENTER_COLD_BODY void Pruner::prune(std::int64_t step, const CheckpointLabel& la
 
   const std::set<std::int64_t> kept = steps_to_keep();
   for (auto file = labels_.begin(); file != labels_.end();) {
-    if (file->second.is_milestone || kept.contains(file->first)) {
+    if (file->second.is_milestone || kept.contains(file->first) || label.needs == file->first) {
       ++file;
     } else {
       attempt([&] { remove_file(checkpoint_path(logdir_, file->first)); });

@@ -79,8 +79,14 @@ TENTER_COLD_BODY void SaveSlot::start(const StateDict& tensors, bool is_last, Wr
   SaveQueue& queue = session_->queue;
   if (is_held()) queue.withdraw(ticket_.value_or(0));
   ticket_.reset();
-  if (defers(is_last)) copy(tensors);
-  source_ = defers(is_last) ? &copy_ : &tensors;
+  // Another thread has another stream on a GPU, and so would not wait for the kernels that write the tensors.
+  bool needs_copy = defers(is_last);
+  for (const auto& [name, tensor] : tensors) {
+    needs_copy =
+        needs_copy || (queue.uses_thread() && stored_elements(tensor) && stored_elements(tensor)->is_on_device());
+  }
+  if (needs_copy) copy(tensors);
+  source_ = needs_copy ? &copy_ : &tensors;
   const SaveQueue::Ticket ticket = queue.push([this, write = std::move(write)] { write(*source_); });
   if (is_last) queue.wait(ticket, Patience::closing);
   if (source_ == &tensors && !queue.wait_unless_held(ticket)) {

@@ -1,0 +1,66 @@
+// The state of `rand()`, from which Eigen's `Random` draws too, where the C library gives it.
+#pragma once
+
+#include <string>
+
+#include "tenter/core/detail/bodies.hpp"
+
+namespace tenter::detail {
+
+/// Empty with any C library but glibc.
+std::string c_random_state();
+/// Does nothing for a state that this C library, or its present kind of generator, did not give.
+void set_c_random_state(const std::string& state);
+
+}  // namespace tenter::detail
+
+#ifdef TENTER_CORE_BODIES
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+namespace tenter::detail {
+
+#ifdef __GLIBC__
+
+/// glibc's `rand` is its `random`. Switching that to another array makes it write all of its state into the old one,
+/// whose first word tells its kind, and with that its size.
+template <class Use>
+void with_c_random_array(Use use) {
+  constexpr std::size_t size_of_kind[] = {8, 32, 64, 128, 256};
+  static std::mutex mutex;
+  static std::int32_t meanwhile[2];
+  const std::lock_guard lock(mutex);
+  char* array = ::initstate(1, reinterpret_cast<char*>(meanwhile), sizeof meanwhile);
+  std::uint32_t first_word = 0;
+  std::memcpy(&first_word, array, sizeof first_word);
+  use(array, size_of_kind[first_word % std::size(size_of_kind)]);
+  ::setstate(array);
+}
+
+TENTER_COLD_BODY std::string c_random_state() {
+  char bytes[256];
+  std::size_t count = 0;
+  with_c_random_array([&](const char* array, std::size_t size) { std::memcpy(bytes, array, count = size); });
+  return {bytes, count};
+}
+
+TENTER_COLD_BODY void set_c_random_state(const std::string& state) {
+  with_c_random_array([&](char* array, std::size_t size) {
+    if (size == state.size()) state.copy(array, size);
+  });
+}
+
+#else
+
+TENTER_COLD_BODY std::string c_random_state() { return {}; }
+TENTER_COLD_BODY void set_c_random_state(const std::string&) {}
+
+#endif
+
+}  // namespace tenter::detail
+
+#endif
