@@ -8,6 +8,7 @@ project(tenter VERSION ${version} DESCRIPTION "Training-loop hooks for C++" LANG
 
 option(TENTER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENTER_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TENTER_BUILD_TOOL "Build the tenter command" ${TENTER_BUILD_EXAMPLES})
 option(TENTER_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENTER_CORE_ONLY "Provide only tenter::core, which needs nothing but fmt" OFF)
 
@@ -37,10 +38,13 @@ if(TENTER_INSTALL)
   include(cmake/install.cmake)
 endif()
 
-if((TENTER_BUILD_TESTS OR TENTER_BUILD_EXAMPLES) AND NOT TENTER_CORE_ONLY)
+if((TENTER_BUILD_TESTS OR TENTER_BUILD_EXAMPLES OR TENTER_BUILD_TOOL) AND NOT TENTER_CORE_ONLY)
   include(cmake/development.cmake)
   if(TENTER_BUILD_EXAMPLES)
     add_subdirectory(examples)
+  endif()
+  if(TENTER_BUILD_TOOL)
+    add_subdirectory(tools)
   endif()
   if(TENTER_BUILD_TESTS)
     enable_testing()

@@ -1,13 +1,19 @@
 # Each folder is a project of its own, which also builds when copied out. Here they all land in <build>/examples.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 add_custom_target(examples)
+find_path(XGBOOST_INCLUDE_DIR xgboost/c_api.h)
+find_path(CERES_INCLUDE_DIR ceres/ceres.h)
 
 file(GLOB projects CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 foreach(project ${projects})
   get_filename_component(name ${project} DIRECTORY)
   if(name MATCHES "^(fashion_mnist|libtorch)$" AND NOT ZLIB_FOUND)
     message(STATUS "tenter: leaving out the example ${name}, which needs zlib")
-  elseif(name MATCHES "^libtorch" AND NOT TARGET libtorch::libtorch)
+  elseif(name STREQUAL "cuda")
+    # It needs nvcc and a fmt of its own, so it builds only as a project of its own.
+  elseif((name STREQUAL "boosting" AND NOT XGBOOST_INCLUDE_DIR) OR (name STREQUAL "solver" AND NOT CERES_INCLUDE_DIR))
+    message(STATUS "tenter: leaving out the example ${name}, which needs Debian's libxgboost-dev or libceres-dev")
+  elseif(name MATCHES "^(libtorch|splats)" AND NOT TARGET libtorch::libtorch)
     message(STATUS "tenter: leaving out the example ${name}, which needs libtorch in CMAKE_PREFIX_PATH")
   else()
     add_subdirectory(${name} ${name}.dir)

@@ -2,6 +2,7 @@ set(TENTER_TEST_TAG "" CACHE STRING "Build and run only the unit tests with this
 set(TENTER_TEST_FILES "" CACHE STRING "Build and run only the unit tests whose path matches this expression")
 set(TENTER_TORCH_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the libtorch test")
 set(TENTER_MLFLOW_PYTHON "" CACHE FILEPATH "A Python with mlflow, for the test against its server")
+set(TENTER_ONNX_PYTHON "" CACHE FILEPATH "A Python with onnx, onnxruntime and safetensors, for the tests of exports")
 
 find_package(Catch2 QUIET)
 if(NOT Catch2_FOUND)
@@ -46,7 +47,7 @@ function(add_python_test script)
     "CXX=${CMAKE_CXX_COMPILER};TENTER_TORCH_PYTHON=${TENTER_TORCH_PYTHON};MPIEXEC=${MPIEXEC_EXECUTABLE}")
   # No test may report to the developer's own tracker.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
-    "MLFLOW_TRACKING_URI=unset:;TENTER_MLFLOW_PYTHON=set:${TENTER_MLFLOW_PYTHON}")
+    "MLFLOW_TRACKING_URI=unset:;TENTER_MLFLOW_PYTHON=set:${TENTER_MLFLOW_PYTHON};TENTER_ONNX_PYTHON=set:${TENTER_ONNX_PYTHON}")
 endfunction()
 
 # Unit tests: one program, compiled a few files at a time so that they share their template instantiations.
@@ -152,6 +153,18 @@ if(MPI_FOUND)
     set_target_properties(mpich_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/integration)
   endif()
 endif()
+# For integration/verify_examples_test.py: these examples again, able to leave out any `track` line at run time.
+set(omitting dqn ppo)
+if(TARGET boosting)
+  list(APPEND omitting boosting)
+endif()
+foreach(name ${omitting})
+  add_executable(omitting_${name} ${PROJECT_SOURCE_DIR}/examples/${name}/main.cpp)
+  target_link_libraries(omitting_${name} PRIVATE test_settings $<$<STREQUAL:${name},boosting>:${XGBOOST_LIBRARY}>)
+  target_compile_options(omitting_${name} PRIVATE -include${CMAKE_CURRENT_SOURCE_DIR}/integration/omit_track.hpp)
+  set_target_properties(omitting_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/integration
+                                                    EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy has the original
+endforeach()
 file(GENERATE OUTPUT include_folders.txt CONTENT  # for checks/mistakes_test.py
      "$<JOIN:$<TARGET_PROPERTY:test_settings,INTERFACE_INCLUDE_DIRECTORIES>,\n>")
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.py)
@@ -165,9 +178,12 @@ if(TENTER_BUILD_EXAMPLES)
   list(TRANSFORM examples REPLACE "/main.cpp" "")
   list(REMOVE_ITEM examples fashion_mnist language_model libtorch libtorch_transformer)
   foreach(name ${examples})
+    if(NOT TARGET ${name})
+      continue()
+    endif()
     add_test(NAME examples/${name} COMMAND sh -c
              "cd \"$(mktemp -d)\" && trap 'rm -rf \"$PWD\"' EXIT && \"$0\" </dev/null" $<TARGET_FILE:${name}>)
-    set_tests_properties(examples/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "warning:")
+    set_tests_properties(examples/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "warning:" SKIP_RETURN_CODE 77)
   endforeach()
   set_tests_properties(examples/debug_nan PROPERTIES FAIL_REGULAR_EXPRESSION "warning:.*warning:"
                        PASS_REGULAR_EXPRESSION "has_inf_or_nan first matches 'log' \\(log\\) in step 11")

@@ -1,4 +1,4 @@
-// The training: a model, its data, and the hooks that watch, schedule and save it.
+// The training: the data, and the hooks that watch, schedule and save the model.
 #include "demo.hpp"
 
 #include <csignal>
@@ -11,27 +11,13 @@
 #include "augment.hpp"
 #include "dataset.hpp"
 #include "flags.hpp"
+#include "model.hpp"
 
 namespace {
 
 using namespace tenter;
 
 constexpr std::int64_t validation_size = 5000;
-
-Node mlp(Node images) {
-  Node h = flatten(images);
-  h = dropout(relu(dense(h, 256, "fc1")), 0.2, "dropout1");
-  h = dropout(relu(dense(h, 128, "fc2")), 0.1, "dropout2");
-  return dense(relu(dense(h, 100, "fc3")), 10, "fc4");
-}
-
-Node cnn(Node images) {
-  Node h = reshape(images, {-1, 28, 28, 1});
-  h = max_pool(relu(conv2d(h, 32, "conv1")));
-  h = max_pool(relu(conv2d(h, 64, "conv2")));
-  h = dropout(relu(dense(flatten(h), 128, "fc1")), 0.3);
-  return dense(h, 10, "fc2");
-}
 
 BatchesOptions batches_of(const Examples& set, std::int64_t size) {
   return {.data = {{"images", set.images}, {"labels", set.labels}}, .size = size};
@@ -93,8 +79,7 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
   Graph graph({.seed = seed + static_cast<std::uint64_t>(rank)});
   const Node pixels = graph.placeholder<std::uint8_t>("images", {-1, 28, 28});
   const Node labels = cast<std::int64_t>(graph.placeholder<std::uint8_t>("labels", {-1}));
-  const Node images = (cast<float>(pixels) - 73) * (1.0 / 90);  // the set's mean and deviation
-  const Node logits = flags.cnn ? cnn(images) : mlp(images);
+  const Node logits = classify(pixels, flags.cnn);
   const Node loss = named(mean(softmax_cross_entropy(logits, labels)), "loss");
   named(accuracy(logits, labels), "accuracy");
   const Node train_op = Adam({.learning_rate = 2e-3}).minimize(loss, {.transform = average_gradients(workers)});
@@ -122,6 +107,7 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
 
   if (outcome.step == first_step) trainer.log().info("nothing is left to train; for a new run, give another --logdir");
   save_weights(graph, flags.logdir / "final.safetensors");
+  export_onnx(flags.logdir / "model.onnx", {.inputs = {pixels}, .outputs = {logits}});
   report_on(test, trainer.session(), logits);
   return 0;
 }

@@ -10,34 +10,14 @@
 #include <vector>
 
 #include "flags.hpp"
+#include "model.hpp"
 #include "text.hpp"
 
 using namespace tenter;
 
 namespace {
 
-constexpr int layers = 4;
-constexpr std::int64_t heads = 4;
-constexpr std::int64_t width = 128;
-constexpr std::int64_t context = 64;
 constexpr std::int64_t batch_size = 12;
-
-/// For each position of [batch, context] tokens, the logits of the next token.
-Node gpt(Node tokens, std::int64_t vocabulary) {
-  Graph& graph = tokens.graph();
-  // Weights that keep the variance learn faster at this width than GPT-2's small ones. Each block starts as nothing.
-  const DenseOptions in{.bias = false, .initializer = Initializer::lecun_normal};
-  const DenseOptions out{.bias = false, .initializer = Initializer::zeros};
-  Embedding table(vocabulary, width, "tokens");
-  Node h = table(tokens) + graph.variable("positions", Tensor(DType::float32, {context, width}));
-  for (int layer = 0; layer < layers; ++layer) {
-    const NameScope scope = graph.name_scope("block" + std::to_string(layer));
-    h = h + dense(attention(dense(layer_norm(h, "norm1"), 3 * width, "qkv", in), {.heads = heads, .causal = true}),
-                  width, "mix", out);
-    h = h + dense(gelu(dense(layer_norm(h, "norm2"), 4 * width, "up", in), {.approximate = true}), width, "down", out);
-  }
-  return matmul(layer_norm(h, "norm"), table.weights(), {.transpose_b = true});
-}
 
 /// Continues the start of the text. `next` draws a token for each position of `tokens`.
 std::string sample(Session<>& session, Node tokens, Node next, const Text& text, int length) {
@@ -76,7 +56,7 @@ int train(const Flags& flags) {
   Graph graph;
   const Node tokens = graph.placeholder<std::int64_t>("tokens", {-1, context});
   const Node targets = graph.placeholder<std::int64_t>("targets", {-1, context});
-  const Node logits = gpt(tokens, std::ssize(text.characters));
+  const Node logits = named(gpt(tokens, std::ssize(text.characters)), "logits");
   const Node loss = named(mean(softmax_cross_entropy(logits, targets)), "loss");
   const Node next = random_categorical(logits / 0.8);
   AdamW optimizer({.learning_rate = 1e-3, .beta2 = 0.99, .weight_decay = 0.1, .decays = [](Node variable) {
@@ -102,6 +82,7 @@ int train(const Flags& flags) {
   if (!outcome.ok()) return outcome.exit_code();
 
   save_weights(graph, flags.logdir / "final.safetensors");
+  export_onnx(flags.logdir / "model.onnx", {.inputs = {tokens}, .outputs = {logits}});
   Session session(graph, {.threads = flags.threads});
   fmt::print("\n{}\n\n", sample(session, tokens, next, text, std::min(flags.steps, 400)));
   fmt::print("validation loss: {:.4f}\n", mean_loss(session, tokens, targets, text.last_tenth()));

@@ -9,13 +9,16 @@
 
 #include "tenter/core/hook_host.hpp"
 #include "tenter/stock/guard/non_finite_guard.hpp"
+#include "tenter/stock/guard/resume_check.hpp"
 #include "tenter/stock/print/metric_table.hpp"
 #include "tenter/stock/print/progress_bar.hpp"
 #include "tenter/stock/print/weight_table.hpp"
+#include "tenter/stock/profile/time_shares.hpp"
 #include "tenter/stock/record/csv_sink.hpp"
 #include "tenter/stock/record/detail/default_curves.hpp"
 #include "tenter/stock/record/detail/mean_curves.hpp"
 #include "tenter/stock/record/json_lines_sink.hpp"
+#include "tenter/stock/record/run_file.hpp"
 #include "tenter/stock/record/summary_saver_hook.hpp"
 #include "tenter/stock/record/tensorboard_sink.hpp"
 #include "tenter/stock/save/checkpoint_saver_hook.hpp"
@@ -54,6 +57,7 @@ struct DefaultsOptions {
 /// Adds a table of the weights, a progress bar, a metric table, summaries, the three sinks, checkpoints, the signal
 /// hook and the non-finite guard to a `Trainer` or a `MonitoredSession`. It leaves out each one whose role a piece has
 /// declared already, so to configure one further, add your own first. Summaries are the exception: yours come on top.
+/// It also adds `RunFile`, `ResumeCheck` and `TimeShares`.
 template <class B>
 void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   if (options.logdir.empty()) throw ValueError("add_defaults: 'logdir' is empty; give it a folder");
@@ -92,6 +96,10 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
                                     {.keep = {3}}));
   }
   if (!added.has_role(Role::guard)) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));
+  // Means over a period in time cover other steps in every launch.
+  if (!host.has("ResumeCheck") && options.summary_every.time == Seconds(0)) host.add(ResumeCheck<B>());
+  if (!host.has("TimeShares") && !options.quiet) host.add(TimeShares<B>());
+  if (!added.has_role(Role::sink, "run")) host.add(RunFile<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::signal_handler) && !options.signals.empty())
     host.add(SignalHook<B>({.signals = options.signals}));
 }

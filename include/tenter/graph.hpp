@@ -29,6 +29,7 @@
 #include "tenter/graph/ops/shape.hpp"
 #include "tenter/graph/ops/softmax.hpp"
 #include "tenter/graph/ops/state.hpp"
+#include "tenter/graph/ops/upsample.hpp"
 #include "tenter/graph/optimizers/average_gradients.hpp"
 #include "tenter/graph/optimizers/detail/waiting_gradients.hpp"
 #include "tenter/graph/optimizers/optimizer.hpp"

@@ -1,4 +1,4 @@
-"""Compiles each header alone, but for those that only include another.
+"""Compiles each header alone, but for cuda.hpp, which nvcc compiles.
 
 Only the graph and the top-level headers get Eigen on their include path."""
 
@@ -7,8 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from layers_test import is_forwarding
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
 
@@ -23,7 +21,7 @@ def flags_for(path):
     if layer == "mpi":
         folders = subprocess.check_output(["mpicxx", "--showme:incdirs"], text=True).split()
         return ["-DOMPI_SKIP_MPICXX", "-isystem/usr/include/eigen3", *(f"-isystem{folder}" for folder in folders)]
-    return ["-isystem/usr/include/eigen3"] if layer in ("graph", "tenter", "defaults") else []
+    return ["-isystem/usr/include/eigen3"] if layer in ("graph", "tenter", "defaults", "onnx") else []
 
 
 def errors_in(path):
@@ -34,8 +32,7 @@ def errors_in(path):
 
 
 def main():
-    headers = sorted(path.relative_to(INCLUDE) for path in INCLUDE.rglob("*.hpp")
-                     if not is_forwarding(path.read_text()))
+    headers = sorted(path.relative_to(INCLUDE) for path in INCLUDE.rglob("*.hpp") if path.name != "cuda.hpp")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = [errors for errors in pool.map(errors_in, headers) if errors]
     print(*failures, f"headers: {len(headers) - len(failures)} passed, {len(failures)} failed", sep="\n")

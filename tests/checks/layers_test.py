@@ -21,8 +21,12 @@ ALLOWED = {
 OPTIONAL = {"torch", "mpi", "mlflow", "cuda"}
 OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "torch": "torch", "ATen": "torch",
            "c10": "torch", "mpi.h": "mpi",
-           "cuda_runtime_api.h": "cuda", "cuda_fp16.h": "cuda", "cuda_bf16.h": "cuda", "curl": "mlflow", "regex": "<regex>", "fmt": "core",
+           "cuda_runtime_api.h": "cuda", "cuda_fp16.h": "cuda", "cuda_bf16.h": "cuda",
+           "curl": "mlflow", "regex": "<regex>", "fmt": "core",
            "cxxabi.h": "core", "immintrin.h": "core", "arm_neon.h": "core"}  # the compiler's own
+# These may use only what a user's hook can.
+USERS_DOORS = {"stock", "data", "debug", "torch", "mlflow"}
+PRIVATE_DOOR = re.compile(r"core/engine/|\b(HookSlot|HookList|Binding|Parts|Engine|Snapshots|Recording)\b|\bnotes\(\w")
 FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
 
 
@@ -55,8 +59,10 @@ def violations(path, text):
         if not allowed:
             yield f"{path}: may not include {included}"
     code = re.sub(r"//.*", "", text)
-    if layer in ("stock", "data", "debug") and re.search(r"\bfriend\b", code):
+    if layer in USERS_DOORS and re.search(r"\bfriend (class|struct)\b", code):
         yield f"{path}: a stock piece has no friend"
+    if layer in USERS_DOORS and (door := PRIVATE_DOOR.search(code)):
+        yield f"{path}: '{door[0]}' is a door that a user's hook lacks"
     if layer == "core" and re.search(r"\bfriend\b.*(Watcher|Sink|Periodic|Saver|Guard)", code):
         yield f"{path}: no stock piece is a friend of the core"
     if layer != "os" and (operation := FILE_OPERATION.search(code)):
@@ -81,6 +87,8 @@ def main():
     assert list(violations("stock/stop/a.hpp", '#include "tenter/core/engine/requests.hpp"'))
     assert list(violations("stock/stop/a.hpp", "friend class Engine;"))
     assert list(violations("io/a.hpp", "#include <unistd.h>"))
+    assert list(violations("mlflow/a.hpp", "void watch(detail::Parts& parts);"))
+    assert list(violations("torch/a.hpp", '#include "tenter/core/engine/model.hpp"'))
     assert list(violations("io/a.hpp", "std::filesystem::remove(path);"))
     assert list(violations("hooks/a.hpp", "struct New {};"))
     assert list(violations("tenter.hpp", '#include "tenter/mpi/workers.hpp"'))

@@ -22,6 +22,8 @@ MISTAKES = [
      r"another backend.*add<Piece>.*SessionRunHook<B>"),
     (HOOK, "struct Model { float* weights; }; void f(State& state, Model& model) { state(\"model\", model); }",
      "it holds a pointer.*std::span"),
+    ("#include <tenter/loop/track.hpp>\n", "struct Model { float* weights; }; void f(Loop<>& loop, Model& model) {"
+     " track(loop, \"model\", model); }", "track cannot save this.*std::span"),
     # A form that matched no constructor would be reported ahead of the advice.
     (TRAINER + GRAPH, """Trainer by_name(Graph(), "train", {.max_epoch = 1});
                          Trainer by_list(Graph(), {"a", "b"}, {.max_epoch = 1});

@@ -204,7 +204,7 @@ TEST_CASE("state is not handed out by position", "[promise10]") {
     };
   };
   const int before = GENERATE(1, 2, 3);
-const int after = 2;
+  const int after = 2;
   RampLaunches<Loop<>> run;
   run.launch({.epochs = 1}, with(before));
   if (before == after) CHECK(run.launch({.epochs = 2}, with(after)) == 1);
@@ -300,7 +300,7 @@ TEST_CASE("another batch size amid an epoch is named, even where the range has n
     trainer.close();
     log = rig.log->text();
   }
-  CHECK(occurrences("warning: batch 8 of epoch 1 has 10 examples, and had 5", log) == (later == 10 ? 1 : 0));
+  CHECK(occurrences("so that epoch starts again", log) == (later == 10 ? 1 : 0));
   CHECK(occurrences("warning", log) == (later == 10 ? 1 : 0));
 }
 

@@ -114,7 +114,7 @@ TEST_CASE("a loop over its own shard that resumes amid an epoch on more workers 
   };
   launch(2, 4);
   CHECK_THAT(launch(2, 6), !has("warning"));
-  CHECK_THAT(launch(3, 0), has("warning: epoch 1 began on 2 worker(s) and goes on with 3"));
+  CHECK_THAT(launch(3, 0), has("warning: the resume is not exact"));
 }
 
 }  // namespace worker_differences_test

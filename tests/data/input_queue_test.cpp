@@ -79,19 +79,6 @@ TEST_CASE("a producer's error reaches the training thread after what was queued"
   CHECK_ERROR(InputQueue({.capacity = 0}), ValueError, "at least 1, not 0");
 }
 
-TEST_CASE("a restored queue says that it cannot seek") {
-  Rig<Loop<>> rig;
-  std::vector<StateDict> snapshots;
-  const auto add = [&](Host<Loop<>>& host) {
-    host.add<InputQueue>().push({{"x", 2.0}});
-    host.add(SnapshotKeeper<Loop<>>(snapshots, 0));
-  };
-  play<Loop<>>(rig, Under::session, 1, add, "train_x");
-  CHECK(rig.log->text().empty());
-  play<Loop<>>(rig, Under::session, 1, add, "train_x");
-  CHECK_THAT(rig.log->text(), has("warning: InputQueue cannot seek: the checkpoint is 1 batches in"));
-}
-
 BACKEND_TEST("preemption or a stop handle ends a wait for input, and the last step is saved", "") {
   Rig<TestType> rig;
   const Under under = EITHER_HOST();

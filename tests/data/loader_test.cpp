@@ -321,20 +321,15 @@ TEST_CASE("a relaunch with another loader's seed, or another number of held-out 
   CHECK_ERROR(launch(1, 6), ValueError, "examples of 'validation/seen' is 6 in the program and 5 in the checkpoint");
 }
 
-TEST_CASE("a stream without a cursor says that it cannot resume") {
+TEST_CASE("a stream without a cursor is read past what was trained on") {
   struct Live : Numbers {
     using Numbers::Numbers;
     void state(State&) override {}
   };
   Snapshots snapshots;
   loaded(2, {.stream = std::make_shared<Live>(9), .size = 2}, &snapshots);
-  Rig<Graph> rig;
-  add_echo(rig, "seen", "data");
-  play<Graph>(rig, Under::session, 1, [&](auto& host) {
-    host.add(Loader({.stream = std::make_shared<Live>(9), .size = 2}));
-    host.add(SnapshotKeeper<Graph>(snapshots, 0));
-  });
-  CHECK_THAT(rig.log->text(), has("warning: Loader: the checkpoint is 4 examples into a stream"));
+  const auto whole = loaded(3, {.stream = std::make_shared<Live>(9), .size = 2});
+  CHECK(loaded(1, {.stream = std::make_shared<Live>(9), .size = 2}, &snapshots).at(0) == whole.at(2));
 }
 
 }  // namespace loader_test

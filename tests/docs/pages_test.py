@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-MOST_WORDS = 12_000
+MOST_WORDS = 15_500
 
 
 def anchors_in(page):

@@ -35,6 +35,26 @@ const std::map<std::string, Node (*)(Nodes)> ops = {
     {"layer_norm", [](Nodes x) { return layer_norm(x[0], x[1], x[2]); }},
     {"attention", [](Nodes x) { return attention(x[0], x[1], x[2], {.heads = 2}); }},
     {"causal", [](Nodes x) { return attention(x[0], {.heads = 2, .causal = true}); }},
+    {"masked", [](Nodes x) { return attention(x[0], x[1], x[2], {.heads = 2, .mask = greater(x[3], 0)}); }},
+    {"masked_causal", [](Nodes x) { return attention(x[0], {.heads = 2, .causal = true, .mask = greater(x[1], 0)}); }},
+    {"ignore", [](Nodes x) { return softmax_cross_entropy(x[0], x[1], {.ignore = -100}); }},
+    {"ignore_mean",
+     [](Nodes x) { return weighted_mean(softmax_cross_entropy(x[0], x[1], {.ignore = -100}), not_equal(x[1], -100)); }},
+    {"weighted_mean", [](Nodes x) { return weighted_mean(x[0], x[1], {1}); }},
+    {"where", [](Nodes x) { return where(greater(x[0], 0), x[1], x[2]); }},
+    {"unit_axes", [](Nodes x) { return expand_dims(squeeze(x[0], 1), -1); }},
+    {"slice",
+     [](Nodes x) {
+       return slice(x[0], {-1, 0, -3}, {1, -2, 2});
+     }},
+    {"nearest",
+     [](Nodes x) {
+       return upsample(x[0], {.factors = {2, 3}});
+     }},
+    {"bilinear",
+     [](Nodes x) {
+       return upsample(x[0], {.factors = {3, 2}, .bilinear = true});
+     }},
     {"tied", [](Nodes x) {
        const Node labels = gather(x[1], x[1].graph().constant(ints({3}, {2, 1, 0})));
        return softmax_cross_entropy(matmul(gather(x[0], x[1]), x[0], {.transpose_b = true}), labels);

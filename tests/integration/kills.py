@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 PATIENCE = 300  # seconds, for any one launch
-CLOCK_TAGS = r"/sec$|^time/|^timing/"
+CLOCK_TAGS = r"/sec$|^time/|^timing/|^system/"
 
 
 class Launch:

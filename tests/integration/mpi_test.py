@@ -62,7 +62,7 @@ def check_ranks_match_one_process(scratch):
         logdir = scratch / f"plain-{ranks}"
         gap = largest_gap(weights(logdir), weights(alone))
         assert gap < 1e-5, f"{ranks} ranks are {gap} from one process"
-        got, expected = records(logdir, "/sec$"), records(alone, "/sec$")
+        got, expected = records(logdir, "/sec$|^system/"), records(alone, "/sec$|^system/")
         assert [record[:2] for record in got] == [record[:2] for record in expected], "not only the chief wrote"
         assert largest_gap([a[2] for a in got], [b[2] for b in expected]) < 1e-5, "the metrics are not averaged"
         print(f"{ranks} ranks: weights within {gap:.1e} of one process after 100 steps")

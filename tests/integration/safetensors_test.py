@@ -64,7 +64,7 @@ def check_a_runs_files(logdir):
     assert checkpoint["tenter/step"] == 500
     assert checkpoint["tenter/checksum"].view("<u4")[0] == crc32c(path.read_bytes()[:-4])
     with safe_open(path, "numpy") as file:
-        assert file.metadata()["tenter.checkpoint"] == "1"
+        assert file.metadata()["tenter.checkpoint"] == "2"
 
     final, best = load_file(logdir / "final.safetensors"), load_file(logdir / "min-validation-loss.safetensors")
     assert final.keys() == best.keys() == {"fc/weights", "fc/bias"}

@@ -43,7 +43,7 @@ TEST_CASE("an image becomes a batch of bytes, and one that cannot be shown is re
   Metrics metrics([] { return 0; });
   metrics.image("a", Tensor::of<double>({2, 3}, {-1, 0, 0.5, 1, infinity, not_a_number}));
   CHECK(metrics.pending()[0].samples == Tensor::of<std::uint8_t>({1, 2, 3, 1}, {0, 0, 128, 255, 255, 0}));
-  CHECK_ERROR(metrics.image("b", Tensor(DType::float32, {3, 28, 28})), ValueError, "'b' is [3, 28, 28]; give it");
+  CHECK_ERROR(metrics.image("b", Tensor(DType::float32, {5, 28, 28})), ValueError, "'b' is [5, 28, 28]; give it");
   CHECK_ERROR(metrics.image("b", Tensor(DType::float32, {0, 28})), ValueError, "'b' is [0, 28]");
   CHECK_ERROR(metrics.image("b", Tensor(DType::int64, {2, 2})), ValueError, "cast it to uint8");
 }

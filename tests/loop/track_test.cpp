@@ -171,9 +171,9 @@ TEST_CASE("a missing or ill-fitting entry is named, and no object is loaded") {
     std::erase_if(state, [](const auto& entry) { return entry.first.starts_with("optimizer/"); });
     expected = "the tracked object 'optimizer': the saved state has no entry 'optimizer'";
   }
-  SECTION("transposed") {
-    state["matrix"] = matrix.transpose();
-    expected = "the tracked object 'matrix': it is float32 [2, 3], but was saved as float32 [3, 2]";
+  SECTION("of another rank") {
+    state["matrix"] = Tensor(DType::float32, {2, 3, 1});
+    expected = "the tracked object 'matrix': it is float32 [2, 3], but was saved as float32 [2, 3, 1]";
   }
   SECTION("of another type") {
     state["rate"] = 1;

@@ -200,9 +200,12 @@ def check_mlflow(work, prefix, build):
     run(*shlex.split(command), "-fsyntax-only", cwd=demo / "build")
 
 
-def check_examples(work, prefix):
+def check_examples(work, prefix, build):
     """Each must configure and find all its includes when copied out. The main build compiles the same sources."""
-    for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp") if "libtorch" not in path.parent.name):
+    for example in sorted(path.parent for path in ROOT.glob("examples/*/main.cpp")):
+        needs_more = example.name in ("boosting", "solver") and not (Path(build) / "examples" / example.name).exists()
+        if needs_more or re.match("libtorch|splats", example.name):
+            continue
         copy = Path(shutil.copytree(example, work / "examples" / example.name))
         configure(copy, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=None")
         compiled = "-DTENTER_COMPILED" in (copy / "build/compile_commands.json").read_text()
@@ -227,7 +230,7 @@ def check_libtorch_examples(work, prefix, build):
     """They find libtorch by CMAKE_PREFIX_PATH alone, and keep libtorch.so, which brings in CUDA."""
     found = re.search(r"^Torch_DIR:PATH=(.*)/share/cmake/Torch$", (Path(build) / "CMakeCache.txt").read_text(),
                       re.MULTILINE)
-    for example in ROOT.glob("examples/libtorch*") if found else []:
+    for example in [*ROOT.glob("examples/libtorch*"), ROOT / "examples/splats"] if found else []:
         copy = Path(shutil.copytree(example, work / "examples" / example.name))
         configure(copy, f"-DCMAKE_PREFIX_PATH={found[1]};{prefix}")
         rules = "".join(path.read_text() for name in ("build.ninja", "link.txt") for path in copy.rglob(name))
@@ -267,7 +270,7 @@ def main(build):
 
         check_fetching(work, source, build)
         check_mlflow(work, prefix, build)
-        check_examples(work, prefix)
+        check_examples(work, prefix, build)
         check_fetched_cli11(work, prefix)
         check_libtorch_examples(work, prefix, build)
 

@@ -14,6 +14,7 @@
 
 #include "stored/runs.hpp"
 #include "support/temp_dir.hpp"
+#include "tenter/core/detail/machine_tags.hpp"
 
 namespace stored {
 
@@ -158,7 +159,7 @@ inline Records event_records(const std::filesystem::path& logdir) {
 
 /// Later code may add tags. Speeds, such as "examples/sec", derive from the clock and are left out.
 inline void compare_records(const char* sink, Records got, Records expected, Differences& differences) {
-  std::erase_if(expected, [](const Record& record) { return record.tag.ends_with("/sec"); });
+  std::erase_if(expected, [](const Record& record) { return tenter::detail::measures_machine(record.tag); });
   std::set<std::string> tags;
   for (const Record& record : expected) tags.insert(record.tag);
   std::erase_if(got, [&](const Record& record) { return !tags.contains(record.tag); });

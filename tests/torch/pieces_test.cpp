@@ -175,7 +175,7 @@ TEST_CASE("the best file of a model and a moving average of its own loads as the
   nn::Linear loaded(1, 1);
   TorchLoop plain;
   track(plain, "model", *loaded);
-  CHECK(load_weights(plain, saver.path()).unused.size() == (prefix.empty() ? 2 : 0));
+  CHECK(load_weights(plain, saver.path(), {.allow_unused = true}).unused.size() == (prefix.empty() ? 2 : 0));
   CHECK(loaded->weight.equal(prefix.empty() ? model->weight : average->weight));
   CHECK((around.log->text().find("keep that alone with .prefix = \"ema.\"") != std::string::npos) == prefix.empty());
 }

@@ -23,12 +23,14 @@ constexpr std::string_view to_string(Activity::Kind kind) {
 }
 
 /// Told of every hook call and every run, on the training thread. Activities do not nest: a side run belongs to
-/// the hook that makes it. Neither method may throw.
+/// the hook that makes it. No method may throw.
 class ActivityMonitor {
  public:
   virtual ~ActivityMonitor() = default;
   virtual void enter(const Activity& activity) = 0;
   virtual void leave(const Activity& activity) = 0;
+  /// Someone has taken an `evaluation_scope()`, within an activity or between two.
+  virtual void evaluate() {}
 };
 
 }  // namespace tenter

@@ -61,6 +61,8 @@ class SessionRunContext {
   Metrics& metrics() const { return parts_.metrics; }
   /// What the pieces have declared; empty in `begin`.
   const Declarations& declarations() const { return parts_.declarations; }
+  /// Complete from `after_create_session` on.
+  const LaunchFacts& launch() const { return parts_.launch; }
   Clock& clock() const { return session_.clock(); }
   Log& log() const { return session_.log(); }
   /// On the chief, and only the first time that this hook uses that `format`.

@@ -11,6 +11,7 @@
 
 #include "tenter/core/engine/binding.hpp"
 #include "tenter/core/engine/engine.hpp"
+#include "tenter/core/engine/rehearsal.hpp"
 #include "tenter/core/piece.hpp"
 
 namespace tenter {
@@ -89,7 +90,9 @@ class HookHost {
  protected:
   HookHost(B& backend, SessionOptions&& options)
       : binding_(backend, std::move(options)),
-        engine_(binding_, binding_.parts(), binding_.hooks(), binding_.session().options()) {}
+        engine_(binding_, binding_.parts(), binding_.hooks(), binding_.session().options()) {
+    if (is_rehearsal()) add(detail::Rehearsal<B>(binding_, binding_.hooks()));
+  }
   ~HookHost() { engine_.abandon(); }
 
   detail::Engine& engine() { return engine_; }

@@ -98,6 +98,11 @@ class Metrics {
     image(tag, ValueTraits<V>::to_host(pixels));
   }
 
+  /// Counts this worker's work: after `count("tokens", n)` in each step, `add_defaults` records "tokens/sec".
+  void count(std::string_view unit, double amount);
+  /// What has been counted in this launch, by unit.
+  const std::map<std::string, double, std::less<>>& counts() const { return counts_; }
+
   /// Calls `listener` the instant that this process publishes a scalar under `tag`, as long as the session lasts.
   void listen(std::string tag, std::function<void(const MetricReading&)> listener);
 
@@ -152,6 +157,7 @@ class Metrics {
   Log* log_ = nullptr;
   Readings readings_;  // never shrinks: records point at its keys
   std::vector<std::pair<std::string, std::function<void(const MetricReading&)>>> listeners_;
+  std::map<std::string, double, std::less<>> counts_;
   /// The kind of each tag whose first record was not a scalar.
   StateDict kinds_;
   /// Those that have had a warning, with no values.
@@ -192,6 +198,13 @@ TENTER_BODY void Metrics::scalar(std::string_view tag, double value, std::option
   for (const auto& [wanted, listener] : listeners_) {
     if (wanted == tag) listener(reading);
   }
+}
+
+TENTER_BODY void Metrics::count(std::string_view unit, double amount) {
+  if (unit.empty()) throw ValueError("count() needs a unit, such as \"tokens\"");
+  if (!all_finite(amount) || amount < 0) throw ValueError("cannot count {} {}", amount, unit);
+  const auto found = counts_.find(unit);
+  (found != counts_.end() ? found->second : counts_[std::string(unit)]) += amount;
 }
 
 TENTER_COLD_BODY void Metrics::listen(std::string tag, std::function<void(const MetricReading&)> listener) {

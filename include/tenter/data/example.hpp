@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "tenter/core/detail/small_vector.hpp"
 #include "tenter/core/node_name.hpp"
@@ -128,6 +129,9 @@ struct LoaderOptions {
   int threads = 0;
   /// How many batches the threads may hold ready or under way, besides the one in use.
   int read_ahead = 2;
+  /// The nodes whose examples may differ in size, each with the value that fills them up: `{{tokens, 0}, {labels,
+  /// -100}}`. Each axis is padded at its end, to the largest size in the batch.
+  std::vector<std::pair<NodeName, double>> pad{};
 };
 
 }  // namespace tenter

@@ -17,7 +17,8 @@ namespace tenter {
 /// The batches do not depend on the threads, the read-ahead, a resume or the number of workers. A batch is used up only
 /// by a run that succeeds. An error in reading reaches the run that needs that batch, and names the example.
 ///
-/// - The examples of one batch need the same nodes, types and shapes, so pad them. Batches may differ.
+/// - The examples of one batch need the same nodes, types and shapes, but for the sizes that `pad` evens out.
+///   Batches may differ.
 /// - At most `read_ahead` + 1 batches are held, each as examples and stacked, and for a stream as read. A shuffle also
 ///   takes 8 bytes for each example of the set.
 /// - tenter's errors keep their type, so an `UnavailableError` goes back to the last checkpoint. Others become an

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "tenter/graph/ops/reduce.hpp"
+#include "tenter/graph/ops/softmax.hpp"
 #include "tenter/graph/ops/state.hpp"
 
 namespace tenter {
@@ -17,8 +18,9 @@ struct StreamingMetric {
   Node reset{};
 };
 
-/// The share of rows whose largest logit is at their label, as float32. One logit a row is a `ValueError`.
-Node accuracy(Node logits, Node labels);
+/// The share of rows whose largest logit is at their label, as float32. One logit a row is a `ValueError`. Ignored
+/// rows are left out, and if all are, it is 0.
+Node accuracy(Node logits, Node labels, const LabelOptions& options = {});
 
 /// The nodes are named "<name>", "<name>/update" and "<name>/reset".
 StreamingMetric streaming_mean(Node x, std::string_view name);
@@ -80,6 +82,10 @@ struct Hits final : Kernel {
     for (std::int64_t i = 0; i < out.size(); ++i) hits[i] = predictions[i] == labels[i] ? 1 : 0;
   }
   std::vector<Node> gradient(std::span<const Node>, Node, Node) const override { return {}; }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.cast(onnx.add("Equal", {in[0], onnx.cast(in[1], DType::int64)}), DType::float32);
+  }
 };
 
 inline Node hits(Node logits, Node labels) {
@@ -94,7 +100,12 @@ inline Node hits(Node logits, Node labels) {
 
 }  // namespace detail
 
-TENTER_BODY Node accuracy(Node logits, Node labels) {
+TENTER_BODY Node accuracy(Node logits, Node labels, const LabelOptions& options) {
+  if (options.ignore) {
+    const auto [counts, classes] = detail::counted_labels("accuracy", logits, labels, *options.ignore);
+    return detail::as_written(weighted_mean(detail::hits(logits, classes), counts), "accuracy", {logits, labels},
+                              *options.ignore);
+  }
   return detail::as_written(mean(detail::hits(logits, labels)), "accuracy", {logits, labels});
 }
 

@@ -1,4 +1,4 @@
-// The interface of an op: shape rule, kernel and gradient in one class. `Graph::add` makes a node of one.
+// The interface of an op: shape rule, kernel, gradient and ONNX form in one class. `Graph::add` makes a node of one.
 #pragma once
 
 #include <array>
@@ -11,6 +11,7 @@
 
 #include "tenter/graph/kernels/kernel_set.hpp"
 #include "tenter/graph/node.hpp"
+#include "tenter/graph/onnx_builder.hpp"
 
 namespace tenter {
 
@@ -98,6 +99,10 @@ class Op {
   virtual std::vector<Node> gradient(std::span<const Node> /*in*/, Node out, Node /*upstream*/) const {
     throw ValueError("'{}' ({}) has no gradient; define one, or wrap it in stop_gradient", out.name(), type());
   }
+
+  /// For `export_onnx`: what `out` is outside training, in ONNX's operators. No value means that the op has no such
+  /// form.
+  virtual OnnxValue onnx(OnnxBuilder& /*onnx*/, std::span<const Node> /*in*/, Node /*out*/) const { return {}; }
 };
 
 namespace detail {

@@ -44,6 +44,8 @@ void write_atomically_unsynced(const std::string& path, std::string_view content
 
 /// Removes the temporary files that killed writers left in `folder`: all, or those for names that start with `prefix`.
 void remove_leftovers(const std::string& folder, std::string_view prefix = "");
+/// The same for those of one file. It passes over a folder that cannot be listed.
+void remove_leftovers_of(const std::string& path);
 
 }  // namespace tenter::detail
 
@@ -129,6 +131,14 @@ TENTER_COLD_BODY void remove_leftovers(const std::string& folder, std::string_vi
     const auto writer = static_cast<int>(leading_integer(name.substr(dot + 1)));
     // In a container, each launch has the number of the one before.
     if (writer == process_id() || !process_is_alive(writer)) file_system().remove(path_in(folder, name));
+  }
+}
+
+TENTER_COLD_BODY void remove_leftovers_of(const std::string& path) {
+  try {
+    remove_leftovers(folder_of(path), std::string(name_of(path)) + '.');
+  } catch (const IoError&) {
+    // One may be allowed to write to a folder that one cannot list.
   }
 }
 

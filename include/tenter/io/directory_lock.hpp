@@ -9,6 +9,7 @@
 #include "tenter/core/context.hpp"
 #include "tenter/io/detail/earlier_run.hpp"
 #include "tenter/os/file.hpp"
+#include "tenter/os/scratch_files.hpp"
 
 namespace tenter::detail {
 
@@ -66,6 +67,7 @@ class DirectoryLock {
 template <class B>
 [[nodiscard]] std::shared_ptr<DirectoryLock> lock_directory(const SessionRunContext<B>& context,
                                                             const std::string& folder) {
+  hide_in_rehearsal(folder);
   if (!context.is_chief() || context.only_evaluates()) return nullptr;
   return DirectoryLock::find_or_add(context.template shared<DirectoryLocks>(""), folder);
 }

@@ -31,6 +31,8 @@ class HParam {
   const std::string& name() const { return name_; }
   /// The value, whatever its type.
   const std::string& text() const { return text_; }
+  /// False for a number or a bool.
+  bool is_text() const { return kind_ == Kind::text; }
 
  private:
   friend class detail::EventEncoder;

@@ -1,4 +1,4 @@
-// The few rules of the protobuf wire format that event files need.
+// The few rules of the protobuf wire format that event files and ONNX models need.
 #pragma once
 
 #include <bit>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -33,6 +34,21 @@ struct LoadWeightsOptions {
   bool allow_missing = false;
   /// Passes over tensors that the model has no place for, in place of throwing.
   bool allow_unused = false;
+};
+
+/// The rules of `LoadWeightsOptions`, in the other direction: patterns match names as the model has them.
+struct SaveWeightsOptions {
+  /// The model's name and the file's, as in `{"*/weights", "*.weight"}`. The first rule that matches applies.
+  std::vector<std::pair<std::string, std::string>> rename{};
+  /// Weights that are not written.
+  std::vector<std::string> skip{};
+  /// Weights to write in PyTorch's layout: [in, out] becomes [out, in], and a filter [height, width, in, out] becomes
+  /// [out, in, height, width]. Other ranks pass unchanged.
+  std::vector<std::string> transpose{};
+  /// Weights that are not transposed, whatever `transpose` says, such as an embedding's. A square one that is renamed
+  /// to "...weight" must be listed here or there.
+  std::vector<std::string> keep_layout{};
+  SafetensorsMetadata metadata{};
 };
 
 /// Each list is sorted.
@@ -69,6 +85,8 @@ SafetensorsMetadata with_starting_shapes(SafetensorsMetadata metadata, const B& 
   return metadata;
 }
 
+/// The weights under the names, and in the layouts, that the file is to have.
+StateDict weights_for_file(const StateDict& weights, const SaveWeightsOptions& options);
 /// Also clears away what a killed writer of the same file left.
 void write_weights(const std::string& path, const StateDict& weights, const SafetensorsMetadata& metadata);
 
@@ -80,6 +98,13 @@ template <Backend B>
 void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
   const StateDict weights = detail::all_weights_of(backend);
   detail::write_weights(path, weights, detail::with_starting_shapes(metadata, backend, weights));
+}
+
+/// The same under other names and in other layouts, as PyTorch's `load_state_dict` wants them.
+// `Options` is a parameter so that braces which fit both forms, such as `{{"format", "mlx"}}`, mean the metadata.
+template <Backend B, std::same_as<SaveWeightsOptions> Options = SaveWeightsOptions>
+void save_weights(const B& backend, const std::filesystem::path& path, const Options& options) {
+  detail::write_weights(path, detail::weights_for_file(detail::all_weights_of(backend), options), options.metadata);
 }
 
 /// Loads a weights file, the index of a sharded one, or the scored weights of a checkpoint or of the newest in a run's
@@ -127,17 +152,35 @@ inline Shape transposed(const Shape& shape) {
   return shape.rank() == 2 ? Shape{shape[1], shape[0]} : Shape{shape[2], shape[3], shape[1], shape[0]};
 }
 
+/// Where element `i` of a tensor of `shape` goes.
+inline std::int64_t transposed_position(const Shape& shape, std::int64_t i) {
+  const std::int64_t outs = shape[0];
+  const std::int64_t ins = shape[1];
+  const std::int64_t taps = shape.rank() == 2 ? 1 : shape[2] * shape[3];
+  return (i % taps * ins + i / taps % ins) * outs + i / taps / ins;
+}
+
 inline Tensor transposed(const Tensor& tensor) {
-  const std::int64_t outs = tensor.shape()[0];
-  const std::int64_t ins = tensor.shape()[1];
-  const std::int64_t taps = tensor.shape().rank() == 2 ? 1 : tensor.shape()[2] * tensor.shape()[3];
   Tensor result(tensor.dtype(), transposed(tensor.shape()));
   dispatch(tensor.dtype(), [&]<class T>(T) {
     const T* from = tensor.values<T>().data();
     T* to = result.mutable_values<T>().data();
-    for (std::int64_t i = 0; i < tensor.size(); ++i) {
-      to[(i % taps * ins + i / taps % ins) * outs + i / taps / ins] = from[i];
-    }
+    for (std::int64_t i = 0; i < tensor.size(); ++i) to[transposed_position(tensor.shape(), i)] = from[i];
+  });
+  return result;
+}
+
+/// Undoes `transposed`.
+inline Shape in_pytorch_layout(const Shape& shape) {
+  return shape.rank() == 2 ? Shape{shape[1], shape[0]} : Shape{shape[3], shape[2], shape[0], shape[1]};
+}
+
+inline Tensor in_pytorch_layout(const Tensor& tensor) {
+  Tensor result(tensor.dtype(), in_pytorch_layout(tensor.shape()));
+  dispatch(tensor.dtype(), [&]<class T>(T) {
+    const T* from = tensor.values<T>().data();
+    T* to = result.mutable_values<T>().data();
+    for (std::int64_t i = 0; i < tensor.size(); ++i) to[i] = from[transposed_position(result.shape(), i)];
   });
   return result;
 }
@@ -156,16 +199,16 @@ class WeightRules {
  public:
   explicit WeightRules(const LoadWeightsOptions& options) : options_(options) {}
 
-  void check(const std::vector<std::string>& in_file, const StateDict& weights) const {
+  void check(const std::vector<std::string>& sources, const StateDict& weights) const {
     for (const auto& [from, to] : options_.rename) {
-      require_match("rename", from, in_file);
+      require_match("rename", from, sources);
       if (std::count(to.begin(), to.end(), '*') > std::count(from.begin(), from.end(), '*')) {
         throw ValueError("cannot rename '{}' to '{}', which has more stars", from, to);
       }
     }
-    for (const auto& pattern : options_.transpose) require_match("transpose", pattern, in_file);
-    for (const auto& pattern : options_.keep_layout) require_match("keep_layout", pattern, in_file);
-    std::vector<std::string> either = in_file;
+    for (const auto& pattern : options_.transpose) require_match("transpose", pattern, sources);
+    for (const auto& pattern : options_.keep_layout) require_match("keep_layout", pattern, sources);
+    std::vector<std::string> either = sources;
     for (const auto& [name, weight] : weights) either.push_back(name);
     for (const auto& pattern : options_.skip) require_match("skip", pattern, either);
   }
@@ -179,20 +222,24 @@ class WeightRules {
     return name;
   }
 
+  /// Whether the tensor `name`, which becomes `target`, changes its layout. Throws where a mistake would go unnoticed.
+  bool transposes(const std::string& name, const Shape& shape, const std::string& target, bool is_from_pytorch) const {
+    if ((shape.rank() != 2 && shape.rank() != 4) || any_matches(options_.keep_layout, name)) return false;
+    if (any_matches(options_.transpose, name)) return true;
+    const bool crosses_over =
+        name.ends_with("weight") == is_from_pytorch && target.ends_with("weight") != is_from_pytorch;
+    if (!crosses_over || transposed(shape) != shape || shape.count() <= 1) return false;
+    throw ValueError(
+        "'{}' is square, so its shape cannot show whether it fits '{}' as it is; list it under 'transpose' (PyTorch "
+        "stores a weight as [out, in, ...]) or under 'keep_layout'",
+        name, target);
+  }
+
   /// The file's tensor `name`, made fit to be the model's `target`.
   Tensor fitted(const std::string& name, Tensor tensor, const std::string& target, const Tensor& current,
                 bool has_grown) const {
     const bool has_layout = tensor.shape().rank() == 2 || tensor.shape().rank() == 4;
-    const bool keep = any_matches(options_.keep_layout, name);
-    if (has_layout && !keep && any_matches(options_.transpose, name)) {
-      tensor = transposed(tensor);
-    } else if (has_layout && !keep && transposed(tensor.shape()) == tensor.shape() && tensor.size() > 1 &&
-               name.ends_with("weight") && !target.ends_with("weight")) {
-      throw ValueError(
-          "'{}' is square, so its shape cannot show whether it fits '{}' as it is; list it under 'transpose' (PyTorch "
-          "stores a weight as [out, in, ...]) or under 'keep_layout'",
-          name, target);
-    }
+    if (transposes(name, tensor.shape(), target, true)) tensor = transposed(tensor);
     tensor = with_precision(tensor, current.dtype());
     const bool is_serialized = current.dtype() == DType::uint8 && current.shape().rank() == 1;
     if (is_absent(tensor) || is_absent(current)) return tensor;
@@ -283,7 +330,7 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, 
     if (!is_huge) verify_checkpoint(file, path);
     names.clear();
     for (const auto& [key, entry] : list_entries(file)) {
-      if (entry.is_of_model()) names.push_back(key);
+      if (entry.is_of_model() && entry.kind != EntryKind::generator) names.push_back(key);
       if (entry.kind == EntryKind::scored_weight) kept_names[entry.field.substr(entry.field.find('/') + 1)] = key;
       if (entry.kind == EntryKind::identity && entry.field == list_of_weights)
         saved_shapes = decoded<std::string>(file.read(key));
@@ -354,6 +401,30 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, 
                       report.unused.empty() ? "it has no tensor left over" : suggest(report.missing[0], report.unused));
 }
 
+TENTER_ENTRY_BODY StateDict weights_for_file(const StateDict& weights, const SaveWeightsOptions& options) try {
+  const LoadWeightsOptions patterns{options.rename, options.skip, options.transpose, options.keep_layout};
+  const WeightRules rules(patterns);
+  std::vector<std::string> names;
+  for (const auto& [name, weight] : weights) names.push_back(name);
+  rules.check(names, {});
+
+  StateDict in_file;
+  std::map<std::string, std::string> sources;
+  for (const auto& [name, weight] : weights) {
+    if (rules.skips(name)) continue;
+    const std::string target = rules.renamed(name);
+    if (sources.contains(target))
+      throw ValueError("both '{}' and '{}' would be saved as '{}'", sources[target], name, target);
+    sources[target] = name;
+    in_file[target] = rules.transposes(name, weight.shape(), target, false) ? in_pytorch_layout(weight) : weight;
+  }
+  if (in_file.empty()) throw ValueError("'skip' leaves no weight to save");
+  return in_file;
+} catch (Error& error) {
+  error.locate("save_weights");
+  throw;
+}
+
 TENTER_ENTRY_BODY void write_weights(const std::string& path, const StateDict& weights,
                                      const SafetensorsMetadata& metadata) {
   for (const auto& [name, weight] : weights) {
@@ -361,11 +432,7 @@ TENTER_ENTRY_BODY void write_weights(const std::string& path, const StateDict& w
       throw ValueError("not saving '{}': '{}' holds NaN, so training has diverged", path, name);
   }
   write_tensors(path, weights, with_format(metadata));
-  try {
-    remove_leftovers(folder_of(path), std::string(name_of(path)) + '.');
-  } catch (const IoError&) {
-    // One may be allowed to write to a folder that one cannot list.
-  }
+  remove_leftovers_of(path);
 }
 
 }  // namespace tenter::detail

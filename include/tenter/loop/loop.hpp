@@ -190,6 +190,8 @@ class Loop {
 
   void save(StateDict& state, StateScope scope) const { trackers_.save(state, scope); }
   void load(const StateDict& state, StateScope scope) {
+    if (!finalized_ && scope == StateScope::weights && shapes_before_loading_.empty())
+      shapes_before_loading_ = detail::names_and_shapes(detail::state_of(*this, scope));
     if (scope == StateScope::all && std::exchange(is_branching_, false)) {
       trackers_.load_what_fits(state);
     } else {
@@ -205,7 +207,10 @@ class Loop {
   std::vector<ParameterInfo> parameters() const { return parameters_.describe(); }
 
   void read_feeds_from(std::function<const V*(const Node&)> fed) { fed_ = std::move(fed); }
-  std::string starting_shapes() const { return trackers_.starting_shapes(); }
+  std::string starting_shapes() const {
+    if (std::string shapes = trackers_.starting_shapes(); !shapes.empty()) return shapes;
+    return shapes_before_loading_;
+  }
   StateDict trained_state() const { return trackers_.trained_state(); }
   void note_loaded(const StateDict& weights) {
     if (!finalized_) loaded_.add(weights);
@@ -341,6 +346,7 @@ class Loop {
   bool replaying_ = false;
   bool is_branching_ = false;
   std::size_t default_trackers_ = 0;
+  std::string shapes_before_loading_;
   std::function<const V*(const Node&)> fed_;
   detail::LoadedWeights loaded_;
 };

@@ -12,6 +12,7 @@
 #include "tenter/core/hook.hpp"
 #include "tenter/io/hparam.hpp"
 #include "tenter/mlflow/detail/reporter.hpp"
+#include "tenter/stock/record/hparams.hpp"
 
 namespace tenter {
 
@@ -173,7 +174,7 @@ class MlflowSink : public SessionRunHook<B> {
             .experiment_name = option_or(options_.experiment, "MLFLOW_EXPERIMENT_NAME"),
             .experiment_id = detail::mlflow::variable("MLFLOW_EXPERIMENT_ID"),
             .run_name = options_.run_name,
-            .params = options_.params,
+            .params = recorded_hparams(*context_, options_.params),
             .tags = options_.tags};
   }
 

@@ -59,6 +59,8 @@ class FileSystem {
 };
 
 FileSystem& file_system();
+/// The real one, except in a rehearsal. In os/scratch_files.hpp.
+FileSystem* new_file_system();
 
 }  // namespace tenter::detail
 
@@ -199,11 +201,13 @@ TENTER_BODY int FileSystem::remove(const std::string& path) { return result_or_e
 TENTER_BODY void FileSystem::pause(int milliseconds) { ::poll(nullptr, 0, milliseconds); }
 
 [[gnu::noinline]] TENTER_BODY FileSystem& file_system() {
-  static auto* const real = new FileSystem();  // never destroyed, for sessions in static variables
+  static auto* const real = new_file_system();  // never destroyed, for sessions in static variables
   FileSystem* const replacement = FileSystem::replacement;
   return replacement != nullptr ? *replacement : *real;
 }
 
 }  // namespace tenter::detail
+
+#include "tenter/os/scratch_files.hpp"
 
 #endif

@@ -25,11 +25,16 @@ inline Mode mode_of(std::optional<Mode> given, std::string_view metric) {
   return given.value_or(contains_word(metric, "loss") || contains_word(metric, "error") ? Mode::min : Mode::max);
 }
 
+/// Empty unless the name or its publisher leaves no doubt.
+inline std::optional<Mode> known_direction(std::string_view metric, const Declarations& declarations) {
+  const Mode mode = mode_of(std::nullopt, metric);
+  const bool is_known = mode == Mode::min || contains_word(metric, "accuracy") || declarations.is_rising(metric);
+  return is_known ? std::optional(mode) : std::nullopt;
+}
+
 /// In `before_train`: throws unless the mode was given, or the name or its publisher leaves no doubt.
 inline void require_direction(std::optional<Mode> given, std::string_view metric, const Declarations& declarations) {
-  if (given || mode_of(given, metric) == Mode::min || contains_word(metric, "accuracy") ||
-      declarations.is_rising(metric))
-    return;
+  if (given || known_direction(metric, declarations)) return;
   throw ValueError(
       "nothing tells whether '{}' is to fall or to rise; give it '.mode = Mode::min' or '.mode = Mode::max'", metric);
 }

@@ -32,6 +32,7 @@ class Reader {
   /// Has the effect of the first `count` pulls, of which there must be one or more. False if the range cannot seek, or
   /// if its elements are indices, which a resume compares one by one.
   virtual bool seek(std::int64_t count) = 0;
+  virtual bool has_random_access() const = 0;
   virtual Fingerprint fingerprint() = 0;
 
  protected:
@@ -380,7 +381,7 @@ TENTER_COLD_BODY OwnLoop::Replay OwnLoop::replay(Reader& reader) {
   };
   if (size_ && *size_ < steps_done()) throw too_short(*size_);
   const bool has_sought = reader.seek(steps_done());
-  if (!has_sought && options_.is_chief && !(size_ && position_.indices()))
+  if (!reader.has_random_access() && options_.is_chief)
     options_.log->info("replaying {} batches to resume epoch {}", steps_done(), epoch());
   for (std::int64_t i = 0; !has_sought && i < steps_done(); ++i) {
     if (parts_.requests.preemption_pending() && size_ != steps_done()) return Replay::same;  // no step will follow

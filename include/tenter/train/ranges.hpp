@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenter/core/detail/batch_numbers.hpp"
 #include "tenter/core/detail/examples_in.hpp"
 #include "tenter/train/own_loop.hpp"
 
@@ -74,6 +75,8 @@ class RangeReader final : public Reader {
   using End = decltype(as_for_does::end_of(std::declval<Range&>()));
   static constexpr bool sized = requires(Range & range) { requires std::integral<decltype(std::size(range))>; };
 
+  static constexpr bool jumps = sized && requires(Iterator & iterator) { iterator += 1; };
+
  public:
   using Element = decltype(*std::declval<Iterator&>());
   static constexpr bool has_indices = StoredIndex<Element> || StoredIndices<Element>;
@@ -103,7 +106,7 @@ class RangeReader final : public Reader {
   }
 
   bool seek(std::int64_t count) override {
-    if constexpr (sized && !has_indices && requires(Iterator & iterator) { iterator += 1; }) {
+    if constexpr (jumps && !has_indices) {
       pull();
       *at_ += count - 1;
       return true;
@@ -111,12 +114,16 @@ class RangeReader final : public Reader {
     return false;
   }
 
+  bool has_random_access() const override { return jumps; }
+
   Fingerprint fingerprint() override {
     if constexpr (measurable) return fingerprint_of<Element>(current());
     return {};
   }
 
-  decltype(auto) current() { return **at_; }
+  decltype(auto) current() {
+    return show_to_rehearsal([this]() -> decltype(auto) { return **at_; });
+  }
 
  private:
   Range range_;
@@ -185,6 +192,7 @@ class Counter final : public Reader {
   std::optional<std::int64_t> size() override { return std::nullopt; }
   bool pull() override { return true; }
   bool seek(std::int64_t) override { return true; }
+  bool has_random_access() const override { return true; }
   Fingerprint fingerprint() override { return {}; }
 };
 

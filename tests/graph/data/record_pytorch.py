@@ -22,11 +22,28 @@ def attention(q, k, v, causal):
     return functional.scaled_dot_product_attention(*heads, is_causal=causal).transpose(1, 2).flatten(2)
 
 
+def masked_attention(q, k, v, mask, causal):
+    seen = mask.bool()[:, None, None, :]
+    if causal:
+        seen = seen & torch.ones(q.shape[1], k.shape[1]).tril().bool()
+    heads = [x.unflatten(-1, (2, -1)).transpose(1, 2) for x in (q, k, v)]
+    return functional.scaled_dot_product_attention(*heads, attn_mask=seen).transpose(1, 2).flatten(2)
+
+
+def upsample(images, factors, mode):
+    return functional.interpolate(images.permute(0, 3, 1, 2), scale_factor=factors, mode=mode).permute(0, 2, 3, 1)
+
+
+def padded_loss(logits, labels, reduction):
+    return functional.cross_entropy(logits.transpose(1, 2), labels, ignore_index=-100, reduction=reduction)
+
+
 def tied(table, tokens):
     return functional.cross_entropy(table[tokens] @ table.T, tokens.flip(0), reduction="none")
 
 
 edges = torch.tensor([-30, -1, -0.5, 0, 0.25, 1, 3, 30])
+padded_labels = torch.tensor([[2, 0, -100], [1, -100, -100]])
 CASES = {
     "sin": (torch.sin, edges),
     "cos": (torch.cos, edges),
@@ -46,6 +63,20 @@ CASES = {
     "attention": (lambda *x: attention(*x, False), normal(2, 2, 4), normal(2, 3, 4), normal(2, 3, 4)),
     "causal": (lambda x: attention(*x.chunk(3, -1), True), normal(1, 4, 12)),
     "tied": (tied, normal(4, 3) / 2, torch.tensor([3, 0, 3])),
+    "masked": (lambda *x: masked_attention(*x, False), normal(3, 2, 4), normal(3, 3, 4), normal(3, 3, 4),
+               torch.tensor([[1, 0, 1], [0, 0, 0], [1, 1, 1]])),
+    "masked_causal": (lambda x, mask: masked_attention(*x.chunk(3, -1), mask, True), normal(2, 4, 12),
+                      torch.tensor([[0, 0, 1, 1], [1, 1, 1, 0]])),
+    "ignore": (lambda *x: padded_loss(*x, "none"), normal(2, 3, 3), padded_labels),
+    "ignore_mean": (lambda *x: padded_loss(*x, "mean"), normal(2, 3, 3), padded_labels),
+    "weighted_mean": (lambda x, w: (x * w).sum(1) / w.sum(1), normal(2, 3, 2),
+                      torch.tensor([[[1], [0], [0.5]], [[2], [3], [0]]])),
+    "where": (lambda c, a, b: torch.where(c > 0, a, b), torch.tensor([[[1], [0]], [[0], [0]]]), normal(2, 1, 3),
+              normal(3)),
+    "unit_axes": (lambda x: x.squeeze(1).unsqueeze(-1), normal(2, 1, 3)),
+    "slice": (lambda x: x[-1:, :-1, -3:-1], normal(2, 3, 4)),
+    "nearest": (lambda x: upsample(x, (2, 3), "nearest"), normal(2, 2, 2, 2)),
+    "bilinear": (lambda x: upsample(x, (3, 2), "bilinear"), normal(1, 2, 3, 2)),
 }
 
 

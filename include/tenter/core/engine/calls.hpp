@@ -76,7 +76,10 @@ class Calls {
     has_evaluated_ = false;
   }
   void set_event_of_tick(Phase event) { event_of_tick_ = event; }
-  void note_evaluation() { has_evaluated_ = true; }
+  void note_evaluation() {
+    has_evaluated_ = true;
+    for (ActivityMonitor* monitor : monitors_) monitor->evaluate();
+  }
 
   void clear_hook() { hook_ = nullptr; }
 

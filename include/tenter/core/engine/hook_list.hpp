@@ -14,6 +14,7 @@
 #include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/model.hpp"
 #include "tenter/core/engine/parts.hpp"
+#include "tenter/os/rehearsal.hpp"
 
 #ifdef TENTER_CORE_BODIES
 #include <map>
@@ -134,7 +135,7 @@ TENTER_COLD_BODY void HookList::arrange(bool is_chief, bool may_help) {
       std::string key = hook.state_key();
       if (const std::int64_t use = ++uses[key]; use > 1) key += fmt::format("#{}", use);
       if (!is_chief && hook.chief_only() && !(may_help && hook.helps_chief())) continue;
-      if (parts_.lifecycle.only_evaluates() && has_role(added, Role::sink)) continue;
+      if ((parts_.lifecycle.only_evaluates() || is_rehearsal()) && has_role(added, Role::sink)) continue;
       const auto kind = stage == Stage::input ? Activity::Kind::input : Activity::Kind::hook;
       slots_.push_back({added.hook, added.wants, hook.name(), std::move(key), kind});
       HookSlot& slot = slots_.back();

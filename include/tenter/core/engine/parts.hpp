@@ -15,6 +15,7 @@
 #include "tenter/core/engine/stand_in.hpp"
 #include "tenter/core/engine/workers/coordinator.hpp"
 #include "tenter/core/hyperparameters.hpp"
+#include "tenter/core/launch.hpp"
 #include "tenter/core/metrics.hpp"
 
 namespace tenter::detail {
@@ -103,6 +104,7 @@ struct Parts {
   Metrics metrics;
   Declarations declarations;
   Hyperparameters hyperparameters;
+  LaunchFacts launch;
   std::unique_ptr<Coordinator> coordinator;
 };
 

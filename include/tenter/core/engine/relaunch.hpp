@@ -68,7 +68,9 @@ TENTER_COLD_BODY void Relaunch::conclude() {
   }
   for (const auto& [level, line] : lines) {
     if (options_.is_chief) options_.log->write(level, line);
+    parts_.launch.changes.push_back(line);
   }
+  if (lines.empty() && !edit.empty()) parts_.launch.changes.push_back(edit);
 }
 
 TENTER_COLD_BODY bool Relaunch::has_hook(std::string_view key) const {

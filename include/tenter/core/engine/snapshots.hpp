@@ -124,6 +124,7 @@ TENTER_COLD_BODY void Snapshots::restore_loop(const StateDict& values) {
 TENTER_COLD_BODY void Snapshots::remember_start() {
   record_loop(program_);
   for (auto& [key, entry] : program_.entries) entry.value = entry.value.owned();
+  parts_.launch.settings = settings_among(program_.entries);
 }
 
 TENTER_COLD_BODY void Snapshots::return_to_start() {

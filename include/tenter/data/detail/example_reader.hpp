@@ -1,6 +1,7 @@
 // The three stages that make a batch of a `Loader`: choose its examples, make each, and stack them. No threads here.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -13,6 +14,10 @@
 #include "tenter/core/detail/digest.hpp"
 #include "tenter/data/detail/input_cursor.hpp"
 #include "tenter/data/example.hpp"
+
+#ifdef TENTER_CORE_BODIES
+#include "tenter/data/detail/padding.hpp"
+#endif
 
 namespace tenter::detail {
 
@@ -70,6 +75,10 @@ class ExampleReader {
   std::optional<Example> next_example();
   StateDict stream_cursor() const;
   void seek(const StateDict& cursor) const;
+  std::optional<double> padding_of(const NodeName& name) const;
+  /// The shape that the examples of one node take in the batch. Throws if they do not go together.
+  static Shape common_shape(const LoadedBatch& batch, std::size_t column, bool is_padded);
+  [[noreturn]] static void refuse_unlike(const LoadedBatch& batch, std::size_t place);
   static void keep(const Example& example, Example& kept);
   [[noreturn]] static void rethrow_for_example(std::int64_t index);
 
@@ -102,6 +111,11 @@ TENTER_BODY ExampleReader::ExampleReader(LoaderOptions options) : options_(std::
   if (it.threads < 0 || it.threads > 1024) throw ValueError("Loader: threads must be 0 to 1024, not {}", it.threads);
   if (it.read_ahead < 1 || it.read_ahead > 65536) {
     throw ValueError("Loader: read_ahead must be 1 to 65536 batches, not {}", it.read_ahead);
+  }
+  for (const auto& each : it.pad) {
+    const auto is_same = [&](const auto& other) { return bare_name(other.first) == bare_name(each.first); };
+    if (std::count_if(it.pad.begin(), it.pad.end(), is_same) > 1)
+      throw ValueError("Loader: 'pad' lists '{}' twice", each.first.str());
   }
   plan_ =
       BatchPlan("Loader", {it.stream ? it.size : it.examples, it.size, it.shuffle, it.seed, it.drop_last, it.passes});
@@ -233,35 +247,63 @@ TENTER_BODY void ExampleReader::make(LoadedBatch& batch, std::size_t place) cons
 
 TENTER_BODY void ExampleReader::stack(LoadedBatch& batch) const {
   const Example& first = batch.examples[0];
-  const auto refuse = [&](std::size_t place) {
-    const auto layout = [](const Example& example) {
-      std::string text;
-      for (const auto& [name, value] : example) {
-        text += fmt::format("{}'{}' {} {}", text.empty() ? "" : ", ", name.str(), to_string(value.dtype()),
-                            to_string(value.shape()));
-      }
-      return text;
-    };
-    throw InvalidArgumentError(
-        "example {} has {}, but example {} has {}; give those of a batch the same nodes, order, types and shapes",
-        batch.indices[place], layout(batch.examples[place]), batch.indices[0], layout(first));
-  };
+  for (const auto& padded : options_.pad) {
+    const auto is_it = [&](const auto& each) { return bare_name(each.first) == bare_name(padded.first); };
+    if (std::any_of(first.begin(), first.end(), is_it)) continue;
+    throw InvalidArgumentError("Loader: 'pad' lists '{}', but example {} has no such node", padded.first.str(),
+                               batch.indices[0]);
+  }
   batch.names.resize(first.size());
   batch.values.resize(first.size());
   for (std::size_t column = 0; column < first.size(); ++column) {
     const auto& [name, like] = first[column];
+    const std::optional<double> padding = padding_of(name);
+    const Shape room = common_shape(batch, column, padding.has_value());
     Shape shape{std::ssize(batch.indices)};
-    for (const std::int64_t length : like.shape()) shape.push_back(length);
+    for (const std::int64_t length : room) shape.push_back(length);
     batch.names[column] = name;
     batch.values[column].reset(like.dtype(), shape);
-    std::byte* target = batch.values[column].mutable_bytes().data();
-    for (std::size_t place = 0; place < batch.indices.size(); ++place, target += like.bytes().size()) {
-      if (batch.examples[place].size() != first.size()) refuse(place);
-      const auto& [its_name, value] = batch.examples[place][column];
-      if (its_name.str() != name.str() || value.dtype() != like.dtype() || value.shape() != like.shape()) refuse(place);
-      std::memcpy(target, value.bytes().data(), value.bytes().size());
-    }
+    if (padding) fill_with_padding(batch.values[column], *padding, name);
+    const std::span<std::byte> target = batch.values[column].mutable_bytes();
+    const std::size_t size = target.size() / batch.indices.size();
+    for (std::size_t place = 0; place < batch.indices.size(); ++place)
+      copy_into_corner(batch.examples[place][column].second, room, target.data() + place * size);
   }
+}
+
+TENTER_BODY std::optional<double> ExampleReader::padding_of(const NodeName& name) const {
+  for (const auto& [padded, value] : options_.pad) {
+    if (bare_name(padded) == bare_name(name)) return value;
+  }
+  return std::nullopt;
+}
+
+TENTER_BODY Shape ExampleReader::common_shape(const LoadedBatch& batch, std::size_t column, bool is_padded) {
+  const auto& [name, like] = batch.examples[0][column];
+  Shape common = like.shape();
+  for (std::size_t place = 1; place < batch.indices.size(); ++place) {
+    if (batch.examples[place].size() != batch.examples[0].size()) refuse_unlike(batch, place);
+    const auto& [its_name, value] = batch.examples[place][column];
+    const bool fits = is_padded ? value.shape().rank() == common.rank() : value.shape() == common;
+    if (its_name.str() != name.str() || value.dtype() != like.dtype() || !fits) refuse_unlike(batch, place);
+    for (std::size_t axis = 0; axis < common.rank(); ++axis) common[axis] = std::max(common[axis], value.shape()[axis]);
+  }
+  return common;
+}
+
+TENTER_COLD_BODY void ExampleReader::refuse_unlike(const LoadedBatch& batch, std::size_t place) {
+  const auto layout = [](const Example& example) {
+    std::string text;
+    for (const auto& [name, value] : example) {
+      text += fmt::format("{}'{}' {} {}", text.empty() ? "" : ", ", name.str(), to_string(value.dtype()),
+                          to_string(value.shape()));
+    }
+    return text;
+  };
+  throw InvalidArgumentError(
+      "example {} has {}, but example {} has {}; give those of a batch the same nodes, order, types and shapes, or "
+      "list the nodes whose sizes vary under 'pad'",
+      batch.indices[place], layout(batch.examples[place]), batch.indices[0], layout(batch.examples[0]));
 }
 
 TENTER_BODY ExampleRequest ExampleReader::request(std::int64_t pass, std::int64_t index, Purpose purpose) const {

@@ -58,6 +58,7 @@ class Identity : public Kernel {
     if (out.size() > 0) std::memcpy(out.mutable_bytes().data(), in[0].bytes().data(), in[0].bytes().size());
   }
   std::vector<Node> gradient(std::span<const Node>, Node, Node upstream) const override { return {upstream}; }
+  OnnxValue onnx(OnnxBuilder&, std::span<const Node> in, Node) const override { return in[0]; }
 };
 
 /// A gradient that is zero but for some pieces, as that of a slice or a lookup is.

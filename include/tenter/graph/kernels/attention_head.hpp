@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/kernels/table.hpp"
@@ -98,7 +99,15 @@ struct Head {
               l.pitch});
     for (std::int64_t i = 0; i < height; ++i) {
       T* row = weights() + i * l.pitch;
-      kernels::softmax_row<T>[set](row, row, l.visible(top + i), whole_lines(seen), sharpness(), 1);
+      const std::int64_t visible = l.visible(top + i);
+      if (mask && std::find(mask, mask + visible, true) == mask + visible) {
+        std::fill_n(row, whole_lines(seen), T{});
+        continue;
+      }
+      // Low enough for a weight of exactly 0, and unlike infinity it is safe under -ffast-math.
+      for (std::int64_t j = 0; mask && j < visible; ++j)
+        row[j] = mask[j] ? row[j] : std::numeric_limits<T>::lowest() / 2;
+      kernels::softmax_row<T>[set](row, row, visible, whole_lines(seen), sharpness(), 1);
     }
     return seen;
   }
@@ -125,6 +134,8 @@ struct Head {
   const T* keys;
   const T* values;
   T* memory;
+  /// Whether each key may be seen; null if all may.
+  const bool* mask;
 };
 
 }  // namespace tenter::detail

@@ -59,18 +59,22 @@ namespace detail {
 
 /// An op on floats and, wrapping around, on int64.
 template <Formula F, class OnIntegers>
-Node arithmetic(const char* type, const Operand& a, const Operand& b, GradientRule rule,
+Node arithmetic(const char* type, OnnxForm form, const Operand& a, const Operand& b, GradientRule rule,
                 Elementwise::Role role = Elementwise::Role::other) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const DType dtype = in[0].dtype();
   const RowFunctions on_integers = row_of_scalars<std::uint64_t, std::uint64_t, OnIntegers>;
-  return add_elementwise(type, in, dtype == DType::int64 ? on_integers : floating_rows<F>(dtype), rule, role);
+  return add_elementwise(type, in, dtype == DType::int64 ? on_integers : floating_rows<F>(dtype), rule, form, role);
 }
 
 /// `a * b`, but zero where `a` is, even if `b` is infinite.
 inline Node multiply_unless_zero(Node a, Node b) {
-  return map<Formula::multiply_unless_zero>("mul", {a, b}, [](Nodes in, Node, Node upstream) {
+  const OnnxForm form = [](OnnxBuilder& onnx, Nodes in, Node out) {
+    const OnnxValue zero = onnx.number(0, out.dtype());
+    return onnx.add("Where", {onnx.add("Equal", {in[0], zero}), zero, onnx.add("Mul", {in[0], in[1]})});
+  };
+  return map<Formula::multiply_unless_zero>("mul", form, {a, b}, [](Nodes in, Node, Node upstream) {
     return Gradients{multiply_unless_zero(upstream, in[1]), multiply_unless_zero(in[0], upstream)};
   });
 }
@@ -85,12 +89,12 @@ struct Comparison {
 };
 
 template <class Compare>
-Node comparison(const char* type, const Operand& a, const Operand& b) {
+Node comparison(const char* type, OnnxForm form, const Operand& a, const Operand& b) {
   const std::vector<Node> in = operands(type, a, b);
   refuse_column_with_vector(type, in);
   const RowFunction row =
       dispatch(in[0].dtype(), []<class T>(T) -> RowFunction { return row_of_scalars<T, bool, Comparison<Compare>>; });
-  return in[0].graph().add(Elementwise(type, in, row, nullptr, DType::boolean), in);
+  return in[0].graph().add(Elementwise(type, in, row, nullptr, form, DType::boolean), in);
 }
 
 /// A float that an integer type cannot hold gives the nearest limit, and NaN gives zero.
@@ -108,18 +112,31 @@ struct Convert {
   }
 };
 
+/// ONNX leaves undefined what a float becomes that an integer type cannot hold.
+[[gnu::cold]] inline OnnxValue onnx_cast(OnnxBuilder& onnx, Nodes in, Node out) {
+  const DType from = in[0].dtype();
+  if (!is_floating(from) || is_floating(out.dtype()) || out.dtype() == DType::boolean)
+    return onnx.cast(in[0], out.dtype());
+  const bool is_byte = out.dtype() == DType::uint8;
+  const double below_limit = from == DType::float32 ? 0x1p63 - 0x1p39 : 0x1p63 - 0x1p10;
+  const OnnxValue known = onnx.add("Where", {onnx.add("IsNaN", {in[0]}), onnx.number(0, from), in[0]});
+  return onnx.cast(onnx.add("Clip", {known, onnx.number(is_byte ? 0 : -0x1p63, from),
+                                     onnx.number(is_byte ? 255 : below_limit, from)}),
+                   out.dtype());
+}
+
 }  // namespace detail
 
 TENTER_BODY Node operator+(const detail::Operand& a, const detail::Operand& b) {
   using namespace detail;
   const GradientRule rule = [](Nodes, Node, Node upstream) { return Gradients{upstream, upstream}; };
-  return arithmetic<Formula::add, std::plus<>>("add", a, b, rule, Elementwise::Role::add);
+  return arithmetic<Formula::add, std::plus<>>("add", "Add", a, b, rule, Elementwise::Role::add);
 }
 
 TENTER_BODY Node operator-(const detail::Operand& a, const detail::Operand& b) {
   using namespace detail;
   const GradientRule rule = [](Nodes, Node, Node upstream) { return Gradients{upstream, -upstream}; };
-  return arithmetic<Formula::subtract, std::minus<>>("sub", a, b, rule);
+  return arithmetic<Formula::subtract, std::minus<>>("sub", "Sub", a, b, rule);
 }
 
 TENTER_BODY Node operator-(Node x) { return detail::as_written(x * -1, "negate", {x}); }
@@ -127,12 +144,16 @@ TENTER_BODY Node operator-(Node x) { return detail::as_written(x * -1, "negate",
 TENTER_BODY Node operator*(const detail::Operand& a, const detail::Operand& b) {
   using namespace detail;
   const GradientRule rule = [](Nodes in, Node, Node upstream) { return Gradients{upstream * in[1], upstream * in[0]}; };
-  return arithmetic<Formula::multiply, std::multiplies<>>("mul", a, b, rule);
+  const OnnxForm form = [](OnnxBuilder& onnx, Nodes in, Node) {
+    // Outside training, a dropout's mask is all ones.
+    return op_type(data(in[1])) == "dropout_mask" ? in[0] : onnx.add("Mul", {in[0], in[1]});
+  };
+  return arithmetic<Formula::multiply, std::multiplies<>>("mul", form, a, b, rule);
 }
 
 TENTER_BODY Node operator/(const detail::Operand& a, const detail::Operand& b) {
   using namespace detail;
-  return map<Formula::divide>("div", operands("div", a, b), [](Nodes in, Node out, Node upstream) {
+  return map<Formula::divide>("div", "Div", operands("div", a, b), [](Nodes in, Node out, Node upstream) {
     const Node scaled = upstream / in[1];
     return Gradients{scaled, -(scaled * out)};
   });
@@ -148,31 +169,34 @@ TENTER_BODY Node cast(Node x, DType dtype) {
   const detail::GradientRule rule = [](detail::Nodes in, Node, Node upstream) {
     return detail::Gradients{cast(upstream, in[0].dtype())};
   };
-  return x.graph().add(detail::Elementwise("cast", {&x, 1}, row, rule, dtype), {x});
+  return x.graph().add(detail::Elementwise("cast", {&x, 1}, row, rule, detail::onnx_cast, dtype), {x});
 }
 
 TENTER_BODY Node equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::equal_to<>>("equal", a, b);
+  return detail::comparison<std::equal_to<>>("equal", "Equal", a, b);
 }
 
 TENTER_BODY Node not_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::not_equal_to<>>("not_equal", a, b);
+  const detail::OnnxForm form = [](OnnxBuilder& onnx, detail::Nodes in, Node) {
+    return onnx.add("Not", {onnx.add("Equal", {detail::onnx_widened(onnx, in[0]), detail::onnx_widened(onnx, in[1])})});
+  };
+  return detail::comparison<std::not_equal_to<>>("not_equal", form, a, b);
 }
 
 TENTER_BODY Node less(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::less<>>("less", a, b);
+  return detail::comparison<std::less<>>("less", "Less", a, b);
 }
 
 TENTER_BODY Node less_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::less_equal<>>("less_equal", a, b);
+  return detail::comparison<std::less_equal<>>("less_equal", "LessOrEqual", a, b);
 }
 
 TENTER_BODY Node greater(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::greater<>>("greater", a, b);
+  return detail::comparison<std::greater<>>("greater", "Greater", a, b);
 }
 
 TENTER_BODY Node greater_equal(const detail::Operand& a, const detail::Operand& b) {
-  return detail::comparison<std::greater_equal<>>("greater_equal", a, b);
+  return detail::comparison<std::greater_equal<>>("greater_equal", "GreaterOrEqual", a, b);
 }
 
 }  // namespace tenter

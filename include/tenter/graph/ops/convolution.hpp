@@ -31,6 +31,7 @@ Node conv2d(Node images, Node filter, const ConvolutionOptions& options = {});
 
 #include "tenter/graph/kernels/window.hpp"
 #include "tenter/graph/ops/detail/finishing.hpp"
+#include "tenter/graph/ops/detail/onnx_window.hpp"
 #include "tenter/graph/ops/detail/winograd.hpp"
 
 namespace tenter {
@@ -292,6 +293,12 @@ class Convolution final : public Finishing<Convolution, 2> {
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     return {image_gradient(in[0], in[1], upstream, options_),
             out.graph().add(FilterGradient(options_), {in[0], in[1], upstream})};
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    const OnnxValue filter = onnx.add("Transpose", {in[1]}, {{"perm", {3, 2, 0, 1}}});
+    return onnx_window(onnx, "Conv", {onnx_channels_first(onnx, in[0]), filter},
+                       Patches(in[0].shape(), in[1].shape(), options_), options_.padding);
   }
 
  private:

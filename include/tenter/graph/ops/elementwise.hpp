@@ -18,6 +18,7 @@ namespace detail {
 
 /// Gives the gradient for each input, in the shape of the result.
 using ElementwiseGradient = std::function<std::vector<Node>(std::span<const Node> in, Node out, Node upstream)>;
+using ElementwiseOnnx = std::function<OnnxValue(OnnxBuilder& onnx, std::span<const Node> in, Node out)>;
 
 template <class T, class Function, int Arity>
 void user_row(const Row& row) {
@@ -41,26 +42,28 @@ void user_row(const Row& row) {
 
 Node add_user_elementwise(const std::string& type, const std::vector<Node>& in, RowFunction on_floats,
                           RowFunction on_doubles, std::shared_ptr<const void> closure,
-                          const ElementwiseGradient& gradient);
+                          const ElementwiseGradient& gradient, const ElementwiseOnnx& onnx);
 
 }  // namespace detail
 
 /// `function(number)` for each element of `x`. It is called with float or double and on several threads, and its
-/// result must depend on its argument alone. `gradient(inputs, out, upstream)` is as that of an `Op`.
+/// result must depend on its argument alone. `gradient(inputs, out, upstream)` and `onnx(builder, inputs, out)` are as
+/// those of an `Op`.
 template <class Function>
-Node elementwise(const std::string& type, Node x, Function function, const detail::ElementwiseGradient& gradient = {}) {
+Node elementwise(const std::string& type, Node x, Function function, const detail::ElementwiseGradient& gradient = {},
+                 const detail::ElementwiseOnnx& onnx = {}) {
   return detail::add_user_elementwise(type, {x}, detail::user_row<float, Function, 1>,
                                       detail::user_row<double, Function, 1>,
-                                      std::make_shared<Function>(std::move(function)), gradient);
+                                      std::make_shared<Function>(std::move(function)), gradient, onnx);
 }
 
 /// The same for `function(number, number)`. Give gradients in the result's shape; broadcast axes are summed for you.
 template <class Function>
 Node elementwise(const std::string& type, Node a, Node b, Function function,
-                 const detail::ElementwiseGradient& gradient = {}) {
+                 const detail::ElementwiseGradient& gradient = {}, const detail::ElementwiseOnnx& onnx = {}) {
   return detail::add_user_elementwise(type, {a, b}, detail::user_row<float, Function, 2>,
                                       detail::user_row<double, Function, 2>,
-                                      std::make_shared<Function>(std::move(function)), gradient);
+                                      std::make_shared<Function>(std::move(function)), gradient, onnx);
 }
 
 }  // namespace tenter
@@ -73,13 +76,14 @@ namespace tenter {
 
 TENTER_BODY Node detail::add_user_elementwise(const std::string& type, const std::vector<Node>& in,
                                               RowFunction on_floats, RowFunction on_doubles,
-                                              std::shared_ptr<const void> closure,
-                                              const ElementwiseGradient& gradient) {
+                                              std::shared_ptr<const void> closure, const ElementwiseGradient& gradient,
+                                              const ElementwiseOnnx& onnx) {
   refuse_column_with_vector(type.c_str(), in);
   const DType dtype = in[0].dtype();
   const RowFunction row = dtype == DType::float32 ? on_floats : dtype == DType::float64 ? on_doubles : nullptr;
-  auto user = std::make_shared<UserFormula>(UserFormula{std::move(closure), gradient});
-  return in[0].graph().add(Elementwise(type, in, row, nullptr, dtype, Elementwise::Role::other, std::move(user)), in);
+  auto user = std::make_shared<UserFormula>(UserFormula{std::move(closure), gradient, onnx});
+  return in[0].graph().add(Elementwise(type, in, row, nullptr, {}, dtype, Elementwise::Role::other, std::move(user)),
+                           in);
 }
 
 }  // namespace tenter

@@ -100,6 +100,18 @@ class Matmul final : public Finishing<Matmul, 2> {
             tb ? product(in[1], upstream, in[0], true, ta) : product(in[1], in[0], upstream, !ta, false)};
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    if (folds_) return {};
+    const auto operand = [&](Node x, bool is_transposed) -> OnnxValue {
+      if (!is_transposed) return x;
+      std::int64_t order[] = {0, 1, 2, 3, 4, 5};
+      const std::size_t rank = x.shape().rank();
+      std::swap(order[rank - 2], order[rank - 1]);
+      return onnx.add("Transpose", {x}, {{"perm", std::span(order, rank)}});
+    };
+    return onnx.add("MatMul", {operand(in[0], options_.transpose_a), operand(in[1], options_.transpose_b)});
+  }
+
  private:
   /// Shares out `count` products, whose operands lie the given strides apart. A single one is cut along its longer
   /// side, so that the smaller operand is the one that every thread reads.

@@ -115,6 +115,11 @@ class RowNorm final : public Kernel {
     });
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    if (result_ != Result::rows) return {};
+    return onnx.add("LayerNormalization", {in[0], in[1], in[2]}, {{"epsilon", epsilon_}});
+  }
+
  private:
   template <class T>
   void run(const Inputs& in, T* out) const {

@@ -30,6 +30,7 @@ Node avg_pool(Node images, const PoolOptions& options = {});
 
 #include "tenter/graph/kernels/window.hpp"
 #include "tenter/graph/ops/detail/finishing.hpp"
+#include "tenter/graph/ops/detail/onnx_window.hpp"
 
 namespace tenter {
 namespace detail {
@@ -162,6 +163,11 @@ class Pool final : public Kernel {
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     return {out.graph().add(PoolGradient<IsMax>(options_), {in[0], out, upstream})};
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx_window(onnx, IsMax ? "MaxPool" : "AveragePool", {onnx_channels_first(onnx, in[0])},
+                       pool_window(in[0].shape(), options_), options_.padding);
   }
 
  private:

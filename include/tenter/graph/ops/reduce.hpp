@@ -17,6 +17,13 @@ struct ReduceOptions {
 Node sum(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 Node mean(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 
+/// `sum(x * weights) / sum(weights)`, or 0 where all weights are 0. An element whose weight is 0 does not count, even
+/// if it is not finite. The weights are a mask or numbers that are not negative, of any dtype. They have the shape of
+/// `x`, but may be declared as 1 along the axes that stay: `weighted_mean(h, expand_dims(real, -1), {1})`.
+///
+/// As a loss or a metric, it gives the same however the examples are split among batches, runs and workers.
+Node weighted_mean(Node x, Node weights, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
+
 /// Takes any dtype. Equal maxima share the gradient equally.
 Node max(Node x, const std::vector<int>& axes = {}, const ReduceOptions& options = {});
 
@@ -29,8 +36,10 @@ Node argmax(Node x, int axis = -1);
 
 #include <algorithm>
 #include <cstdint>
+#include <string_view>
 
 #include "tenter/graph/ops/detail/sum.hpp"
+#include "tenter/graph/ops/math.hpp"
 
 namespace tenter {
 namespace detail {
@@ -89,6 +98,10 @@ class Max final : public Kernel {
     return {spread(upstream / out.graph().add(Sum("sum", reduction_), {winners})) * winners};
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+    return onnx_narrowed(onnx, reduction_.onnx(onnx, "ReduceMax", onnx_widened(onnx, in[0])), out);
+  }
+
  private:
   Reduction reduction_;
 };
@@ -117,6 +130,10 @@ class Argmax final : public Kernel {
     });
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add("ArgMax", {onnx_widened(onnx, in[0])}, {{"axis", axis_}, {"keepdims", 0}});
+  }
+
  private:
   std::size_t axis_;
 };
@@ -131,9 +148,39 @@ TENTER_ENTRY_BODY Node sum(Node x, const std::vector<int>& axes, const ReduceOpt
 
 TENTER_ENTRY_BODY Node mean(Node x, const std::vector<int>& axes, const ReduceOptions& options) {
   detail::runs_seldom();
+  // Only `ignore` gives that call an option.
+  const detail::WrittenCall* call = detail::data(x).written.get();
+  if (call && std::string_view(call->name) == "softmax_cross_entropy" && !call->options.empty()) {
+    throw ValueError(
+        "mean: '{}' has rows to ignore, which a mean would count, so that the padding would change it; use "
+        "weighted_mean(losses, not_equal(labels, {}))",
+        x.name(), call->options[0]);
+  }
   detail::Reduction reduction = detail::reduction("mean", x, axes, options);
   reduction.averages = true;
   return detail::as_reduction(x.graph().add(detail::Sum("mean", reduction), {x}), "mean", x, reduction);
+}
+
+TENTER_BODY Node weighted_mean(Node x, Node weights, const std::vector<int>& axes, const ReduceOptions& options) {
+  using namespace detail;
+  const Reduction reduction = detail::reduction("weighted_mean", x, axes, options);
+  bool fits = is_floating(x.dtype()) && weights.shape().rank() == x.shape().rank();
+  for (std::size_t axis = 0; fits && axis < x.shape().rank(); ++axis) {
+    const std::int64_t size = weights.shape()[axis];
+    const bool stretches = size == 1 && x.shape()[axis] != 1;
+    fits = stretches ? !reduction.reduced[axis] : compatible(size, x.shape()[axis]);
+  }
+  if (!fits) {
+    throw ValueError(
+        "weighted_mean: '{}' is {} but '{}' is {}; it takes floats, and a weight for each place along the axes that it "
+        "averages",
+        x.name(), type_of(x), weights.name(), type_of(weights));
+  }
+  // This form of a guarded ratio is one that optimizers and evaluators recognize.
+  const Node factors = cast(weights, x.dtype());
+  const Node total = sum(multiply_unless_zero(factors, x), axes, options);
+  return as_written(total / maximum(sum(factors, axes, options), 1e-20), "weighted_mean", {x, weights},
+                    reduction.reduced.to_ulong(), reduction.dropped.to_ulong());
 }
 
 TENTER_BODY Node max(Node x, const std::vector<int>& axes, const ReduceOptions& options) {

@@ -18,7 +18,7 @@ Node take_along(Node x, Node indices, int axis = -1);
 /// Adds a last axis of size `classes`, which holds a one at each index and zeros elsewhere.
 Node one_hot(Node indices, std::int64_t classes, DType dtype = DType::float32);
 
-/// `a` where the bool `condition` holds, and `b` elsewhere. Each of the three is a scalar or has the result's shape.
+/// `a` where the bool `condition` holds, and `b` elsewhere. The three are broadcast, as in arithmetic.
 Node where(Node condition, const detail::Operand& a, const detail::Operand& b);
 
 }  // namespace tenter
@@ -29,9 +29,11 @@ Node where(Node condition, const detail::Operand& a, const detail::Operand& b);
 #include <cstring>
 #include <vector>
 
+#include "tenter/graph/ops/arithmetic.hpp"
+#include "tenter/graph/ops/detail/blocks.hpp"
+#include "tenter/graph/ops/detail/broadcasting.hpp"
 #include "tenter/graph/ops/detail/indices.hpp"
 #include "tenter/graph/ops/detail/scatter.hpp"
-#include "tenter/graph/ops/detail/sum.hpp"
 
 namespace tenter {
 namespace detail {
@@ -74,6 +76,10 @@ class Gather final : public Picker {
 
   bool picks_rows() const override { return axis_ == 0; }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add("Gather", {in[0], onnx.cast(in[1], DType::int64)}, {{"axis", axis_}});
+  }
+
  private:
   /// Calls `visit(offset in the whole, offset in the result, elements)`.
   template <class Visit>
@@ -89,6 +95,13 @@ class Gather final : public Picker {
 
   std::size_t axis_;
 };
+
+/// `take_along` for indices without the axis.
+[[gnu::cold]] inline OnnxValue onnx_take_one(OnnxBuilder& onnx, OnnxValue x, Node indices, std::int64_t axis) {
+  const OnnxValue axes = onnx.integers({axis});
+  const OnnxValue places = onnx.add("Unsqueeze", {onnx.cast(indices, DType::int64), axes});
+  return onnx.add("Squeeze", {onnx.add("GatherElements", {x, places}, {{"axis", axis}}), axes});
+}
 
 /// Picks one element of input 0 for each index in input 1.
 class TakeAlong final : public Picker {
@@ -124,6 +137,12 @@ class TakeAlong final : public Picker {
       const auto sums = whole.mutable_values<T>();
       for_each_pick(in, [&](std::int64_t place, std::int64_t pick) { sums[place] += values[pick]; });
     });
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    if (in[1].shape().rank() < in[0].shape().rank())
+      return onnx_take_one(onnx, in[0], in[1], static_cast<std::int64_t>(axis_));
+    return onnx.add("GatherElements", {in[0], onnx.cast(in[1], DType::int64)}, {{"axis", axis_}});
   }
 
  private:
@@ -164,51 +183,55 @@ class OneHot final : public Kernel {
     });
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    const OnnxValue classes = onnx.add("Range", {onnx.constant(0), onnx.constant(classes_), onnx.constant(1)});
+    const OnnxValue column = onnx.add("Unsqueeze", {onnx.cast(in[0], DType::int64), onnx.integers({-1})});
+    return onnx.cast(onnx.add("Equal", {column, classes}), result_);
+  }
+
  private:
   std::int64_t classes_;
   DType result_;
 };
 
-struct Where final : Kernel {
-  Where() : Kernel("where") {}
+struct Where final : Broadcasting {
+  explicit Where(std::span<const Node> in) : Broadcasting("where", in) {}
 
   DType dtype(std::span<const DType> in) const override {
     require(in[0] == DType::boolean, "the condition must be bool");
     return same_dtype(in.subspan(1));
   }
 
-  Shape shape(std::span<const Shape> in) const override {
-    Shape result;
-    for (const Shape& shape : in) {
-      if (shape.rank() == 0) continue;
-      if (result.rank() == 0) result = shape;
-      require(compatible(result, shape), "each must be a scalar or have the shape of the others");
-      for (std::size_t axis = 0; axis < shape.rank(); ++axis) result[axis] = std::max(result[axis], shape[axis]);
-    }
-    return result;
-  }
-
   void compute(const Inputs& in, Tensor& out) const override {
-    const auto step = [&](std::size_t i) -> std::size_t { return in[i].shape().rank() == 0 ? 0 : 1; };
-    const auto condition = in[0].values<bool>();
+    const auto strides = [&](std::size_t i) { return strides_of(out.shape(), stretched_[i]); };
+    copy_block(out.shape(), in[2], 0, strides(2), out, 0, strides_of(out.shape()));
+    const Rows rows(out.shape(), strides(0), strides(1));
+    const bool* condition = in[0].values<bool>().data();
     dispatch(out.dtype(), [&]<class T>(T) {
-      const auto a = in[1].values<T>();
-      const auto b = in[2].values<T>();
-      const auto result = out.mutable_values<T>();
-      for (std::size_t i = 0; i < result.size(); ++i)
-        result[i] = condition[i * step(0)] ? a[i * step(1)] : b[i * step(2)];
+      const T* chosen = in[1].values<T>().data();
+      T* result = out.mutable_values<T>().data();
+      rows.for_each([&](std::int64_t position, std::int64_t a, std::int64_t b) {
+        for (std::int64_t i = 0; i < rows.length(); ++i) {
+          if (condition[a + i * rows.a_step()]) result[position + i] = chosen[b + i * rows.b_step()];
+        }
+      });
     });
   }
 
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
-    Graph& graph = out.graph();
-    const Node zero = graph.constant(Tensor(out.dtype(), {}));
-    const Axes all((1U << out.shape().rank()) - 1);
-    const auto share = [&](Node branch, Node a, Node b) {
-      const Node part = graph.add(Where(), {in[0], a, b});
-      return branch.shape().rank() == out.shape().rank() ? part : graph.add(Sum("sum", {all, all}), {part});
+    const Node zero = out.graph().constant(Tensor(out.dtype(), {}));
+    const auto share = [&](std::size_t branch, const std::vector<Node>& inputs) {
+      return sum_to_input(out.graph().add(Where(inputs), inputs), in, branch);
     };
-    return {Node(), share(in[1], upstream, zero), share(in[2], zero, upstream)};
+    return {Node(), share(1, {in[0], upstream, zero}), share(2, {in[0], zero, upstream})};
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+    // What only training needs is left out: a batch norm's own moments, or noise.
+    const bool is_never_true = data(in[0]).kind == NodeKind::training_flag || op_type(data(in[0])) == "is_learning";
+    if (is_never_true && is_whole(2) && in[2].shape().rank() == rank_) return in[2];
+    if (is_never_true && out.shape().count() >= 0) return onnx.add("Expand", {in[2], onnx.integers(out.shape())});
+    return onnx_narrowed(onnx, onnx.add("Where", {in[0], onnx_widened(onnx, in[1]), onnx_widened(onnx, in[2])}), out);
   }
 };
 
@@ -232,7 +255,9 @@ TENTER_BODY Node one_hot(Node indices, std::int64_t classes, DType dtype) {
 
 TENTER_BODY Node where(Node condition, const detail::Operand& a, const detail::Operand& b) {
   const std::vector<Node> branches = detail::operands("where", a, b);
-  return condition.graph().add(detail::Where(), {condition, branches[0], branches[1]});
+  const std::vector<Node> in{condition, branches[0], branches[1]};
+  for (std::size_t i = 0; i < in.size(); ++i) detail::refuse_column_with_vector("where", {in[i], in[(i + 1) % 3]});
+  return condition.graph().add(detail::Where(in), in);
 }
 
 }  // namespace tenter

@@ -1,4 +1,4 @@
-// Ops that rearrange elements of any dtype: reshape, transpose, slice, concat and pad.
+// Ops that rearrange elements of any dtype: reshape, expand_dims, squeeze, transpose, slice, concat and pad.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +15,16 @@ Node reshape(Node x, const Shape& shape);
 /// Joins all axes but the first.
 Node flatten(Node x);
 
+/// Inserts an axis of size 1, which is `axis` of the result: -1 appends it. Unlike `reshape`, it keeps open sizes.
+Node expand_dims(Node x, int axis);
+/// Removes an axis of size 1. If that size is open, each run checks it.
+Node squeeze(Node x, int axis);
+
 /// Axis i of the result is axis `order[i]` of `x`. No order reverses the axes.
 Node transpose(Node x, const std::vector<int>& order = {});
 
-/// A size of -1 means "to the end".
+/// A negative `begin` counts from the end. A size of -1 means "to the end", -2 stops one short of it, and so on. So
+/// Python's `x[:, -1:]` is `slice(x, {0, -1}, {-1, 1})`, and `x[:, :-1]` is `slice(x, {0, 0}, {-1, -2})`.
 Node slice(Node x, const Shape& begin, const Shape& size);
 /// Joins `parts` along `axis`; their other sizes must agree.
 Node concat(const std::vector<Node>& parts, int axis = 0);
@@ -31,6 +37,7 @@ Node pad(Node x, const std::vector<std::pair<std::int64_t, std::int64_t>>& width
 #ifdef TENTER_GRAPH_BODIES
 
 #include <algorithm>
+#include <string>
 
 #include "tenter/graph/ops/detail/blocks.hpp"
 #include "tenter/graph/ops/detail/scatter.hpp"
@@ -63,8 +70,42 @@ class Reshape final : public Identity {
     return {upstream.graph().add(Reshape(), {upstream, in[0]})};
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    const OnnxValue sizes = in.size() == 2 ? onnx.add("Shape", {in[1]}) : onnx.integers(target_);
+    return onnx.add("Reshape", {in[0], sizes}, {{"allowzero", target_.count() == 0}});
+  }
+
  private:
   Shape target_;
+};
+
+/// Inserts an axis of size 1; or, if it `removes`, takes one away.
+class UnitAxis final : public Identity {
+ public:
+  UnitAxis(std::size_t axis, bool removes)
+      : Identity(removes ? "squeeze" : "expand_dims"), axis_(axis), removes_(removes) {}
+
+  Shape shape(std::span<const Shape> in) const override {
+    if (removes_ && !compatible(in[0][axis_], 1)) throw ValueError("the size of axis {} must be 1", axis_);
+    Shape result;
+    for (std::size_t axis = 0; axis <= in[0].rank(); ++axis) {
+      if (axis == axis_ && !removes_) result.push_back(1);
+      if (axis < in[0].rank() && !(axis == axis_ && removes_)) result.push_back(in[0][axis]);
+    }
+    return result;
+  }
+
+  std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
+    return {upstream.graph().add(Reshape(), {upstream, in[0]})};
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add(removes_ ? "Squeeze" : "Unsqueeze", {in[0], onnx.integers({static_cast<std::int64_t>(axis_)})});
+  }
+
+ private:
+  std::size_t axis_;
+  bool removes_;
 };
 
 class Transpose final : public Kernel {
@@ -90,6 +131,11 @@ class Transpose final : public Kernel {
     return {upstream.graph().add(Transpose(inverse), {upstream})};
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    const std::vector<std::int64_t> order(order_.begin(), order_.end());
+    return order.size() < 2 ? in[0] : onnx.add("Transpose", {in[0]}, {{"perm", order}});
+  }
+
  private:
   std::vector<std::size_t> order_;
 };
@@ -104,13 +150,16 @@ class Slice final : public Picker {
     Shape block = size_;
     for (std::size_t axis = 0; axis < block.rank(); ++axis) {
       const std::int64_t whole = in[0][axis];
-      const std::int64_t begin = begin_[axis];
-      require(begin >= 0 && block[axis] >= -1, "begin cannot be negative, nor a size other than -1");
-      if (whole < 0) continue;
-      if (begin > whole || block[axis] > whole - begin) {
-        throw ValueError("a block of {} at {} does not lie inside it", to_string(size_), to_string(begin_));
+      if (whole < 0) {
+        block[axis] = std::max<std::int64_t>(block[axis], -1);
+        continue;
       }
-      if (block[axis] < 0) block[axis] = whole - begin;
+      const std::int64_t begin = start(axis, whole);
+      const bool starts_inside = begin >= 0 && begin <= whole;
+      if (starts_inside && block[axis] < 0) block[axis] += whole - begin + 1;
+      if (!starts_inside || block[axis] < 0 || block[axis] > whole - begin) {
+        throw ValueError("a block of {{{}}} at {{{}}} does not lie inside it", listed(size_), listed(begin_));
+      }
     }
     return block;
   }
@@ -120,11 +169,32 @@ class Slice final : public Picker {
     add_block(runtime(in).kernels, picked, whole, offset(whole.shape()));
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    Shape ends = size_;
+    for (std::size_t axis = 0; axis < ends.rank(); ++axis) {
+      const bool is_from_end = size_[axis] < 0 || begin_[axis] < 0;
+      ends[axis] += size_[axis] < 0 ? 1 : begin_[axis];
+      if (is_from_end && ends[axis] == 0) ends[axis] = INT64_MAX;  // ONNX has no minus zero
+    }
+    return ends.rank() == 0 ? in[0] : onnx.add("Slice", {in[0], onnx.integers(begin_), onnx.integers(ends)});
+  }
+
  private:
+  /// `to_string` would show negative numbers as open sizes.
+  static std::string listed(const Shape& numbers) {
+    std::string text;
+    for (const std::int64_t number : numbers) text.append(text.empty() ? "" : ", ").append(std::to_string(number));
+    return text;
+  }
+
+  std::int64_t start(std::size_t axis, std::int64_t whole) const {
+    return begin_[axis] + (begin_[axis] < 0 ? whole : 0);
+  }
+
   std::int64_t offset(const Shape& whole) const {
     const Strides strides = strides_of(whole);
     std::int64_t offset = 0;
-    for (std::size_t axis = 0; axis < begin_.rank(); ++axis) offset += begin_[axis] * strides[axis];
+    for (std::size_t axis = 0; axis < begin_.rank(); ++axis) offset += start(axis, whole[axis]) * strides[axis];
     return offset;
   }
 
@@ -230,6 +300,13 @@ class Pad final : public Kernel {
     return {out.graph().add(Pad(before_, after_, Tensor(out.dtype(), {}), !crops_), {upstream})};
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    if (crops_) return {};
+    if (before_.rank() == 0) return in[0];
+    const OnnxValue widths = onnx.add("Concat", {onnx.integers(before_), onnx.integers(after_)}, {{"axis", 0}});
+    return onnx.add("Pad", {in[0], widths, onnx.constant(value_)});
+  }
+
  private:
   Shape before_;
   Shape after_;
@@ -257,6 +334,10 @@ class Concat final : public Kernel {
     return split_like(upstream, {in.begin(), in.end()}, axis_);
   }
 
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add_with_list("Concat", std::vector<OnnxValue>(in.begin(), in.end()), {{"axis", axis_}});
+  }
+
  private:
   std::size_t axis_;
 };
@@ -276,6 +357,21 @@ TENTER_BODY Node flatten(Node x) {
   if (width < 0)
     throw ValueError("flatten: '{}' is {}; it needs a batch axis, then known sizes", x.name(), to_string(shape));
   return detail::as_written(reshape(x, {shape[0], width}), "flatten", {x});
+}
+
+TENTER_BODY Node expand_dims(Node x, int axis) {
+  const int rank = static_cast<int>(x.shape().rank()) + 1;
+  if (axis < -rank || axis >= rank) {
+    throw ValueError("expand_dims: '{}' is {}, so the new axis must be {} to {}, not {}", x.name(),
+                     to_string(x.shape()), -rank, rank - 1, axis);
+  }
+  const std::size_t added = axis < 0 ? axis + rank : axis;
+  return detail::as_written(x.graph().add(detail::UnitAxis(added, false), {x}), "expand_dims", {x}, added);
+}
+
+TENTER_BODY Node squeeze(Node x, int axis) {
+  const std::size_t removed = detail::resolve_axis("squeeze", x, axis);
+  return detail::as_written(x.graph().add(detail::UnitAxis(removed, true), {x}), "squeeze", {x}, removed);
 }
 
 TENTER_BODY Node transpose(Node x, const std::vector<int>& order) {

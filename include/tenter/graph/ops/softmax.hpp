@@ -1,10 +1,18 @@
 // Softmax along the last axis, and the cross-entropy losses. The losses are not averaged.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "tenter/graph/ops/math.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 
 namespace tenter {
+
+struct LabelOptions {
+  /// A label that marks the rows which do not count, such as padding. It need not be a class: -100 is usual.
+  std::optional<std::int64_t> ignore{};
+};
 
 /// Along the last axis, as is `log_softmax`.
 Node softmax(Node logits);
@@ -12,7 +20,10 @@ Node log_softmax(Node logits);
 
 /// One loss for each row of `logits`. `labels` holds the rows' classes as int64 or uint8, or rows of probabilities. A
 /// logit of minus infinity rules its class out. One logit a row is a `ValueError`.
-Node softmax_cross_entropy(Node logits, Node labels);
+///
+/// An ignored row has a loss of 0 and no gradient. Average with `weighted_mean`: `mean` would count those rows, and
+/// is refused.
+Node softmax_cross_entropy(Node logits, Node labels, const LabelOptions& options = {});
 
 /// One loss for each logit. `labels` holds probabilities of the same shape and dtype.
 Node sigmoid_cross_entropy(Node logits, Node labels);
@@ -21,11 +32,11 @@ Node sigmoid_cross_entropy(Node logits, Node labels);
 
 #ifdef TENTER_GRAPH_BODIES
 
-#include <cstdint>
 #include <vector>
 
 #include "tenter/graph/ops/detail/elementwise.hpp"
 #include "tenter/graph/ops/detail/indices.hpp"
+#include "tenter/graph/ops/select.hpp"
 
 namespace tenter {
 namespace detail {
@@ -105,6 +116,10 @@ struct Softmax final : Kernel {
     // A class that is ruled out has no gradient, also where the logarithm of its probability made an infinite one.
     return {multiply_unless_zero(out, upstream - row_sums(multiply_unless_zero(out, upstream)))};
   }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add(Logarithm ? "LogSoftmax" : "Softmax", {in[0]});
+  }
 };
 
 inline Shape labels_shape(const Shape& logits, const Shape& labels) {
@@ -170,6 +185,10 @@ struct CrossEntropy final : Kernel {
   std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     return {out.graph().add(CrossEntropyGradient(), {in[0], in[1], upstream})};
   }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    return onnx.add("Neg", {onnx_take_one(onnx, onnx.add("LogSoftmax", {in[0]}), in[1], -1)});
+  }
 };
 
 inline void check_same_shape(const char* op, Node logits, Node labels) {
@@ -178,19 +197,42 @@ inline void check_same_shape(const char* op, Node logits, Node labels) {
                    labels.name(), to_string(labels.shape()));
 }
 
+struct CountedLabels {
+  /// Whether each row counts.
+  Node counts;
+  /// The labels, with class 0 in place of the ignored one.
+  Node classes;
+};
+
+inline CountedLabels counted_labels(const char* op, Node logits, Node labels, std::int64_t ignore) {
+  if (!is_index(labels.dtype()) || logits.shape().rank() == 0 ||
+      !compatible(without_last(logits.shape()), labels.shape())) {
+    throw ValueError(
+        "{}: '{}' is {} but '{}' is {}; with 'ignore', the labels must be one int64 or uint8 class for each row", op,
+        logits.name(), type_of(logits), labels.name(), type_of(labels));
+  }
+  const Node counts = not_equal(labels, Operand(ignore).beside(labels, op));
+  return {counts, where(counts, labels, 0)};
+}
+
 }  // namespace detail
 
 TENTER_BODY Node softmax(Node logits) { return logits.graph().add(detail::Softmax<false>(), {logits}); }
 
 TENTER_BODY Node log_softmax(Node logits) { return logits.graph().add(detail::Softmax<true>(), {logits}); }
 
-TENTER_BODY Node softmax_cross_entropy(Node logits, Node labels) {
+TENTER_BODY Node softmax_cross_entropy(Node logits, Node labels, const LabelOptions& options) {
   const Shape& shape = logits.shape();
   if (shape.rank() > 0 && detail::last_size(shape) == 1) {
     throw ValueError(
         "softmax_cross_entropy: '{}' is {}, and with one logit a row the loss is always 0; use sigmoid_cross_entropy, "
         "or give each class a logit",
         logits.name(), to_string(shape));
+  }
+  if (options.ignore) {
+    const auto [counts, classes] = detail::counted_labels("softmax_cross_entropy", logits, labels, *options.ignore);
+    return detail::as_written(where(counts, softmax_cross_entropy(logits, classes), 0), "softmax_cross_entropy",
+                              {logits, labels}, *options.ignore);
   }
   if (labels.dtype() != logits.dtype()) return logits.graph().add(detail::CrossEntropy(), {logits, labels});
   detail::check_same_shape("softmax_cross_entropy", logits, labels);
@@ -201,7 +243,10 @@ TENTER_BODY Node softmax_cross_entropy(Node logits, Node labels) {
 TENTER_BODY Node sigmoid_cross_entropy(Node logits, Node labels) {
   using namespace detail;
   check_same_shape("sigmoid_cross_entropy", logits, labels);
-  return map<Formula::sigmoid_cross_entropy>("sigmoid_cross_entropy", {logits, labels},
+  const OnnxForm form = [](OnnxBuilder& onnx, Nodes in, Node) {
+    return onnx.add("Sub", {onnx.add("Softplus", {in[0]}), onnx.add("Mul", {in[0], in[1]})});
+  };
+  return map<Formula::sigmoid_cross_entropy>("sigmoid_cross_entropy", form, {logits, labels},
                                              [](Nodes in, Node, Node upstream) {
                                                return Gradients{(sigmoid(in[0]) - in[1]) * upstream, -in[0] * upstream};
                                              });

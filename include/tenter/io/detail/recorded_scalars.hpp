@@ -9,9 +9,9 @@
 
 namespace tenter::detail {
 
-/// Visits the scalars in the first `size` bytes. Lines of any other form are passed over.
+/// Visits the scalars from byte `from` up to byte `size`. Lines of any other form are passed over.
 void for_each_recorded_scalar(const File& file, std::uint64_t size,
-                              const std::function<void(const MetricRecord&)>& visit);
+                              const std::function<void(const MetricRecord&)>& visit, std::uint64_t from = 0);
 
 }  // namespace tenter::detail
 
@@ -70,10 +70,11 @@ struct ScalarLine {
 };
 
 TENTER_COLD_BODY void for_each_recorded_scalar(const File& file, std::uint64_t size,
-                                               const std::function<void(const MetricRecord&)>& visit) {
+                                               const std::function<void(const MetricRecord&)>& visit,
+                                               std::uint64_t from) {
   std::string block;
   std::string unread;
-  for (std::uint64_t done = 0; !read_block(file, done, size, block).empty(); done += block.size()) {
+  for (std::uint64_t done = from; !read_block(file, done, size, block).empty(); done += block.size()) {
     unread += block;
     std::size_t start = 0;
     for (std::size_t end = unread.find('\n'); end != std::string::npos; end = unread.find('\n', start)) {

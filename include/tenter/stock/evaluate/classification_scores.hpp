@@ -56,6 +56,9 @@ struct ClassScoreOptions {
   /// Whether the last axis has a column for each label. Set it to false for [examples, tokens] of two classes. With
   /// over two axes, an average that depends on it is refused until it is set.
   std::optional<bool> multi_label{};
+  /// A label that marks the examples or tokens which do not count, such as padding. It is for class numbers, and not
+  /// for one-hot rows or multi-label data.
+  std::optional<std::int64_t> ignore{};
 };
 
 namespace detail {
@@ -114,20 +117,32 @@ inline ScoreOptions class_score(const ClassScoreOptions& options, const char* na
   if (options.scores.empty() || options.labels.empty()) {
     throw ValueError("the score '{}' needs both 'scores' and 'labels'", name);
   }
+  if (options.ignore && options.multi_label == true) {
+    throw ValueError("the score '{}': 'ignore' is for one class to a label, not for 'multi_label'", name);
+  }
   constexpr const char* averages[] = {"automatic", "binary", "macro", "weighted", "micro", "none", "samples"};
   return {.name = options.name.empty() ? name : options.name,
           .inputs = {options.scores, options.labels},
           .several_values = options.average == Average::none,
-          .settings = fmt::format("{{.average = {}{}{}}}", averages[static_cast<int>(options.average)],
+          .settings = fmt::format("{{.average = {}{}{}{}}}", averages[static_cast<int>(options.average)],
                                   options.threshold ? fmt::format(", .threshold = {}", *options.threshold) : "",
-                                  options.multi_label ? fmt::format(", .multi_label = {}", *options.multi_label) : ""),
+                                  options.multi_label ? fmt::format(", .multi_label = {}", *options.multi_label) : "",
+                                  options.ignore ? fmt::format(", .ignore = {}", *options.ignore) : ""),
           .rises = true};
 }
 
-/// `LabelColumns::of_batch`, and a check that the batch can be what `multi_label` says.
-inline Tensor columns_of_batch(const Tensor& scores, const Tensor& labels, std::optional<bool> multi_label) {
+/// `LabelColumns::of_batch`, and a check that the batch can be what `multi_label` and `ignore` say.
+inline Tensor columns_of_batch(const Tensor& scores, const Tensor& labels, const ClassScoreOptions& options) {
   Tensor columns = LabelColumns::of_batch(scores, labels);
-  if (multi_label == true && columns.at(0) == 0) {
+  if (options.ignore) {
+    if (options.multi_label.has_value() || !is_floating(scores.dtype()) || columns.at(0) < 2)
+      return {columns.dtype(), columns.shape()};
+    throw ValueError(
+        "its scores and labels are both {}, but 'ignore' is not for one-hot or multi-label data; for tokens or pixels "
+        "of two classes, set 'multi_label' to false",
+        to_string(scores.shape()));
+  }
+  if (options.multi_label == true && columns.at(0) == 0) {
     throw ValueError("with 'multi_label', scores and labels must both be [examples, labels], but they are {} and {}",
                      to_string(scores.shape()), to_string(labels.shape()));
   }
@@ -149,18 +164,25 @@ inline std::size_t label_count(const Tensor& batches, bool can_be, std::optional
 /// Keeps the labels, the predicted classes, the number of scores in a row, and the `LabelColumns`.
 inline ScoreOptions score_of_decisions(const ClassScoreOptions& options, const char* name) {
   ScoreOptions score = class_score(options, name);
-  score.condense = [threshold = options.threshold, multi_label = options.multi_label](std::span<const Tensor> batch) {
-    const Tensor columns = columns_of_batch(batch[0], batch[1], multi_label);
-    const ClassRows rows(batch[0], batch[1], threshold || !is_floating(batch[0].dtype()) || multi_label == true);
-    return std::vector<Tensor>{rows.labels(), rows.decisions(threshold), Tensor(rows.width()), columns};
+  score.condense = [options](std::span<const Tensor> batch) {
+    const Tensor columns = columns_of_batch(batch[0], batch[1], options);
+    const bool one_score_a_row = options.threshold || !is_floating(batch[0].dtype()) || options.multi_label == true;
+    const ClassRows rows(batch[0], batch[1], one_score_a_row, options.ignore);
+    return std::vector<Tensor>{rows.labels(), rows.decisions(options.threshold), Tensor(rows.width()), columns};
   };
   return score;
+}
+
+/// The labels that were kept of the whole set.
+inline std::span<const std::int64_t> labels_of_set(const Tensor& kept) {
+  if (kept.size() == 0) throw InvalidArgumentError("there is nothing to score: every label is the one to 'ignore'");
+  return kept.values<std::int64_t>();
 }
 
 /// What `score_of_decisions` kept, for the whole set.
 struct Decisions {
   explicit Decisions(std::span<const Tensor> whole)
-      : labels(whole[0].values<std::int64_t>()), predictions(whole[1].values<std::int64_t>()) {
+      : labels(labels_of_set(whole[0])), predictions(whole[1].values<std::int64_t>()) {
     for (const Tensor& numbers : whole.first(2)) {
       for (const std::int64_t number : numbers.values<std::int64_t>()) {
         classes = std::max(classes, number + 1);
@@ -346,14 +368,14 @@ TENTER_BODY ScoreOptions auc_score(const ClassScoreOptions& options) {
   if (options.threshold) throw ValueError("RocAuc: it tries every threshold; leave 'threshold' out");
   ScoreOptions score = class_score(options, "auc");
   // Labels of the scores' shape are kept one by one: only the whole set shows whether they are one-hot.
-  score.condense = [multi_label = options.multi_label](std::span<const Tensor> batch) {
+  score.condense = [options](std::span<const Tensor> batch) {
     if (!is_floating(batch[0].dtype())) throw ValueError("it needs logits or probabilities, not predicted classes");
-    const Tensor columns = columns_of_batch(batch[0], batch[1], multi_label);
-    const ClassRows rows(batch[0], batch[1], true);
+    const Tensor columns = columns_of_batch(batch[0], batch[1], options);
+    const ClassRows rows(batch[0], batch[1], true, options.ignore);
     return std::vector<Tensor>{rows.labels(), rows.scores(), columns};
   };
   score.function = [wanted = options.average, multi_label = options.multi_label](std::span<const Tensor> whole) {
-    const auto labels = whole[0].values<std::int64_t>();
+    const auto labels = labels_of_set(whole[0]);
     const Tensor& scores = whole[1];
     const std::int64_t width = multi_label == true ? 0 : LabelColumns(whole[2]).count;
     if (const std::vector<std::int64_t> classes = one_hot_classes(labels, width); !classes.empty()) {

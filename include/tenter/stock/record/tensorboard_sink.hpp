@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tenter/io/event_encoder.hpp"
+#include "tenter/stock/record/hparams.hpp"
 #include "tenter/stock/sink.hpp"
 
 namespace tenter {
@@ -49,7 +50,8 @@ class TensorBoardSink : public Sink<B> {
 
  private:
   std::string header(SessionRunContext<B>& context) override {
-    return detail::first_events(context.clock().wall_time(), context.backend().describe(), hparams_);
+    return detail::first_events(context.clock().wall_time(), context.backend().describe(),
+                                recorded_hparams(context, hparams_));
   }
 
   void encode(SessionRunContext<B>& context, const MetricRecord& record, std::string& out) override {

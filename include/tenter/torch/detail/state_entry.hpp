@@ -102,6 +102,12 @@ inline Tensor TorchElements::as_loaded(const Tensor& other) const {
   return type().is_narrow() ? state_entry(restored_like(other, value())) : other;
 }
 
+/// The kind of weak pointer differs between releases of libtorch.
+template <class Weak>
+void forget_accumulator(void (*set)(const torch::Tensor&, Weak), const torch::Tensor& tensor) {
+  set(tensor, Weak(decltype(std::declval<Weak>().lock())()));
+}
+
 /// A tensor in `state()`, in a container or in a variable of the program's.
 template <>
 struct ForeignCodec<torch::Tensor> {
@@ -122,7 +128,8 @@ struct ForeignCodec<torch::Tensor> {
       require_layout(saved, host_dtype(tensor), saved.shape());
       tensor.set_data(restored_like(saved, tensor));
       tensor.mutable_grad() = torch::Tensor();
-      torch::autograd::impl::set_grad_accumulator(tensor, {});  // it knows the old shape
+      // A graph that the program still holds keeps the tensor's accumulator alive, and that knows the old shape.
+      if (tensor.requires_grad()) forget_accumulator(&torch::autograd::impl::set_grad_accumulator, tensor);
     } else {
       tensor = restored_like(saved, tensor);
     }

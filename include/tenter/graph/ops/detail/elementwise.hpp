@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -14,8 +15,7 @@
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/kernels/table.hpp"
-#include "tenter/graph/ops/detail/axes.hpp"
-#include "tenter/graph/ops/detail/sum.hpp"
+#include "tenter/graph/ops/detail/broadcasting.hpp"
 
 namespace tenter::detail {
 
@@ -24,6 +24,19 @@ using Nodes = std::span<const Node>;
 using Gradients = std::vector<Node>;
 /// Gradients in the shape of the result.
 using GradientRule = Gradients (*)(Nodes in, Node out, Node upstream);
+
+/// An element-wise op's ONNX form: none, the name of one operator that takes the same inputs, or a function.
+struct OnnxForm {
+  using Rule = OnnxValue (*)(OnnxBuilder& onnx, Nodes in, Node out);
+
+  OnnxForm() = default;
+  OnnxForm(const char* type) : type(type) {}
+  template <std::convertible_to<Rule> Function>
+  OnnxForm(Function function) : rule(function) {}
+
+  const char* type = nullptr;
+  Rule rule = nullptr;
+};
 
 template <class T, class Out, class Function>
 void row_of_scalars(const Row& row) {
@@ -40,33 +53,28 @@ RowFunctions floating_rows(DType dtype) {
   return dtype == DType::float32 ? kernels::map_row<float, F> : kernels::map_row<double, F>;
 }
 
-/// The function object and the gradient of an op that a user wrote.
+/// The function object, the gradient and the ONNX form of an op that a user wrote.
 struct UserFormula {
   std::shared_ptr<const void> closure{};
   std::function<Gradients(Nodes in, Node out, Node upstream)> gradient{};
+  std::function<OnnxValue(OnnxBuilder& onnx, Nodes in, Node out)> onnx{};
 };
 
-class Elementwise final : public Kernel {
+class Elementwise final : public Broadcasting {
  public:
   /// The ops that a product can finish with.
   enum class Role { other, add, relu, relu_gradient };
 
   [[gnu::noinline]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
-                                DType result, Role role = Role::other,
+                                OnnxForm form, DType result, Role role = Role::other,
                                 std::shared_ptr<const UserFormula> user = nullptr)
-      : Kernel(std::move(type)), user_(std::move(user)), rule_(rule), result_(result), role_(role) {
+      : Broadcasting(std::move(type), in),
+        user_(std::move(user)),
+        rule_(rule),
+        form_(form),
+        result_(result),
+        role_(role) {
     links_[0] = {functions, user_ ? user_->closure.get() : nullptr, 0, in.size() - 1};
-    for (const Node input : in) rank_ = std::max(rank_, input.shape().rank());
-    for (const Node input : in) {
-      Axes& stretched = stretched_[inputs_++];
-      const std::size_t missing = rank_ - input.shape().rank();
-      for (std::size_t axis = 0; axis < rank_; ++axis)
-        stretched[axis] = axis < missing || input.shape()[axis - missing] == 1;
-    }
-    // An axis that is 1 in every input stretches nothing.
-    const Axes single = stretched_[0] & stretched_[inputs_ - 1];
-    for (Axes& stretched : stretched_) stretched &= ~single;
-    spanned_ = Axes((1U << rank_) - 1) & ~single;
     chains_ = is_floating(result) && result == in[0].dtype() && is_flat(0) && is_flat(in.size() - 1);
   }
 
@@ -74,22 +82,6 @@ class Elementwise final : public Kernel {
     same_dtype(in);
     require(links_[0].functions[KernelSet::portable] != nullptr, "it does not take this dtype (see cast)");
     return result_;
-  }
-
-  /// Only a size that is declared as 1 stretches. So a stray batch of one is an error, and gradients know their sums.
-  Shape shape(std::span<const Shape> in) const override {
-    Shape result;
-    for (std::size_t axis = 0; axis < rank_; ++axis) {
-      std::int64_t size = spanned_[axis] ? -1 : 1;
-      for (std::size_t i = 0; i < in.size() && spanned_[axis]; ++i) {
-        if (stretched_[i][axis]) continue;
-        const std::int64_t own = in[i][axis + in[i].rank() - rank_];
-        require(compatible(size, own), "aligned from the last axis, sizes must agree or be declared as 1");
-        size = std::max(size, own);
-      }
-      result.push_back(size);
-    }
-    return result;
   }
 
   void compute(const Inputs& in, Tensor& out) const override {
@@ -118,12 +110,18 @@ class Elementwise final : public Kernel {
     if (!rule_ && !(user_ && user_->gradient)) return Op::gradient(in, out, upstream);
     std::vector<Node> gradients = rule_ ? rule_(in, out, upstream) : user_->gradient(in, out, upstream);
     for (std::size_t i = 0; i < std::min(gradients.size(), in.size()); ++i) {
-      const Axes missing((1U << (rank_ - in[i].shape().rank())) - 1);
-      if (!gradients[i] || (stretched_[i] | missing).none()) continue;
-      if (gradients[i].shape().rank() != rank_) continue;  // a user's mistake, which the caller names
-      gradients[i] = out.graph().add(Sum("sum", {stretched_[i] | missing, missing}), {gradients[i]});
+      // Another rank is a user's mistake, which the caller names.
+      if (gradients[i] && gradients[i].shape().rank() == rank_) gradients[i] = sum_to_input(gradients[i], in, i);
     }
     return gradients;
+  }
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+    if (user_ && user_->onnx) return user_->onnx(onnx, in, out);
+    if (form_.rule) return form_.rule(onnx, in, out);
+    if (!form_.type) return {};
+    if (in.size() == 1) return onnx.add(form_.type, {in[0]});
+    return onnx.add(form_.type, {onnx_widened(onnx, in[0]), onnx_widened(onnx, in[1])});
   }
 
   [[gnu::cold]] std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const override {
@@ -144,13 +142,9 @@ class Elementwise final : public Kernel {
   }
 
   Role role() const { return role_; }
-  std::size_t rank() const { return rank_; }
-  /// Whether input `i` has the result's shape, or only its last axis.
-  bool is_whole(std::size_t i) const { return stretched_[i].none(); }
-  bool is_row(std::size_t i) const { return rank_ > 0 && (spanned_ & ~stretched_[i]) == Axes(1U << (rank_ - 1)); }
 
  private:
-  static constexpr std::size_t max_links = 8;
+  static constexpr std::size_t max_links = max_inputs - 1;
   /// As an operand: the result of the link before.
   static constexpr std::size_t carried = SIZE_MAX;
 
@@ -183,38 +177,33 @@ class Elementwise final : public Kernel {
 
   std::array<Link, max_links> links_{};
   std::size_t length_ = 1;
-  /// By input: the axes of the result along which it repeats.
-  std::array<Axes, max_links + 1> stretched_{};
-  std::size_t inputs_ = 0;
   std::shared_ptr<const UserFormula> user_;
-  /// The axes of the result that are not declared as 1.
-  Axes spanned_;
-  std::size_t rank_ = 0;
   GradientRule rule_;
+  OnnxForm form_;
   DType result_;
   Role role_;
   bool chains_ = false;
 };
 
 [[gnu::noinline]] inline Node add_elementwise(const char* type, const std::vector<Node>& in,
-                                              const RowFunctions& functions, GradientRule rule,
+                                              const RowFunctions& functions, GradientRule rule, OnnxForm form,
                                               Elementwise::Role role = Elementwise::Role::other) {
-  return in[0].graph().add(Elementwise(type, in, functions, rule, in[0].dtype(), role), in);
+  return in[0].graph().add(Elementwise(type, in, functions, rule, form, in[0].dtype(), role), in);
 }
 
 /// An op on one or two floating-point inputs.
 template <Formula F>
-Node map(const char* type, const std::vector<Node>& in, GradientRule rule,
+Node map(const char* type, OnnxForm form, const std::vector<Node>& in, GradientRule rule,
          Elementwise::Role role = Elementwise::Role::other) {
-  return add_elementwise(type, in, floating_rows<F>(in[0].dtype()), rule, role);
+  return add_elementwise(type, in, floating_rows<F>(in[0].dtype()), rule, form, role);
 }
 
 /// The same for a function of two numbers that has no vector kernel. A unary one ignores its second.
 template <class Function>
-Node map_scalars(const char* type, const std::vector<Node>& in, Function, GradientRule rule) {
+Node map_scalars(const char* type, OnnxForm form, const std::vector<Node>& in, Function, GradientRule rule) {
   const RowFunction row = in[0].dtype() == DType::float32 ? row_of_scalars<float, float, Function>
                                                           : row_of_scalars<double, double, Function>;
-  return add_elementwise(type, in, is_floating(in[0].dtype()) ? row : nullptr, rule);
+  return add_elementwise(type, in, is_floating(in[0].dtype()) ? row : nullptr, rule, form);
 }
 
 }  // namespace tenter::detail

@@ -38,6 +38,15 @@ struct Reduction {
     for (std::size_t axis = 0; averages && axis < in.rank(); ++axis) count *= reduced[axis] ? in[axis] : 1;
     return count;
   }
+
+  /// As the ONNX operator `type`.
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, const char* type, OnnxValue x) const {
+    Shape axes;
+    for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
+      if (reduced[axis]) axes.push_back(static_cast<std::int64_t>(axis));
+    }
+    return reduced.none() ? x : onnx.add(type, {x, onnx.integers(axes)}, {{"keepdims", dropped.none()}});
+  }
 };
 
 class Sum final : public Kernel {
@@ -57,6 +66,12 @@ class Sum final : public Kernel {
 
   // Declared inline, or every file would emit this class and all that it calls.
   inline std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override;
+
+  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+    // Only a broadcast's gradient drops some of the reduced axes and keeps others.
+    if (reduction_.dropped.any() && reduction_.dropped != reduction_.reduced) return {};
+    return reduction_.onnx(onnx, reduction_.averages ? "ReduceMean" : "ReduceSum", in[0]);
+  }
 
  private:
   /// Wraps around where signed arithmetic would overflow.

@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <optional>
+#include <vector>
 
 #include "tenter/core/detail/non_finite.hpp"
 #include "tenter/core/tensor.hpp"
@@ -20,7 +22,8 @@ class ClassRows {
   static constexpr std::int64_t undecided = -1;
 
   /// With `one_score_a_row`, labels of the scores' own shape are one for each element, and not one-hot rows.
-  ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row);
+  /// The rows whose label is `ignore` are left out, which may leave none.
+  ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row, std::optional<std::int64_t> ignore);
 
   /// How many scores a row has.
   std::int64_t width() const { return width_; }
@@ -35,6 +38,8 @@ class ClassRows {
  private:
   static std::int64_t class_number(double value, const char* what);
   void read_one_hot(const Tensor& labels);
+  /// Takes those rows out of `scores_`, and returns the labels of the others.
+  Tensor drop_rows(const Tensor& labels, std::int64_t ignore);
 
   Tensor scores_;
   Tensor labels_;
@@ -43,8 +48,13 @@ class ClassRows {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_BODY ClassRows::ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row) : scores_(scores) {
-  if (scores.size() == 0 || labels.size() == 0) throw ValueError("its scores or its labels have no value");
+TENTER_BODY ClassRows::ClassRows(const Tensor& scores, const Tensor& labels, bool one_score_a_row,
+                                 std::optional<std::int64_t> ignore)
+    : scores_(scores) {
+  // Padded to its longest, a batch of empty texts has no row.
+  const bool has_no_row = ignore && scores.has_value() && labels.has_value() && labels.size() == 0;
+  if (!has_no_row && (scores.size() == 0 || labels.size() == 0))
+    throw ValueError("its scores or its labels have no value");
   const Shape& shape = scores.shape();
   const std::int64_t last_axis = shape.rank() > 0 ? shape[shape.rank() - 1] : 1;
   if (shape == labels.shape() && shape.rank() > 1 && last_axis > 1 && !one_score_a_row) {
@@ -52,15 +62,16 @@ TENTER_BODY ClassRows::ClassRows(const Tensor& scores, const Tensor& labels, boo
     read_one_hot(labels);
     return;
   }
-  if (scores.size() != labels.size()) width_ = last_axis;
+  if (has_no_row ? shape != labels.shape() : scores.size() != labels.size()) width_ = last_axis;
   if (scores.size() != labels.size() * width_) {
     throw ValueError("scores of shape {} do not go with labels of shape {}; the classes must be on the last axis",
                      to_string(shape), to_string(labels.shape()));
   }
-  labels_.reset(DType::int64, {labels.size()});
+  const Tensor counted = ignore ? drop_rows(labels, *ignore) : labels;
+  labels_.reset(DType::int64, {counted.size()});
   const auto numbers = labels_.mutable_values<std::int64_t>();
-  for (std::int64_t row = 0; row < labels.size(); ++row) {
-    numbers[row] = class_number(labels.at(row), "label");
+  for (std::int64_t row = 0; row < counted.size(); ++row) {
+    numbers[row] = class_number(counted.at(row), "label");
     if (width_ > 1 && numbers[row] >= width_) {
       throw InvalidArgumentError("a label is {}, but there are scores for {} classes", numbers[row], width_);
     }
@@ -68,6 +79,22 @@ TENTER_BODY ClassRows::ClassRows(const Tensor& scores, const Tensor& labels, boo
       throw InvalidArgumentError("a label is {}, but one score for each label tells only 0 from 1", numbers[row]);
     }
   }
+}
+
+TENTER_BODY Tensor ClassRows::drop_rows(const Tensor& labels, std::int64_t ignore) {
+  std::vector<std::int64_t> rows;
+  for (std::int64_t row = 0; row < labels.size(); ++row) {
+    if (is_nan(labels.at(row)) || labels.at(row) != static_cast<double>(ignore)) rows.push_back(row);
+  }
+  const auto pick = [&](const Tensor& all, std::int64_t width) {
+    Tensor picked(all.dtype(), {std::ssize(rows), width});
+    const std::size_t size = width * element_size(all.dtype());
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      std::memcpy(picked.mutable_bytes().data() + i * size, all.bytes().data() + rows[i] * size, size);
+    return picked;
+  };
+  scores_ = pick(scores_, width_);
+  return pick(labels, 1);
 }
 
 TENTER_BODY void ClassRows::read_one_hot(const Tensor& labels) {

@@ -1,4 +1,4 @@
-// The curves that `add_defaults` records unasked: each learning rate, and the speed.
+// The curves that `add_defaults` records unasked: each learning rate, the speed and the memory.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tenter/stock/periodic.hpp"
+#include "tenter/stock/record/detail/cost_curves.hpp"
 
 namespace tenter::detail {
 
@@ -19,6 +20,7 @@ class DefaultCurves : public PeriodicHook<B> {
 
   void declare(Declarations& declarations) override {
     for (const Curve& curve : curves_) declarations.mirrors(curve.tag);
+    CostCurves::declare(declarations);
     declarations.nothing_else(*this);
   }
   Timing timing() const override { return {.every = PeriodicHook<B>::timing().every, .at_end = true}; }
@@ -69,6 +71,7 @@ class DefaultCurves : public PeriodicHook<B> {
     if (context.step() == 0 || context.stop_reason() == Reason::diverged) return;
     for (std::size_t i = first_rate; i < curves_.size(); ++i) publish(context.metrics(), curves_[i]);
     const double seconds = (context.clock().now() - window_time_).count();
+    costs_.publish(context.metrics(), context.clock(), seconds, context.worker_count());
     const std::int64_t done = examples_ > 0 ? examples_ * context.worker_count() : context.step() - window_step_;
     if (seconds > 0 && done > 0) {
       Curve& speed = curves_[examples_ > 0 ? examples_a_second : steps_a_second];
@@ -88,9 +91,11 @@ class DefaultCurves : public PeriodicHook<B> {
     window_time_ = context.clock().now();
     window_step_ = context.step();
     examples_ = 0;
+    costs_.start_window(context.metrics());
   }
 
   std::vector<Curve> curves_;
+  CostCurves costs_;
   Seconds window_time_{};
   std::int64_t window_step_ = 0;
   std::int64_t examples_ = 0;

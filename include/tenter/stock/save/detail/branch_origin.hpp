@@ -11,11 +11,17 @@
 
 namespace tenter::detail {
 
+/// What `tenter fork` leaves in a log directory: the path of a checkpoint, and a copy in case that is pruned.
+inline constexpr const char* fork_note_name = "fork.txt";
+inline constexpr const char* fork_copy_name = "fork.safetensors";
+
 class BranchOrigin {
  public:
   /// A checkpoint's file, a run's folder, or nothing.
   explicit BranchOrigin(std::string start_from) : wanted_(std::move(start_from)) {}
 
+  /// A folder that `tenter fork` has made starts from its checkpoint, whatever `start_from` says.
+  void follow_fork(const std::string& logdir);
   /// For a run that has no checkpoint of its own. Empty if there is no `start_from`.
   std::optional<StateDict> read(Log& log);
   /// After `read`: the log directory that holds the source's curves.
@@ -36,6 +42,7 @@ class BranchOrigin {
   bool is_still(const Origin& saved) const;
 
   std::string wanted_;
+  std::string fork_copy_;
   std::string source_logdir_;
   Origin origin_;
   bool is_branching_ = false;
@@ -57,11 +64,20 @@ inline std::uint64_t checksum_of_checkpoint(const std::string& path) {
 }
 inline bool is_folder(const std::string& path) { return file_exists(path_in(path, ".")); }
 
+TENTER_COLD_BODY void BranchOrigin::follow_fork(const std::string& logdir) {
+  if (!file_exists(path_in(logdir, fork_note_name))) return;
+  const File note(path_in(logdir, fork_note_name), OpenMode::read);
+  wanted_.resize(note.size());
+  wanted_.resize(note.read(0, std::as_writable_bytes(std::span(wanted_))));
+  if (wanted_.ends_with('\n')) wanted_.pop_back();
+  if (file_exists(path_in(logdir, fork_copy_name))) fork_copy_ = path_in(logdir, fork_copy_name);
+}
+
 TENTER_COLD_BODY std::optional<StateDict> BranchOrigin::read(Log& log) {
   if (wanted_.empty()) return std::nullopt;
-  if (!file_exists(wanted_)) throw NotFoundError("start_from: '{}' does not exist", wanted_);
-  std::string path = wanted_;
-  source_logdir_ = (std::filesystem::path(path).parent_path() / "..").lexically_normal().string();
+  std::string path = file_exists(wanted_) || fork_copy_.empty() ? wanted_ : fork_copy_;
+  if (!file_exists(path)) throw NotFoundError("start_from: '{}' does not exist", wanted_);
+  source_logdir_ = (std::filesystem::path(wanted_).parent_path() / "..").lexically_normal().string();
   if (is_folder(wanted_)) {
     const std::vector<std::int64_t> steps = checkpoint_steps(wanted_);
     if (steps.empty()) throw NotFoundError("start_from: '{}' has no checkpoints/step-N.safetensors", wanted_);

@@ -292,6 +292,7 @@ TENTER_COLD_BODY std::optional<std::int64_t> Checkpointer::close() {
 
 TENTER_COLD_BODY std::optional<StateDict> Checkpointer::restore() {
   slot_.session().queue.wait_for_all();
+  origin_.follow_fork(logdir_);
   const std::vector<std::int64_t> steps = checkpoint_steps(logdir_);
   slot_.session().awaits_first_checkpoint = steps.empty();
   if (steps.empty()) {

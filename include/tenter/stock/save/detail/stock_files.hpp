@@ -16,11 +16,13 @@ bool is_stock_file(const std::string& folder, const std::string& name);
 
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/detail/name_pattern.hpp"
+#include "tenter/io/run_json.hpp"
 
 namespace tenter::detail {
 
 TENTER_COLD_BODY bool is_stock_file(const std::string& folder, const std::string& name) {
   if (name == "metrics.jsonl" || name == "metrics.csv" || match_name("events.out.tfevents.*.tenter", name)) return true;
+  if (name == run_json_name) return !read_run_json(folder).is_foreign;
   if (!match_name("min-*.safetensors", name) && !match_name("max-*.safetensors", name)) return false;
   try {
     SafetensorsMetadata metadata = open_tensors(path_in(folder, name)).metadata();
