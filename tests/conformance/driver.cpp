@@ -159,7 +159,8 @@ class Driver {
   void describe_piece(const Json& spec) {
     const CallbackPtr callback = std::get<CallbackPtr>(make_piece(*world_, spec));
     // Not `name()`, which the interpreter replaces by the case's own.
-emit("describe", {{"text", callback->state_key().substr(0, callback->state_key().find('('))}, {"chief_only", callback->chief_only()}});
+    emit("describe", {{"text", callback->state_key().substr(0, callback->state_key().find('('))},
+                      {"chief_only", callback->chief_only()}});
   }
 
   Json final_values(const Json& name) const {

@@ -117,7 +117,7 @@ TEST_CASE("neither an early NaN nor a quiet relaunch gets a needless warning") {
     CHECK_THAT(ramp.log->text(), !has("warning") && !has("not part of this run"));
   }
   Ramp<Graph> ramp(1);
-ramp.backend.set_value(ramp.w, std::nan(""));
+  ramp.backend.set_value(ramp.w, std::nan(""));
   Trainer trainer(ramp.backend, "train", ramp.epochs(3, 9));
   trainer.add(scores<Graph>("validation/loss", {1, 1, 1}));
   trainer.add(EarlyStopping({.metric = "validation/loss"}));

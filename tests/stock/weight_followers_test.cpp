@@ -76,7 +76,7 @@ TEST_CASE("in the user's loop, an evaluation scope holds the average that is sav
   trainer.close();
   CHECK(rig.weight() == 3);
   CHECK(read_safetensors(dir / "best.safetensors").at("w").scalar() == (scoped ? 2.5 : 4));
-CHECK(trainer.metrics().latest("score")->value == (scoped ? 2.5 : 4));
+  CHECK(trainer.metrics().latest("score")->value == (scoped ? 2.5 : 4));
 }
 
 TEST_CASE("an update that an evaluation scope undoes is refused") {
@@ -84,12 +84,12 @@ TEST_CASE("an update that an evaluation scope undoes is refused") {
   Trainer trainer(rig.backend, {.session = rig.options(), .max_steps = 3});
   trainer.add<WeightAverage>();
   const auto train = [&] {
-for ([[maybe_unused]] const auto step : trainer.steps()) {
-const auto scope = trainer.evaluation_scope();
-rig.w += 1;
-}
-};
-CHECK_ERROR(train(), StateError, "the weights changed within an evaluation_scope()");
+    for ([[maybe_unused]] const auto step : trainer.steps()) {
+      const auto scope = trainer.evaluation_scope();
+      rig.w += 1;
+    }
+  };
+  CHECK_ERROR(train(), StateError, "the weights changed within an evaluation_scope()");
 }
 
 BACKEND_TEST("a relaunch that moves from_step past the checkpoint starts the average anew", "[promise10]") {

@@ -35,7 +35,7 @@ struct Copy {
 
   void check_equals(const std::string& ending) const {
     // Of the two batches of an update, the release recorded the loss of one, where there is their mean now.
-const Differences differences = differences_from_release(run, launch, ending, run == "workers" ? "loss" : "");
+    const Differences differences = differences_from_release(run, launch, ending, run == "workers" ? "loss" : "");
     CAPTURE(run, ending, differences);
     CHECK(differences.empty());
   }

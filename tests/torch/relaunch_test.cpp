@@ -223,14 +223,14 @@ TEST_CASE("a part that is thawed with train() at the top of epoch 2 is in that m
 }
 
 TEST_CASE("eval() for a test after the loop does not make a longer relaunch train in that mode") {
-  Snapshots snapshots;
+  const support::TempDir dir;
   for (const std::int64_t max_steps : {2, 4}) {
     const support::Surroundings around;
     Net net;
     TorchLoop loop;
     track(loop, "model", net);
     Trainer trainer(loop, {.session = around.options(), .max_steps = max_steps});
-    trainer.add(Keeper(snapshots, 0));
+    trainer.add<CheckpointSaverHook>({.logdir = dir.path()});
     for ([[maybe_unused]] const auto step : trainer.steps()) CHECK(net.norm->is_training());
     net.eval();
     CHECK(trainer.close().step == max_steps);

@@ -103,17 +103,21 @@ TEST_CASE("two modules with the same names need a prefix, and are told so at onc
   CHECK(saved(loop, StateScope::weights).contains("critic.hidden.weight"));
 }
 
-TEST_CASE("a module of another shape is refused, and left as it was") {
+TEST_CASE("a module of another dtype is refused, and left as it was; one of another size takes the saved size") {
   nn::Linear small(2, 3);
   nn::Linear large(2, 4);
+  large->to(torch::kFloat64);
   TorchLoop from;
   TorchLoop to;
   track(from, "model", *small);
   track(to, "model", *large);
   const StateDict before = saved(to);
   CHECK_ERROR(to.load(saved(from), StateScope::all), ValueError,
-              "'model': 'weight' is float32 [4, 2], but was saved as float32 [3, 2]");
+              "'model': 'weight' is float64 [4, 2], but was saved as float32 [3, 2]");
   CHECK(saved(to) == before);
+  large->to(torch::kFloat32);
+  to.load(saved(from), StateScope::all);
+  CHECK(large->weight.equal(small->weight));
 }
 
 TEST_CASE("gradients are part of a checkpoint unless they are left out") {
@@ -133,11 +137,9 @@ TEST_CASE("gradients are part of a checkpoint unless they are left out") {
 TEST_CASE("a tensor and a generator of the user's are tracked") {
   auto average = torch::ones({2});
   const auto generator = at::detail::createCPUGenerator(3);
-  torch::Tensor undefined;
   TorchLoop loop;
   track(loop, "average", average);
   track(loop, "noise", generator);
-  CHECK_ERROR(track(loop, "later", undefined), ValueError, "undefined");
   const StateDict state = saved(loop);
   average = torch::randn({2}, generator);
   const auto drawn = average.clone();

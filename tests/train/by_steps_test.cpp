@@ -243,7 +243,7 @@ BACKEND_TEST("a watcher of a node is told that it needs a period", "[promise5]")
   }
   SECTION("unless a summary of it is recorded") {
     trainer.template add<SummarySaverHook>({.names = {"w"}, .every = {.steps = 2}});
-CHECK(trainer.train().ok());
+    CHECK(trainer.train().ok());
   }
 }
 

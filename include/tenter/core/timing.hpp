@@ -126,7 +126,7 @@ TENTER_COLD_BODY detail::Ticker::Ticker(const Timing& timing, std::string_view o
 
 TENTER_COLD_BODY void detail::Ticker::state(State& state) {
   if (is_idle()) return;
-state.setting("every", to_string(timing_.every));
+  state.setting("every", to_string(timing_.every));
   cadence_.state(state);
 }
 

@@ -88,7 +88,7 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
       is_first ? "learning_rate" : own_name, [rates] { return rates->get(); },
       [rates](double rate) { rates->set(rate); }, {.alias = is_first ? own_name : ""});
 
-  track(loop, name + "/rates", *rates);  // the parameter keeps it alive
+  track(loop, name + "/rates", *rates, StateScope::all);  // the parameter keeps it alive
 }
 
 /// A tensor outside any module, with its gradient. The program may assign another to the variable, of any shape, and

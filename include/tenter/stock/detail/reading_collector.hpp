@@ -60,7 +60,7 @@ class ReadingCollector : public SessionRunHook<B> {
 
   void state(State& state) override {
     state.setting("has_period", has_period_);
-state("readings", readings_);
+    state("readings", readings_);
     // 0.1.0 saved no source: there, whatever had been read was the tag.
     if (state.restoring()) source_ = readings_ > 0 ? Source::tag : Source::unbound;
     state("source", source_);
@@ -76,8 +76,8 @@ state("readings", readings_);
   void begin(Context& context) override {
     node_ = NodeReadings<B>(metric_, each_run_ && !has_period(context));
     has_period_ = has_period(context);
-source_ = Source::unbound;
-readings_ = 0;
+    source_ = Source::unbound;
+    readings_ = 0;
     last_scored_ = {};
     first_update_ = {};
     queue_.clear();
@@ -310,7 +310,7 @@ readings_ = 0;
 
   std::string metric_;
   bool each_run_;
-bool has_period_ = false;
+  bool has_period_ = false;
   std::string watcher_;
   std::function<bool(std::optional<double>)> wants_weights_;
 

@@ -97,7 +97,8 @@ class ScheduleSetter : public Callback<B> {
   bool move_to(std::int64_t position) {
     position_ = position;
     const std::optional<double> next = value_at(position);
-    if (next && position > 0 && position >= 2 * samples_[0].position) samples_ = {Sample{position, *next}, samples_[0], samples_[1]};
+    if (next && position > 0 && position >= 2 * samples_[0].position)
+      samples_ = {Sample{position, *next}, samples_[0], samples_[1]};
     if (!next && last_) {  // a relaunch has moved the schedule's start to later
       as_factor_ ? factor_.set(1) : value_->take_back_base(*last_);
       last_.reset();
