@@ -41,7 +41,7 @@ def without_angles(head):
 def name_in(head):
     """The name that a declaration brings in, or None for an operator or a qualified name."""
     head = without_angles(head.replace("decltype(auto)", "auto")).replace(" ::", "::")
-    if re.search(r"\b(operator|static_assert)\b", head):
+    if re.search(r"\b(operator|static_assert|catch)\b", head):
         return None
     found = (re.search(r"\b(?:enum class|class|struct|enum|concept|using) +([\w:]+)", head)
              or re.search(r"\b([A-Za-z_][\w:]*)\s*(?:[(=]|$)", head))
