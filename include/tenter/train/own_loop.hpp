@@ -387,18 +387,19 @@ TENTER_COLD_BODY OwnLoop::Replay OwnLoop::replay(Reader& reader) {
     if (parts_.requests.preemption_pending() && size_ != steps_done()) return Replay::same;  // no step will follow
     const bool has_element = pull(reader);
     if (!has_element) throw too_short(i);
-    const std::optional<std::uint64_t> indices = position_.indices() ? reader.fingerprint().indices : std::nullopt;
-    if (indices) chain_ = SplitMix64::mix(chain_ + *indices + 1);
+    if (!position_.indices()) continue;
+    if (const auto indices = reader.fingerprint().indices) chain_ = SplitMix64::mix(chain_ + *indices + 1);
   }
 
   const int workers = options_.workers ? options_.workers->size() : 1;
   const int saved_workers = parts_.lifecycle.saved_workers();
   const std::optional<std::int64_t> saved = position_.element_size();
-  const std::optional<std::int64_t> now = saved ? reader.fingerprint().size : std::nullopt;
+  std::optional<std::int64_t> now;
+  if (saved) now = reader.fingerprint().size;
   if (workers != saved_workers) {
     // Shards that are other ones now may still make the same batches together.
-    const bool has_same_batches =
-        (now && *now * workers == *saved * saved_workers) || (size_ && !limit() && now == saved);
+    const bool has_same_batches = (now && *now * workers == *saved * saved_workers) ||
+                                  (size_ && !limit() && now.value_or(-1) == saved.value_or(-1));
     return has_same_batches ? Replay::same : Replay::different;
   }
   const bool has_other_indices = position_.indices() && chain_ != 0 && chain_ != *position_.indices();

@@ -99,9 +99,7 @@ inline void set_scope(Tracker& tracker, std::optional<StateScope> given) {
 template <class T>
 constexpr bool is_stored_as_bytes() {
   if constexpr (HasState<T> || EigenDense<T> || RandomSource<T> || Duration<T> || Foreign<T> || ContiguousNumbers<T> ||
-                std::is_same_v<T, Tensor>) {
-    return false;
-  } else if constexpr (TupleLike<T> && Composite<T>) {
+                std::is_same_v<T, Tensor> || (TupleLike<T> && Composite<T>)) {
     return false;
   } else if constexpr (requires { typename T::value_type; }) {
     return is_stored_as_bytes<typename T::value_type>();
