@@ -56,6 +56,8 @@ def units_of(build):
             (build / "all_headers.cpp").write_text(ALL_HEADERS)
         elif "torch/csrc/api" in entry["command"]:
             groups.setdefault("torch", []).append((file, flags))
+        elif file.stem == "onnx_driver":  # it includes the examples' headers, which their own folders have taken
+            units[file] = flags
         elif re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT))):
             groups.setdefault("programs", []).append((file, flags))
         else:
