@@ -67,7 +67,7 @@ inline tenter::Outcome train_until_early_stop(const Launch& launch, const Choice
   trainer.add(EarlyStopping({.metric = metric, .patience = 3, .restore_best = true}));
   trainer.add(MinSaver({.logdir = launch.logdir, .metric = metric}));
   add_common_pieces(trainer, launch, choices);
-  const Outcome outcome = trainer.train();
+  Outcome outcome = trainer.train();
   save_weights(graph, launch.logdir / "final.safetensors");
   return outcome;
 }

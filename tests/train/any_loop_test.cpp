@@ -84,7 +84,7 @@ TEST_CASE("a library's callback makes the steps, and the library may end by itse
     for (bool goes_on = program.trainer.start(); goes_on && program.w < goal; goes_on = program.trainer.step_done())
       program.w += 1;
     return fmt::format("{}, w = {}", to_string(program.trainer.close().reason),
-                       program.w + 100.0 * program.loop.step());
+                       program.w + 100.0 * static_cast<double>(program.loop.step()));
   };
   CHECK(launch(3, 99) == "preempted, w = 303");
   CHECK(launch(-1, 5) == "finished, w = 505");
