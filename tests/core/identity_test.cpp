@@ -67,7 +67,8 @@ TEST_CASE("an input can say that its data differs in every launch", "[promise12]
     Rig<Graph> rig;
     rig.backend.placeholder<double>("noise", {-1});
     Trainer trainer(rig.backend, "train", rig.epochs(epochs, {}));
-    trainer.add(Batches({.data = {{"noise", Tensor::of<double>({1}, {0.5 * epochs})}}, .differs_by_launch = true}));
+    trainer.add(Batches({.data = {{"noise", Tensor::of<double>({1}, {0.5 * static_cast<double>(epochs)})}},
+                         .differs_by_launch = true}));
     trainer.add(SnapshotKeeper<Graph>(snapshots, 0));
     CHECK(trainer.train().step == epochs);
   }

@@ -1,5 +1,6 @@
 #include "tenter/io/weights.hpp"
 
+#include <Eigen/Core>
 #include <numeric>
 
 #include "support/scores.hpp"

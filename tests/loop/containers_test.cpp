@@ -90,7 +90,8 @@ TEST_CASE("a matrix that grows resumes, rolls back, is averaged, and comes back 
     Trainer trainer(loop, {.session = around.options(), .max_steps = 20});
     trainer.add<WeightAverage>({.equal_weight = true});
     trainer.add<PeriodicEvalHook>(
-        {.function = [&] { trainer.metrics().scalar("error", std::abs(loop.step() - 12.0)); }, .every = {.steps = 1}});
+        {.function = [&] { trainer.metrics().scalar("error", std::abs(static_cast<double>(loop.step() - 12))); },
+         .every = {.steps = 1}});
     trainer.add<MinSaver>({.logdir = dir / folder, .metric = "error"});
     trainer.add<CheckpointSaverHook>({.logdir = dir / folder, .every = {.steps = 4}});
     trainer.add(after_step<Loop<>>(preempt_at, [](auto& context) { context.stop_handle().preempt(); }));

@@ -51,7 +51,7 @@ inline tenter::Outcome train_with_mlflow(const Launch& launch, const Choices& ch
   trainer.add(MlflowSink<Graph>(
       {.uri = "http://fake.invalid", .run_name = "stored", .params = {{"rate", 0.1}}, .close_timeout = Seconds(300)},
       server));
-  const Outcome outcome = trainer.train();
+  Outcome outcome = trainer.train();
   write_server_runs(launch.logdir, server->runs);
   return outcome;
 }
