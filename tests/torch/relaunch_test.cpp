@@ -230,7 +230,7 @@ TEST_CASE("eval() for a test after the loop does not make a longer relaunch trai
     TorchLoop loop;
     track(loop, "model", net);
     Trainer trainer(loop, {.session = around.options(), .max_steps = max_steps});
-    trainer.add<CheckpointSaverHook>({.logdir = dir.path()});
+    trainer.add<CheckpointSaverHook>({.logdir = dir.path(), .every = {.steps = 100}});
     for ([[maybe_unused]] const auto step : trainer.steps()) CHECK(net.norm->is_training());
     net.eval();
     CHECK(trainer.close().step == max_steps);
