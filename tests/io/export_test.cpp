@@ -103,9 +103,8 @@ TEST_CASE("save_weights undoes the renames and transposes of load_weights") {
   save_weights(graph, path, {.skip = {"conv*", "*/bias"}, .transpose = {"*"}, .keep_layout = {"head/*"}});
   CHECK(SafetensorsReader(path).names().size() == 2);
   CHECK(SafetensorsReader(path).read("head/weights").shape() == Shape{5, 2});
-  save_weights(graph, path, {{"format", "mlx"}});
+  save_weights(graph, path, {.metadata = {{"format", "mlx"}}});
   CHECK(SafetensorsReader(path).metadata().at("format") == "mlx");
-  save_weights(graph, path, {});
 
   const auto refused = dir / "refused";
   CHECK_ERROR(save_weights(graph, refused, {.rename = {{"*/weights", "*.weight"}}}), ValueError,

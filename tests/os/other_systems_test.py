@@ -13,11 +13,12 @@ INCLUDE = HERE.parents[1] / "include"
 
 # POSIX, but for flock and ioctl, which all those systems have. Names that C++ or C itself gives are not listed.
 PORTABLE = set("""
-    close closedir dup2 fcntl fileno flock fnmatch fstat fsync ftruncate getpgrp getpid ioctl isatty
-    kill mkdir open opendir poll pread pthread_atfork pthread_mutex_lock pthread_mutex_unlock pthread_sigmask pwrite
-    readdir sigaction sigaddset sigemptyset sigismember sigpending sigwait stat sysconf tcgetpgrp""".split())
-STANDARD = re.compile(r"_.*|mem[a-z]+|bcmp|str[a-z]+|f(flush|write|printf|putc|puts)|stderr|abort|free|malloc|getenv|"
-                      r"raise|remove|rename|signal")
+    close closedir dlclose dlopen dlsym dup2 fcntl fileno flock fnmatch fstat fsync ftruncate gethostname getpgrp getpid
+    getrusage initstate ioctl isatty kill mkdir open opendir poll pread pthread_atfork pthread_mutex_lock
+    pthread_mutex_unlock pthread_sigmask pwrite readdir setstate sigaction sigaddset sigemptyset sigismember sigpending
+    sigwait stat sysconf tcgetpgrp""".split())
+STANDARD = re.compile(r"_.*|mem[a-z]+|bcmp|str[a-z]+|f(open|close|flush|write|printf|putc|puts)|std(err|out)|"
+                      r"abort|free|malloc|getenv|raise|remove|rename|signal")
 MACOS = ["-DF_FULLFSYNC=51", "-DF_SETNOSIGPIPE=73", "-DF_GETNOSIGPIPE=74"]
 
 

@@ -154,7 +154,7 @@ TEST_CASE("weights files have the format that transformers asks for") {
   Launch launch(dir, {1});
   launch.trainer.train();
   save_weights(launch.backend, dir / "plain");
-  save_weights(launch.backend, dir / "own", {{"format", "mlx"}});
+  save_weights(launch.backend, dir / "own", {.metadata = {{"format", "mlx"}}});
   CHECK(SafetensorsReader(dir / "max-a.safetensors").metadata().at("format") == "pt");
   CHECK(SafetensorsReader(dir / "plain").metadata().at("format") == "pt");
   CHECK(SafetensorsReader(dir / "own").metadata().at("format") == "mlx");

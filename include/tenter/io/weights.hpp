@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -92,19 +91,13 @@ void write_weights(const std::string& path, const StateDict& weights, const Safe
 
 }  // namespace detail
 
-/// Writes what prediction needs, under the model's own names, and nothing else. The metadata gets
+/// Writes what prediction needs, by default under the model's names, and nothing else. The metadata gets
 /// "format": "pt", which transformers asks for, unless it has a format. Weights with a NaN are refused.
 template <Backend B>
-void save_weights(const B& backend, const std::filesystem::path& path, const SafetensorsMetadata& metadata = {}) {
+void save_weights(const B& backend, const std::filesystem::path& path, const SaveWeightsOptions& options = {}) {
   const StateDict weights = detail::all_weights_of(backend);
-  detail::write_weights(path, weights, detail::with_starting_shapes(metadata, backend, weights));
-}
-
-/// The same under other names and in other layouts, as PyTorch's `load_state_dict` wants them.
-// `Options` is a parameter so that braces which fit both forms, such as `{{"format", "mlx"}}`, mean the metadata.
-template <Backend B, std::same_as<SaveWeightsOptions> Options = SaveWeightsOptions>
-void save_weights(const B& backend, const std::filesystem::path& path, const Options& options) {
-  detail::write_weights(path, detail::weights_for_file(detail::all_weights_of(backend), options), options.metadata);
+  detail::write_weights(path, detail::weights_for_file(weights, options),
+                        detail::with_starting_shapes(options.metadata, backend, weights));
 }
 
 /// Loads a weights file, the index of a sharded one, or the scored weights of a checkpoint or of the newest in a run's
