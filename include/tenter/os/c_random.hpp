@@ -26,14 +26,15 @@ namespace tenter::detail {
 
 #ifdef __GLIBC__
 
+inline std::mutex c_random_mutex;
+
 /// glibc's `rand` is its `random`. Switching that to another array makes it write all of its state into the old one,
 /// whose first word tells its kind, and with that its size.
 template <class Use>
 void with_c_random_array(Use use) {
   constexpr std::size_t size_of_kind[] = {8, 32, 64, 128, 256};
-  static std::mutex mutex;
+  const std::lock_guard lock(c_random_mutex);
   static std::int32_t meanwhile[2];
-  const std::lock_guard lock(mutex);
   char* array = ::initstate(1, reinterpret_cast<char*>(meanwhile), sizeof meanwhile);
   std::uint32_t first_word = 0;
   std::memcpy(&first_word, array, sizeof first_word);
