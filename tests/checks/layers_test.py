@@ -28,6 +28,9 @@ OUTSIDE = {"Eigen": "Eigen", "unsupported": "Eigen", "nlohmann": "nlohmann", "to
 USERS_DOORS = {"stock", "data", "debug", "torch", "mlflow"}
 PRIVATE_DOOR = re.compile(r"core/engine/|\b(HookSlot|HookList|Binding|Parts|Engine|Snapshots|Recording)\b|\bnotes\(\w")
 FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
+GNU_EXTENSION = re.compile(r"\bgnu::\w+|\b__(attribute__|builtin_|atomic_|int128|restrict|PRETTY_FUNCTION)\w*|\bcxxabi\b"
+                           r"|\bpragma (GCC|clang)\b|\b_Pragma\b|\b(__)?asm(__)?\b")
+MAY_SPELL_EXTENSIONS = ("core/detail/compiler.hpp", "graph/kernels/")
 
 
 def layer_of(path):
@@ -67,6 +70,8 @@ def violations(path, text):
         yield f"{path}: no stock piece is a friend of the core"
     if layer != "os" and (operation := FILE_OPERATION.search(code)):
         yield f"{path}: {operation[0]} calls the system, which only os/ does"
+    if not path.startswith(MAY_SPELL_EXTENSIONS) and (extension := GNU_EXTENSION.search(code)):
+        yield f"{path}: '{extension[0]}' is not standard C++; use core/detail/compiler.hpp"
 
 
 def not_in_umbrella(headers):
@@ -93,6 +98,8 @@ def main():
     assert list(violations("hooks/a.hpp", "struct New {};"))
     assert list(violations("tenter.hpp", '#include "tenter/mpi/workers.hpp"'))
     assert list(violations("stock/a.hpp", "#include <curl/curl.h>"))
+    assert list(violations("io/a.hpp", "[[gnu::cold]] void seldom();"))
+    assert list(violations("core/a.hpp", "return __builtin_clz(bits);"))
     assert not list(violations("debug/a.hpp", '#include "tenter/io/checkpoint.hpp"'))
 
     headers = {str(path.relative_to(INCLUDE)): path.read_text() for path in sorted(INCLUDE.rglob("*.*"))}

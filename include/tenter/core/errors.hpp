@@ -27,7 +27,7 @@ class Error : public std::runtime_error {
  private:
   /// Hundreds of places throw, so all that they have in common is here. Not in `tenter::compiled`, whose fmt may be of
   /// another version than this file's.
-  [[gnu::noinline, gnu::cold]] Error(fmt::format_args arguments, fmt::string_view format)
+  TENTER_NOINLINE TENTER_COLD Error(fmt::format_args arguments, fmt::string_view format)
       : Error(fmt::vformat(format, arguments)) {}
 
   bool located_ = false;
@@ -96,7 +96,7 @@ struct StopTraining : Error {
 
 #ifdef TENTER_CORE_BODIES
 
-[[gnu::noinline]] TENTER_COLD_BODY Error::Error(const std::string& message)
+TENTER_NOINLINE TENTER_COLD_BODY Error::Error(const std::string& message)
     : std::runtime_error(detail::escape_controls(message)) {}
 
 TENTER_COLD_BODY void Error::locate(const std::string& place) {

@@ -36,7 +36,7 @@ class Log {
 
  private:
   /// Not in `tenter::compiled`, whose fmt may be of another version than this file's.
-  [[gnu::noinline]] void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
+  TENTER_NOINLINE void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
     write_escaped(level, fmt::vformat(format, arguments));
   }
   void write_escaped(Level level, const std::string& message);

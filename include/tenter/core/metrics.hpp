@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/engine/calls.hpp"
 #include "tenter/core/log.hpp"
 #include "tenter/core/state.hpp"
@@ -223,7 +224,7 @@ TENTER_BODY void Metrics::text(std::string_view tag, std::string text) {
 
 namespace detail {
 
-[[gnu::cold]] inline Tensor with_channels_last(const Tensor& pixels) {
+TENTER_COLD inline Tensor with_channels_last(const Tensor& pixels) {
   Shape shape = pixels.shape();
   const std::size_t first = shape.rank() - 3;
   const std::int64_t channels = shape[first];

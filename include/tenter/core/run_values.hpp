@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/core/run_args.hpp"
 
@@ -66,7 +67,7 @@ class ResultAccess {
     }
   }
 
-  [[noreturn, gnu::noinline]] void no_position(std::int64_t key) const {
+  [[noreturn]] TENTER_NOINLINE void no_position(std::int64_t key) const {
     throw NotFoundError("there is no result at position {}: {} were fetched", key, size());
   }
 

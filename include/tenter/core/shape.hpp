@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/errors.hpp"
 
 namespace tenter {
@@ -40,7 +41,7 @@ class Shape {
     std::int64_t product = 1;
     for (const auto size : *this) {
       if (size < 0) return -1;
-      if (__builtin_mul_overflow(product, size, &product)) throw ValueError("a shape has too many elements to count");
+      if (!detail::multiply_within_range(product, size)) throw ValueError("a shape has too many elements to count");
     }
     return product;
   }

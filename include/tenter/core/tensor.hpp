@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "tenter/core/detail/buffer.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/dtype.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/core/shape.hpp"
@@ -215,7 +216,7 @@ class Tensor {
     dtype_ = dtype;
   }
 
-  [[gnu::noinline]] detail::Buffer allocate() {
+  TENTER_NOINLINE detail::Buffer allocate() {
     const std::size_t bytes = byte_count();
     try {
       // The system may grant more than it has, and kill the process once that is used.
@@ -227,7 +228,7 @@ class Tensor {
                      to_string(shape_), bytes);
   }
 
-  [[gnu::noinline]] void unshare() { *this = plain_copy(); }
+  TENTER_NOINLINE void unshare() { *this = plain_copy(); }
 
   // Apart, so that the checks that call them stay small enough to inline.
   [[noreturn]] void refuse_element(std::int64_t index) const { refuse("element " + std::to_string(index)); }
@@ -242,7 +243,7 @@ class Tensor {
   std::size_t byte_count() const { return static_cast<std::size_t>(size()) * detail::element_size(dtype_); }
   const std::byte* first_byte() const { return borrowed_ ? foreign_bytes() : buffer_ ? buffer_.data() : inline_.bytes; }
   /// Apart, so that `first_byte` stays small enough to inline.
-  [[gnu::noinline]] const std::byte* foreign_bytes() const { return buffer_ ? buffer_.lazy()->data() : borrowed_; }
+  TENTER_NOINLINE const std::byte* foreign_bytes() const { return buffer_ ? buffer_.lazy()->data() : borrowed_; }
   std::byte* address() { return buffer_ ? buffer_.data() : inline_.bytes; }
 
   detail::Buffer buffer_;
@@ -317,7 +318,7 @@ M to_matrix(const Tensor& tensor) {
 }
 
 /// False if any element is NaN or infinite.
-[[gnu::noinline]] inline bool all_finite(const Tensor& tensor) {
+TENTER_NOINLINE inline bool all_finite(const Tensor& tensor) {
   if (const auto* lazy = detail::lazy_elements(tensor)) return lazy->all_finite();
   const auto scan = [&](auto exponent) { return detail::has_no_exponent_of_ones(tensor.bytes(), exponent); };
   if (tensor.dtype() == DType::float32) return scan(std::uint32_t{0xFF} << 23U);

@@ -2,6 +2,7 @@
 // this is the only code that reads one out of a key. Releases 0.1.0 and 0.2.0 wrote it, so nothing here may change.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/snapshot.hpp"
 
 #ifdef TENTER_CORE_BODIES
@@ -31,7 +32,7 @@ inline bool take_suffix(std::string_view& text, std::string_view suffix) {
 }
 
 /// The owner, the field and the kind. A verdict's piece was a field of its own, and is filled in later.
-[[gnu::cold]] inline Entry meaning_of(std::string_view key) {
+TENTER_COLD inline Entry meaning_of(std::string_view key) {
   const EntryKind kind = take_suffix(key, "@setting") ? EntryKind::setting : EntryKind::state;
   const auto entry = [&](Owner owner, std::string_view piece, std::string_view field) {
     return Entry{owner, std::string(piece), std::string(field), kind};
@@ -67,7 +68,7 @@ inline bool take_suffix(std::string_view& text, std::string_view suffix) {
 
 /// The mark of the field that `key` is, or is a part of. Waiting gradients and the sums of streaming metrics had none,
 /// and were known by their names.
-[[gnu::cold]] inline std::optional<ShareOut> share_out_of(std::string_view key, const StateDict& marks) {
+TENTER_COLD inline std::optional<ShareOut> share_out_of(std::string_view key, const StateDict& marks) {
   for (std::string_view field = key; !field.empty(); field = field.substr(0, field.rfind('/'))) {
     const auto mark = marks.find(std::string(field) + "@per_worker");
     if (mark != marks.end() && mark->second.has_value()) return decoded<ShareOut>(mark->second);
@@ -83,7 +84,7 @@ class Moves {
  public:
   explicit Moves(Entries& entries) : entries_(entries) {}
 
-  [[gnu::cold]] void make_all() {
+  TENTER_COLD void make_all() {
     move_verdict();
     std::set<std::string> pieces;
     for (const auto& [key, entry] : entries_) {
@@ -121,7 +122,7 @@ class Moves {
     put(Owner::verdict, piece, "why", why);
   }
 
-  [[gnu::cold]] void move_verdict() {
+  TENTER_COLD void move_verdict() {
     const auto piece = take<std::string>({Owner::verdict, "", "hook"});
     const auto who = take<std::string>({Owner::verdict, "", "who"});
     const auto why = take<std::string>({Owner::verdict, "", "why"});
@@ -129,7 +130,7 @@ class Moves {
   }
 
   /// `EarlyStopping` and `StopOnConvergence` kept verdicts of their own.
-  [[gnu::cold]] void move_stop(const std::string& piece) {
+  TENTER_COLD void move_stop(const std::string& piece) {
     const std::string name = piece.substr(0, piece.find('('));
     const auto waited = read<std::int64_t>({Owner::piece, piece, "waited"});
     if (waited && entries_.contains(Entry{Owner::piece, piece, "best_step"}.key()) &&
@@ -142,7 +143,7 @@ class Moves {
   }
 
   /// Hooks in TensorFlow's manner counted their period from before the run, and kept the step of the tick apart.
-  [[gnu::cold]] void move_handled_step(const std::string& piece) {
+  TENTER_COLD void move_handled_step(const std::string& piece) {
     if (!entries_.contains(Entry{Owner::piece, piece, "handled_step"}.key())) return;
     const auto handled = take<std::int64_t>({Owner::piece, piece, "handled_step"});
     const bool is_due = take<bool>({Owner::piece, piece, "armed"}) == true;
@@ -154,7 +155,7 @@ class Moves {
   }
 
   /// 0.1.0 kept the base with each of a parameter's setters, and nothing of what the program had given.
-  [[gnu::cold]] void move_bases(const std::set<std::string>& pieces) {
+  TENTER_COLD void move_bases(const std::set<std::string>& pieces) {
     std::map<std::string, double> bases;
     std::set<std::string> replaced;  // by a schedule of values or a typed value, as opposed to multiplied
     for (const auto& [key, entry] : entries_) {
@@ -182,7 +183,7 @@ class Moves {
 };
 
 /// A tensor without a value stands for an entry that the worker lacks.
-[[gnu::cold]] inline Entries entries_of(const StateDict& tensors, const StateDict& marks) {
+TENTER_COLD inline Entries entries_of(const StateDict& tensors, const StateDict& marks) {
   Entries entries;
   for (const auto& [key, value] : tensors) {
     if (key.ends_with("@per_worker")) continue;

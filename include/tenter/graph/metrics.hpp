@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 #include "tenter/graph/ops/softmax.hpp"
 #include "tenter/graph/ops/state.hpp"
@@ -83,7 +84,7 @@ struct Hits final : Kernel {
   }
   std::vector<Node> gradient(std::span<const Node>, Node, Node) const override { return {}; }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.cast(onnx.add("Equal", {in[0], onnx.cast(in[1], DType::int64)}), DType::float32);
   }
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/compiler.hpp"
 
 namespace tenter {
 
@@ -102,7 +103,7 @@ class Node {
   friend detail::NodeData& detail::data(Node node);
   friend Node detail::missing_gradient(Node x);
 
-  [[noreturn, gnu::noinline]] void refuse() const {
+  [[noreturn]] TENTER_NOINLINE void refuse() const {
     if (!address_) {
       throw ValueError(
           "this Node is empty: no graph has made it (a layer makes its variables in its first call, and an optimizer "

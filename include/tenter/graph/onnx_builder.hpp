@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/node.hpp"
 
 namespace tenter {
@@ -76,20 +77,20 @@ class OnnxBuilder {
 namespace detail {
 
 /// Many of ONNX's operators take no bool, and runtimes lack some for uint8.
-[[gnu::cold]] inline OnnxValue onnx_widened(OnnxBuilder& onnx, Node x) {
+TENTER_COLD inline OnnxValue onnx_widened(OnnxBuilder& onnx, Node x) {
   return onnx.cast(x, is_floating(x.dtype()) ? x.dtype() : DType::int64);
 }
 
 /// Undoes that for the result `out`.
-[[gnu::cold]] inline OnnxValue onnx_narrowed(OnnxBuilder& onnx, OnnxValue value, Node out) {
+TENTER_COLD inline OnnxValue onnx_narrowed(OnnxBuilder& onnx, OnnxValue value, Node out) {
   return element_size(out.dtype()) == 1 ? onnx.cast(value, out.dtype()) : value;
 }
 
 /// ONNX has the channels of images ahead of their rows.
-[[gnu::cold]] inline OnnxValue onnx_channels_first(OnnxBuilder& onnx, OnnxValue images) {
+TENTER_COLD inline OnnxValue onnx_channels_first(OnnxBuilder& onnx, OnnxValue images) {
   return onnx.add("Transpose", {images}, {{"perm", {0, 3, 1, 2}}});
 }
-[[gnu::cold]] inline OnnxValue onnx_channels_last(OnnxBuilder& onnx, OnnxValue images) {
+TENTER_COLD inline OnnxValue onnx_channels_last(OnnxBuilder& onnx, OnnxValue images) {
   return onnx.add("Transpose", {images}, {{"perm", {0, 2, 3, 1}}});
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/os/file.hpp"
 
 namespace tenter::detail {
@@ -77,7 +78,7 @@ TENTER_COLD_BODY AtomicFile::~AtomicFile() {
   if (!renamed_) file_system().remove(file_.path());
 }
 
-[[gnu::noinline]] TENTER_BODY void AtomicFile::write(std::span<const std::byte> bytes) {
+TENTER_NOINLINE TENTER_BODY void AtomicFile::write(std::span<const std::byte> bytes) {
   constexpr std::size_t capacity = std::size_t{1} << 16U;
   if (buffer_.size() + bytes.size() > capacity) flush();
   if (bytes.size() <= capacity) {

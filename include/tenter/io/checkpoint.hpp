@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/io/safetensors.hpp"
 
 namespace tenter {
@@ -99,7 +100,7 @@ TENTER_COLD_BODY bool is_checkpoint(const SafetensorsReader& file) {
   return file.contains(checksum_key) || file.metadata().contains(std::string(version_key));
 }
 
-[[gnu::cold]] inline bool checksum_holds(const File& file) {
+TENTER_COLD inline bool checksum_holds(const File& file) {
   std::uint32_t stored = 0;
   const std::uint64_t size = file.size();
   if (size < sizeof(stored)) return false;

@@ -8,12 +8,14 @@
 #include <span>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
 /// Entry [k][b] is the remainder of byte b followed by k zero bytes.
 using Crc32cTables = std::array<std::array<std::uint32_t, 256>, 8>;
 
-[[gnu::cold]] inline Crc32cTables make_crc32c_tables() {
+TENTER_COLD inline Crc32cTables make_crc32c_tables() {
   Crc32cTables tables{};
   for (std::uint32_t byte = 0; byte < 256; ++byte) {
     std::uint32_t crc = byte;
@@ -39,25 +41,25 @@ inline std::uint32_t crc32c_portable(std::span<const std::byte> bytes, std::uint
   return ~crc;
 }
 
-#ifdef __x86_64__
-[[gnu::target("sse4.2")]] inline std::uint32_t crc32c_sse42(std::span<const std::byte> bytes, std::uint32_t so_far) {
+#ifdef TENTER_CRC32C_INSTRUCTION
+TENTER_CRC32C_INSTRUCTION inline std::uint32_t crc32c_sse42(std::span<const std::byte> bytes, std::uint32_t so_far) {
   const auto* p = reinterpret_cast<const unsigned char*>(bytes.data());
   std::size_t left = bytes.size();
   std::uint64_t wide = ~so_far;
   for (std::uint64_t word = 0; left >= 8; left -= 8, p += 8) {
     std::memcpy(&word, p, 8);
-    wide = __builtin_ia32_crc32di(wide, word);
+    wide = crc32c_of_word(wide, word);
   }
   auto crc = static_cast<std::uint32_t>(wide);
-  for (; left > 0; --left, ++p) crc = __builtin_ia32_crc32qi(crc, *p);
+  for (; left > 0; --left, ++p) crc = crc32c_of_byte(crc, *p);
   return ~crc;
 }
 #endif
 
 /// The checksum of `bytes`. To go on from earlier bytes, pass their checksum as `so_far`.
-[[gnu::noinline]] inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("sse4.2")) return crc32c_sse42(bytes, so_far);
+TENTER_NOINLINE inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
+#ifdef TENTER_CRC32C_INSTRUCTION
+  if (has_crc32c_instruction()) return crc32c_sse42(bytes, so_far);
 #endif
   return crc32c_portable(bytes, so_far);
 }

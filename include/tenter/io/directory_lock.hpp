@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tenter/core/context.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/io/detail/earlier_run.hpp"
 #include "tenter/os/file.hpp"
 #include "tenter/os/scratch_files.hpp"
@@ -85,7 +86,7 @@ template <class B>
 namespace tenter::detail {
 
 /// The same however the path is spelt. A folder that is missing is told by the nearest one above it.
-[[gnu::cold]] inline std::string identity_of_folder(const std::string& folder) {
+TENTER_COLD inline std::string identity_of_folder(const std::string& folder) {
   if (const auto found = file_status(folder.empty() ? "." : folder)) {
     return fmt::format("{}:{}", found->device, found->inode);
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/io/hparam.hpp"
 
@@ -57,7 +58,7 @@ class EventEncoder {
     event(record.step, [&] { proto_.message(/*summary*/ 5, [&] { proto_.message(/*value*/ 1, value); }); });
   }
 
-  [[gnu::cold]] void graph(std::span<const NodeInfo> nodes) {
+  TENTER_COLD void graph(std::span<const NodeInfo> nodes) {
     const auto graph_def = [&] {
       for (const NodeInfo& info : nodes) proto_.message(/*node*/ 1, [&] { node(info); });
     };
@@ -65,7 +66,7 @@ class EventEncoder {
   }
 
   /// A viewer heeds only a run's first such record. That one is enough: it makes a column of every scalar.
-  [[gnu::cold]] void hparams(std::span<const HParam> hparams) {
+  TENTER_COLD void hparams(std::span<const HParam> hparams) {
     const auto session_start_info = [&] {
       for (const HParam& each : hparams) proto_.message(/*hparams*/ 1, [&] { hparam(each); });
       proto_.float64(/*start_time_secs*/ 5, wall_time_.count());
@@ -92,7 +93,7 @@ class EventEncoder {
     frame(start);
   }
 
-  [[gnu::noinline]] void frame(std::size_t start) {
+  TENTER_NOINLINE void frame(std::size_t start) {
     std::string header;
     append_little_endian<std::uint64_t>(header, out_.size() - start);
     append_little_endian(header, masked_crc(header));
@@ -120,7 +121,7 @@ class EventEncoder {
     plugin("text", [] {});
   }
 
-  [[gnu::cold]] void images(const Tensor& batch) {
+  TENTER_COLD void images(const Tensor& batch) {
     const auto size = [&](std::size_t axis) { return static_cast<std::size_t>(batch.shape()[axis]); };
     const std::string_view pixels(reinterpret_cast<const char*>(batch.bytes().data()), batch.bytes().size());
     const std::size_t each = pixels.size() / size(0);
@@ -154,7 +155,7 @@ class EventEncoder {
     });
   }
 
-  [[gnu::cold]] void node(const NodeInfo& info) {
+  TENTER_COLD void node(const NodeInfo& info) {
     proto_.text(/*name*/ 1, info.name);
     proto_.text(/*op*/ 2, info.op);
     for (const std::string& input : info.inputs) proto_.text(/*input*/ 3, input);

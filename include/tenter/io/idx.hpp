@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/tensor.hpp"
 
 namespace tenter {
@@ -89,9 +90,9 @@ inline IdxHeader parse_idx_header(std::span<const std::byte> start, std::uint64_
   for (std::size_t axis = 0; axis < rank; ++axis) {
     header.shape.push_back(static_cast<std::int64_t>(big_endian(start.subspan(4 + 4 * axis, 4))));
   }
-  std::uint64_t extent = 1;  // passes over a zero, which must not excuse the other sizes
+  std::int64_t extent = 1;  // passes over a zero, which must not excuse the other sizes
   for (const auto size : header.shape) {
-    if (__builtin_mul_overflow(extent, std::max<std::int64_t>(size, 1), &extent) || extent > std::uint64_t{1} << 48U) {
+    if (!multiply_within_range(extent, std::max<std::int64_t>(size, 1)) || extent > std::int64_t{1} << 48U) {
       throw DataLossError("'{}' claims the absurd shape {}", name, to_string(header.shape));
     }
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tenter/core/clock.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/log.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/core/state.hpp"
@@ -303,7 +304,7 @@ TENTER_COLD_BODY void Journal::unmark() {
   marked_ = false;
 }
 
-[[gnu::noinline]] TENTER_BODY void Journal::tend(bool after_records) {
+TENTER_NOINLINE TENTER_BODY void Journal::tend(bool after_records) {
   if (marked_ && !session_->awaits_first_checkpoint) unmark();
   if (file_->waiting() == 0) return;
   const Seconds now = clock_.now();

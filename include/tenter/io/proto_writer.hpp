@@ -8,12 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/utf8.hpp"
 
 namespace tenter::detail {
 
 template <class Unsigned>
-[[gnu::noinline]] void append_little_endian(std::string& out, Unsigned value) {
+TENTER_NOINLINE void append_little_endian(std::string& out, Unsigned value) {
   for (std::size_t i = 0; i < sizeof(value); ++i) out += static_cast<char>(value >> (8 * i));
 }
 
@@ -22,7 +23,7 @@ class ProtoWriter {
  public:
   explicit ProtoWriter(std::string& out) : out_(out) {}
 
-  [[gnu::noinline]] void integer(int field, std::int64_t value) {
+  TENTER_NOINLINE void integer(int field, std::int64_t value) {
     key(field, Wire::varint);
     varint(static_cast<std::uint64_t>(value), out_.size());
   }
@@ -30,7 +31,7 @@ class ProtoWriter {
     key(field, Wire::fixed32);
     append_little_endian(out_, std::bit_cast<std::uint32_t>(value));
   }
-  [[gnu::noinline]] void float64(int field, double value) {
+  TENTER_NOINLINE void float64(int field, double value) {
     key(field, Wire::fixed64);
     append_little_endian(out_, std::bit_cast<std::uint64_t>(value));
   }
@@ -39,7 +40,7 @@ class ProtoWriter {
       for (const double value : values) append_little_endian(out_, std::bit_cast<std::uint64_t>(value));
     });
   }
-  [[gnu::noinline]] void text(int field, std::string_view value) {
+  TENTER_NOINLINE void text(int field, std::string_view value) {
     message(field, [&] { for_each_character(value, [&](std::string_view character) { out_ += character; }); });
   }
 
@@ -63,7 +64,7 @@ class ProtoWriter {
     varint(static_cast<std::uint64_t>(field << 3 | static_cast<int>(wire)), out_.size());
   }
 
-  [[gnu::noinline]] void varint(std::uint64_t value, std::size_t position) {
+  TENTER_NOINLINE void varint(std::uint64_t value, std::size_t position) {
     char bytes[10];
     std::size_t count = 0;
     for (; value >= 0x80; value >>= 7) bytes[count++] = static_cast<char>(value | 0x80);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tenter/core/clock.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/launch.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/core/outcome.hpp"
@@ -75,7 +76,7 @@ TENTER_COLD_BODY std::string_view state_name(Reason reason) {
   return reason == Reason::end_of_input ? "finished" : reason == Reason::requested ? "stopped" : to_string(reason);
 }
 
-[[gnu::cold]] inline std::string json_string(std::string_view text) {
+TENTER_COLD inline std::string json_string(std::string_view text) {
   std::string out;
   append_json_string(out, text);
   return out;
@@ -86,11 +87,11 @@ inline std::string json_integer(std::optional<std::int64_t> number) {
 }
 
 /// Adds a line to the members of an object at the second level.
-[[gnu::cold]] inline void add_json_member(std::string& members, std::string_view name, const std::string& value) {
+TENTER_COLD inline void add_json_member(std::string& members, std::string_view name, const std::string& value) {
   members += fmt::format("{}\n    {}: {}", members.empty() ? "" : ",", json_string(name), value);
 }
 
-[[gnu::cold]] inline std::string json_readings(const std::map<std::string, MetricReading>& readings) {
+TENTER_COLD inline std::string json_readings(const std::map<std::string, MetricReading>& readings) {
   std::string members;
   for (const auto& [tag, reading] : readings) {
     std::string value;

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/state.hpp"
 #include "tenter/os/file.hpp"
 #include "tenter/os/process.hpp"
@@ -115,15 +116,15 @@ inline constexpr std::size_t checksum_block = std::size_t{256} << 10U;
 /// Widest elements first, so that every tensor is aligned in the file.
 inline constexpr std::uint64_t bits_in_file_order[] = {64, 32, 16, 8};
 
-[[gnu::cold]] inline std::string json_quoted(std::string_view text) {
+TENTER_COLD inline std::string json_quoted(std::string_view text) {
   if (mended_utf8(text) != text) throw ValueError("cannot store '{}': it is not valid UTF-8", excerpt(text));
   std::string quoted;
   append_json_string(quoted, text);
   return quoted;
 }
 
-[[gnu::cold]] inline void append_entry(std::string& header, std::string_view name, const Tensor& tensor,
-                                       std::uint64_t& offset) {
+TENTER_COLD inline void append_entry(std::string& header, std::string_view name, const Tensor& tensor,
+                                     std::uint64_t& offset) {
   if (name == metadata_key) throw ValueError("a tensor cannot be named '{}'", name);
   if (!tensor.has_value()) throw ValueError("cannot store '{}': the tensor has no value", name);
   std::string shape;
@@ -134,8 +135,8 @@ inline constexpr std::uint64_t bits_in_file_order[] = {64, 32, 16, 8};
                         json_quoted(name), type.name, shape, begin, offset);
 }
 
-[[gnu::cold]] inline std::string header_text(const StateDict& tensors, const SafetensorsMetadata& metadata,
-                                             std::string_view checksum_name) {
+TENTER_COLD inline std::string header_text(const StateDict& tensors, const SafetensorsMetadata& metadata,
+                                           std::string_view checksum_name) {
   std::string header = "{";
   for (const auto& [key, value] : metadata) {
     header +=
@@ -192,8 +193,8 @@ inline double memory_for(const StoredTensor& stored, bool lazily) {
   return static_cast<double>(stored.end() - stored.begin()) * static_cast<double>(growth);
 }
 
-[[gnu::cold]] inline Tensor load_tensor(const File& file, std::uint64_t data_start, const StoredTensor& stored,
-                                        bool lazily) {
+TENTER_COLD inline Tensor load_tensor(const File& file, std::uint64_t data_start, const StoredTensor& stored,
+                                      bool lazily) {
   if (!stored.type->dtype) throw ValueError("the dtype {} is not supported", stored.type->name);
   Shape shape;
   for (const std::uint64_t size : *stored.shape) shape.push_back(static_cast<std::int64_t>(size));
@@ -210,7 +211,7 @@ inline double memory_for(const StoredTensor& stored, bool lazily) {
 }
 
 /// A folder stands for the model in it.
-[[gnu::cold]] inline std::string model_file(const std::string& path) {
+TENTER_COLD inline std::string model_file(const std::string& path) {
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
     if (!path.ends_with(".safetensors") && file_exists(path_in(path, name))) return path_in(path, name);
   }
@@ -247,7 +248,7 @@ TENTER_COLD_BODY Tensor read_on_demand(const std::shared_ptr<const SafetensorsRe
 }
 
 /// What `torch.save` writes: a zip archive, or before PyTorch 1.6 a pickle.
-[[gnu::cold]] inline bool is_pytorch_file(const File& file) {
+TENTER_COLD inline bool is_pytorch_file(const File& file) {
   std::string start(4, '\0');
   file.read(0, std::as_writable_bytes(std::span(start)));
   return start == "PK\x03\x04" || start == "\x80\x02\x8a\x0a";

@@ -40,7 +40,7 @@ void append_csv_string(std::string& out, std::string_view text);
 
 namespace tenter::detail {
 
-[[gnu::noinline]] TENTER_BODY void append_json_string(std::string& out, std::string_view text) {
+TENTER_NOINLINE TENTER_BODY void append_json_string(std::string& out, std::string_view text) {
   out += '"';
   for_each_character(text, [&](std::string_view character) {
     const auto first = static_cast<unsigned char>(character[0]);
@@ -54,12 +54,12 @@ namespace tenter::detail {
   out += '"';
 }
 
-[[gnu::noinline]] TENTER_BODY void append_integer(std::string& out, std::int64_t value) {
+TENTER_NOINLINE TENTER_BODY void append_integer(std::string& out, std::int64_t value) {
   char digits[24];
   out.append(digits, static_cast<std::size_t>(std::to_chars(digits, digits + sizeof(digits), value).ptr - digits));
 }
 
-[[gnu::noinline]] TENTER_BODY void append_number(std::string& out, double value, std::string_view quote) {
+TENTER_NOINLINE TENTER_BODY void append_number(std::string& out, double value, std::string_view quote) {
   if (const std::string_view name = non_finite_name(value); !name.empty()) {
     out.append(quote).append(name).append(quote);
   } else {
@@ -69,7 +69,7 @@ namespace tenter::detail {
   }
 }
 
-[[gnu::noinline]] TENTER_BODY void append_csv_string(std::string& out, std::string_view text) {
+TENTER_NOINLINE TENTER_BODY void append_csv_string(std::string& out, std::string_view text) {
   const bool formula = text.find_first_of("=+-@' \t\r\n") == 0;
   const bool number = text.find_first_of("0123456789") != std::string_view::npos &&
                       text.find_first_not_of("0123456789.,/:%$()+-eE ") == std::string_view::npos;

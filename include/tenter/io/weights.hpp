@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tenter/core/backend.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/model_identity.hpp"
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/optional_members.hpp"
@@ -293,8 +294,8 @@ class TiedWeights {
 
 /// A layer that the model lacks would change what it predicts. Counters, and the optimizer's state in a checkpoint,
 /// would not.
-[[gnu::cold]] inline void refuse_unused_weights(const WeightsReport& report, const SafetensorsReader& file,
-                                                bool from_checkpoint) {
+TENTER_COLD inline void refuse_unused_weights(const WeightsReport& report, const SafetensorsReader& file,
+                                              bool from_checkpoint) {
   const Entries entries = from_checkpoint ? list_entries(file) : Entries();
   for (const std::string& name : report.unused) {
     if (from_checkpoint ? entries.at(name).kind != EntryKind::weight : name.ends_with("num_batches_tracked")) continue;

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/function_ref.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/os/file_system.hpp"
@@ -133,14 +134,14 @@ namespace tenter::detail {
 inline bool means_disk_is_full(int result) { return result == -ENOSPC || result == -EDQUOT; }
 
 /// Waits, longer each time. False once there have been `failures` enough to give up.
-[[gnu::cold]] inline bool pause_before_retry(int failures, bool disk_is_full) {
+TENTER_COLD inline bool pause_before_retry(int failures, bool disk_is_full) {
   constexpr int milliseconds[] = {10, 100, 1000};
   if (failures > 3 || (disk_is_full && NoPauseForRoom::is_active())) return false;
   file_system().pause(milliseconds[failures - 1]);
   return true;
 }
 
-[[gnu::noinline]] TENTER_BODY void rewrite_if_lost(FunctionRef write) {
+TENTER_NOINLINE TENTER_BODY void rewrite_if_lost(FunctionRef write) {
   for (int failures = 1;; ++failures) {
     try {
       return write();
@@ -153,7 +154,7 @@ inline bool means_disk_is_full(int result) { return result == -ENOSPC || result 
 }
 
 /// False for a result, and for a failure that states a fact, which asking again would not change.
-[[gnu::noinline]] inline bool is_worth_retrying(int result, int& failures) {
+TENTER_NOINLINE inline bool is_worth_retrying(int result, int& failures) {
   if (result >= 0) return false;
   for (const int fact : {ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, ENAMETOOLONG, ELOOP, EACCES, EPERM, EROFS, EINVAL,
                          EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP, ENOTSUP}) {
@@ -170,8 +171,9 @@ int call_patiently(int (FileSystem::*call)(Parameters...), Arguments&&... argume
   }
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_io_error(int result, const char* verb, const std::string& path,
-                                                                  bool loses_writes = false) {
+[[noreturn]] TENTER_COLD TENTER_NOINLINE inline void throw_io_error(int result, const char* verb,
+                                                                    const std::string& path,
+                                                                    bool loses_writes = false) {
   const std::string reason =
       result == -ESPIPE ? "it is a pipe, and not a file" : std::generic_category().message(-result);
   const std::string message = fmt::format("cannot {} '{}': {}", verb, path, reason);
@@ -187,7 +189,7 @@ TENTER_COLD_BODY File::File(std::string path, Mode mode)
   if (descriptor_ < 0) throw_io_error(descriptor_, "open", path_, raced);
 }
 
-[[gnu::noinline]] TENTER_BODY File::~File() {
+TENTER_NOINLINE TENTER_BODY File::~File() {
   if (is_open()) file_system().close(descriptor_);
 }
 
@@ -198,7 +200,7 @@ TENTER_BODY FileStatus File::status() const {
   return status;
 }
 
-[[gnu::noinline]] TENTER_BODY std::size_t File::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+TENTER_NOINLINE TENTER_BODY std::size_t File::read(std::uint64_t offset, std::span<std::byte> bytes) const {
   std::size_t done = 0;
   while (done < bytes.size()) {
     const int count = call_patiently(&FileSystem::read, descriptor_, offset + done, bytes.subspan(done));
@@ -209,7 +211,7 @@ TENTER_BODY FileStatus File::status() const {
   return done;
 }
 
-[[gnu::noinline]] TENTER_BODY void File::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
+TENTER_NOINLINE TENTER_BODY void File::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
   for (std::size_t done = 0; done < bytes.size();) {
     const int count = call_patiently(&FileSystem::write, descriptor_, offset + done, bytes.subspan(done));
     if (count <= 0) throw_io_error(count == 0 ? -ENOSPC : count, "write", path_);

@@ -200,7 +200,7 @@ TENTER_BODY int FileSystem::remove(const std::string& path) { return result_or_e
 
 TENTER_BODY void FileSystem::pause(int milliseconds) { ::poll(nullptr, 0, milliseconds); }
 
-[[gnu::noinline]] TENTER_BODY FileSystem& file_system() {
+TENTER_NOINLINE TENTER_BODY FileSystem& file_system() {
   static auto* const real = new_file_system();  // never destroyed, for sessions in static variables
   FileSystem* const replacement = FileSystem::replacement;
   return replacement != nullptr ? *replacement : *real;

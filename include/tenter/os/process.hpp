@@ -57,7 +57,7 @@ TENTER_BODY bool process_is_alive(int id) {
 
 #ifdef __linux__
 /// A group that is not there, as a container's own path is not inside it, has no limit; nor has one that says "max".
-[[gnu::cold]] inline std::uint64_t lowest_limit_above(const std::string& mount, std::string group, const char* name) {
+TENTER_COLD inline std::uint64_t lowest_limit_above(const std::string& mount, std::string group, const char* name) {
   std::uint64_t lowest = UINT64_MAX;
   for (;; group.resize(group.rfind('/'))) {
     if (std::FILE* file = std::fopen((mount + group).append(name).c_str(), "re")) {
@@ -87,7 +87,7 @@ TENTER_COLD_BODY std::uint64_t cgroup_memory_limit(const std::string& membership
 }
 #endif
 
-[[gnu::cold]] inline std::uint64_t measure_memory() {
+TENTER_COLD inline std::uint64_t measure_memory() {
   std::uint64_t bytes =
       static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 #ifdef __linux__

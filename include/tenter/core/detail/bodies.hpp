@@ -4,6 +4,8 @@
 // `#ifdef TENTER_CORE_BODIES` (in graph/: TENTER_GRAPH_BODIES), where the includes that only bodies need go too.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
+
 #ifdef TENTER_COMPILED
 #define TENTER_BODY
 #else
@@ -13,12 +15,8 @@
 #endif
 
 /// For a body that runs seldom, or waits for the system anyway. It is optimized for size, which compiles faster.
-#define TENTER_COLD_BODY [[gnu::cold]] TENTER_BODY
+#define TENTER_COLD_BODY TENTER_COLD TENTER_BODY
 
 /// For a body that the user's code calls, and that calls cold ones. GCC would otherwise conclude that the user's
 /// function is cold too, and stop vectorizing its loops.
-#if __has_cpp_attribute(gnu::noipa)
-#define TENTER_ENTRY_BODY [[gnu::noipa]] TENTER_BODY
-#else
-#define TENTER_ENTRY_BODY [[gnu::noinline]] TENTER_BODY
-#endif
+#define TENTER_ENTRY_BODY TENTER_OPAQUE TENTER_BODY

@@ -6,6 +6,7 @@
 #include <new>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/lazy_elements.hpp"
 
 namespace tenter::detail {
@@ -51,7 +52,7 @@ class Buffer {
   };
 
   // Out of line, or GCC 12 mistakes two owners' destructors for a use after free.
-  [[gnu::noinline]] static void release(Header* header) noexcept {
+  TENTER_NOINLINE static void release(Header* header) noexcept {
     if (header->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
       delete header->lazy;
       ::operator delete (header, std::align_val_t{alignment});

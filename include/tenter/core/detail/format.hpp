@@ -12,11 +12,13 @@
 #include <fmt/format.h>
 #endif
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
 /// The text of a checked `fmt::format_string`. Newer releases deprecate the conversion that older ones need.
 template <class Format>
-[[gnu::always_inline]] inline fmt::string_view text_of_format(const Format& format) {
+TENTER_ALWAYS_INLINE inline fmt::string_view text_of_format(const Format& format) {
 #if FMT_VERSION >= 100000
   return format.get();
 #else

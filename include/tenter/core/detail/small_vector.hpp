@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
 template <class T, std::size_t N>
@@ -30,7 +32,7 @@ class SmallVector {
     }
     return *this;
   }
-  [[gnu::always_inline]] ~SmallVector() {
+  TENTER_ALWAYS_INLINE ~SmallVector() {
     std::destroy_n(data_, size_);
     if (capacity_ != N) [[unlikely]]
       std::allocator<T>().deallocate(data_, capacity_);
@@ -76,7 +78,7 @@ class SmallVector {
     return *element;
   }
 
-  [[gnu::noinline]] void reserve(std::size_t capacity) {
+  TENTER_NOINLINE void reserve(std::size_t capacity) {
     T* larger = std::allocator<T>().allocate(capacity);
     const std::size_t size = size_;
     std::uninitialized_move_n(data_, size, larger);

@@ -20,7 +20,7 @@ std::string escape_controls(std::string_view text);
 
 namespace tenter::detail {
 
-[[gnu::noinline]] TENTER_COLD_BODY std::string escape_controls(std::string_view text) {
+TENTER_NOINLINE TENTER_COLD_BODY std::string escape_controls(std::string_view text) {
   std::string escaped;
   while (!text.empty()) {
     const std::size_t length = utf8_length(text);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/engine/hook_list.hpp"
 #include "tenter/core/engine/merged_run.hpp"
 #include "tenter/core/hook.hpp"
@@ -133,8 +134,8 @@ class Binding final : public Model {
 
   /// Collects every request. `args` must live until `drop_run`.
   void begin_run(SessionRunArgs<B>& args);
-  [[gnu::always_inline]] inline void ask(Request& request);
-  [[gnu::noinline]] void merge_any(Request& request);
+  TENTER_ALWAYS_INLINE inline void ask(Request& request);
+  TENTER_NOINLINE void merge_any(Request& request);
   /// Computes and hands out the hooks' results. With `is_step`, the run is a step whatever the model says.
   void finish_run(bool is_step);
 
@@ -206,9 +207,8 @@ void Binding<B>::begin_run(SessionRunArgs<B>& args) {
   }
   context_.args_ = &args;
   context_.args_merged_ = false;
-  hooks_.call_each(
-      std::span(requests_),
-      Phase::before_run, [this](Request & request) __attribute__((always_inline)) { ask(request); });
+  hooks_.call_each(std::span(requests_), Phase::before_run,
+                   [this](Request& request) TENTER_ALWAYS_INLINE_LAMBDA { ask(request); });
   caller_offset_ = merged_.fetch_count();
   if (!merged_.add_if_plain(args)) merged_.add(args, the_caller);
   context_.args_merged_ = true;

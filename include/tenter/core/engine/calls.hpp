@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "tenter/core/activity.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/phase.hpp"
 #include "tenter/core/timing.hpp"
 
@@ -101,12 +102,12 @@ class Calls {
   /// A tick belongs to the event that it goes with.
   Phase event() const { return phase_ == Phase::tick ? event_of_tick_ : phase_; }
 
-  [[gnu::noinline]] void tell_of_entry(Activity::Kind kind, std::string_view who, Phase phase) {
+  TENTER_NOINLINE void tell_of_entry(Activity::Kind kind, std::string_view who, Phase phase) {
     activity_ = {kind, who, name_of(phase), step_()};
     told_ = monitors_.size();
     for (ActivityMonitor* monitor : monitors_) monitor->enter(activity_);
   }
-  [[gnu::noinline]] void tell_of_exit() {
+  TENTER_NOINLINE void tell_of_exit() {
     const std::size_t told = std::exchange(told_, 0);
     for (std::size_t i = 0; i < told; ++i) monitors_[i]->leave(activity_);
   }

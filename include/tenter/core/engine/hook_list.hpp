@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tenter/core/any_hook.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/engine/ending.hpp"
 #include "tenter/core/engine/model.hpp"
 #include "tenter/core/engine/parts.hpp"
@@ -55,7 +56,7 @@ class HookList {
 
   /// The same for each item's `slot`, in a loop that is tight while no monitor listens.
   template <class Item, class Function>
-  [[gnu::always_inline]] void call_each(std::span<Item> items, Phase phase, Function function) {
+  TENTER_ALWAYS_INLINE void call_each(std::span<Item> items, Phase phase, Function function) {
     Calls& calls = parts_.calls;
     const bool monitored = calls.monitored();
     for (Item& item : items) {
@@ -154,7 +155,7 @@ TENTER_BODY void HookList::send(HookSlot& slot, Phase event, Model::Payload& pay
   tick_if_due(slot, event);
 }
 
-[[gnu::noinline]] TENTER_BODY void HookList::tick_if_due(HookSlot& slot, Phase event) {
+TENTER_NOINLINE TENTER_BODY void HookList::tick_if_due(HookSlot& slot, Phase event) {
   const bool is_due = !slot.ticker.is_idle() && !parts_.lifecycle.only_evaluates() && model_.tick_is_due(slot, event);
   if (!is_due && !slot.tick_is_requested) return;
   slot.tick_is_requested = false;

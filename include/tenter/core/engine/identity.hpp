@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/snapshot.hpp"
 
 namespace tenter::detail {
@@ -33,7 +34,7 @@ bool starts_with_same_shapes(const Entries& program, const Entries& saved);
 namespace tenter::detail {
 
 /// An identity's text may be a list, with "; " between its items.
-[[gnu::cold]] inline std::set<std::string_view> items_of(std::string_view text) {
+TENTER_COLD inline std::set<std::string_view> items_of(std::string_view text) {
   std::set<std::string_view> items;
   for (std::size_t start = 0, end = 0; start < text.size(); start = end + 2) {
     end = std::min(text.find("; ", start), text.size());
@@ -42,7 +43,7 @@ namespace tenter::detail {
   return items;
 }
 
-[[gnu::cold]] inline std::string items_only_in(std::string_view text, std::string_view other) {
+TENTER_COLD inline std::string items_only_in(std::string_view text, std::string_view other) {
   constexpr std::size_t most = 5;
   const std::set<std::string_view> others = items_of(other);
   std::string list;
@@ -55,7 +56,7 @@ namespace tenter::detail {
   return count == 0 ? "nothing" : count > most ? fmt::format("{} and {} more", list, count - most) : list;
 }
 
-[[gnu::cold]] inline std::string describe_difference(const Entry& now, const Entry& before) {
+TENTER_COLD inline std::string describe_difference(const Entry& now, const Entry& before) {
   const std::string what = now.owner == Owner::piece ? fmt::format("{} of {}", now.field, now.piece) : now.field;
   if (now.value.dtype() != DType::uint8 || before.value.dtype() != DType::uint8) return what + " differs";
   const auto text = decoded<std::string>(now.value);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/examples_in.hpp"
 #include "tenter/core/detail/lookup.hpp"
 #include "tenter/core/run_args.hpp"
@@ -52,7 +53,7 @@ class MergedRun {
   }
 
   /// The same in a few instructions, if `args` only fetches some nodes and so owns nothing. Otherwise false.
-  [[gnu::always_inline]] bool add_if_plain(const SessionRunArgs<B>& args) {
+  TENTER_ALWAYS_INLINE bool add_if_plain(const SessionRunArgs<B>& args) {
     const RunOptions& options = args.options;
     const std::size_t count = args.fetches.size();
     const bool has_options = (std::bit_cast<std::uint64_t>(options.timeout.count()) |

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tenter/core/detail/batch_numbers.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/engine/hook_list.hpp"
 #include "tenter/core/hook.hpp"
 #include "tenter/os/rehearsal.hpp"
@@ -180,7 +181,7 @@ class Rehearsal final : public SessionRunHook<B> {
 
 namespace tenter::detail {
 
-[[gnu::cold]] inline std::string in_one_line(std::string_view text) {
+TENTER_COLD inline std::string in_one_line(std::string_view text) {
   std::string line(text);
   std::replace(line.begin(), line.end(), '\n', ' ');
   return line + '\n';

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 
@@ -44,7 +45,7 @@ struct Backward {
 };
 
 /// The gradient for each of `xs`, given the one for `y`.
-[[gnu::cold]] inline std::vector<Node> backpropagate(Node y, Node upstream, const std::vector<Node>& xs) {
+TENTER_COLD inline std::vector<Node> backpropagate(Node y, Node upstream, const std::vector<Node>& xs) {
   // Only the nodes that were made from the first x up to y can lie between them.
   const std::size_t last = data(y).id;
   std::size_t first = last;

@@ -1,6 +1,7 @@
 // The members through which a graph serves a monitored session: its parameters, its settings, and its remarks.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/loss_digest.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/optimizers/detail/waiting_gradients.hpp"
@@ -22,7 +23,7 @@ namespace detail {
 std::string loss_digest(const Graph& graph);
 bool apply_waiting_gradients(Graph& graph, const SessionOptions& options);
 
-[[gnu::cold]] inline std::string remark_on_fresh_start(const GraphContents& contents) {
+TENTER_COLD inline std::string remark_on_fresh_start(const GraphContents& contents) {
   for (const NodeData* variable : contents.variables) {
     const bool starts_as_built = start_of(*variable) == variable->built;
     if (!variable->is_weight || starts_as_built || variable->value != start_of(*variable)) continue;
@@ -42,7 +43,7 @@ TENTER_COLD_BODY void refuse_to_discard(const NodeData& trained_weight) {
 }
 
 /// A variable that no op updates is the program's choice. Those that are numbers are among the `parameters()`.
-[[gnu::cold]] inline void visit_fixed_values(const GraphContents& contents, GraphNotes& notes, State& state) {
+TENTER_COLD inline void visit_fixed_values(const GraphContents& contents, GraphNotes& notes, State& state) {
   const bool is_first_visit = notes.fixed_values.empty();
   for (NodeData* variable : contents.variables) {
     const bool is_parameter = variable->shape.rank() == 0 && is_floating(variable->dtype);
@@ -60,7 +61,7 @@ TENTER_COLD_BODY void refuse_to_discard(const NodeData& trained_weight) {
 }
 
 /// Switches to a checkpoint's set where it can. Gives a line for the log, or nothing.
-[[gnu::cold]] inline std::string resume_kernels(KernelSet& kernels, std::string_view saved) {
+TENTER_COLD inline std::string resume_kernels(KernelSet& kernels, std::string_view saved) {
   const auto usable = usable_kernel_set(saved);
   const std::string_view own = name_of(kernels);
   if (saved == own) return {};

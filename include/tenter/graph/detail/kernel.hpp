@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/non_finite.hpp"
 #include "tenter/graph/detail/written_call.hpp"
 #include "tenter/graph/op.hpp"
@@ -107,13 +108,9 @@ class Update : public Op {
 /// Calls a virtual member of an op. At a plain call GCC would optimize the overrides of all ops that the file has
 /// seen, used or not, in the hope of guessing which it is.
 template <class Base, class Member, class... Arguments>
-[[gnu::always_inline]] inline decltype(auto) call(const Base& op, Member member, Arguments&&... arguments) {
+TENTER_ALWAYS_INLINE inline decltype(auto) call(const Base& op, Member member, Arguments&&... arguments) {
   return (op.*member)(std::forward<Arguments>(arguments)...);
 }
-
-/// Has the compiler optimize the rest of its caller for size, which takes it less time.
-/// Such a caller needs TENTER_ENTRY_BODY, or the same would spread to the user's code.
-[[gnu::cold, gnu::noinline]] inline void runs_seldom() { asm(""); }
 
 inline bool compatible(std::int64_t a, std::int64_t b) { return a < 0 || b < 0 || a == b; }
 
@@ -124,7 +121,7 @@ inline bool compatible(const Shape& a, const Shape& b) {
 }
 
 /// For shape and dtype rules.
-[[noreturn, gnu::noinline]] inline void refuse(const char* rule) { throw ValueError(rule); }
+[[noreturn]] TENTER_NOINLINE inline void refuse(const char* rule) { throw ValueError(rule); }
 inline void require(bool holds, const char* rule) {
   if (!holds) refuse(rule);
 }
@@ -153,7 +150,7 @@ inline Tensor filled(DType dtype, const Shape& shape, double value) {
 }
 
 /// A scalar in another dtype, as a C++ literal is meant: empty if more than rounding would be lost.
-[[gnu::noinline]] inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
+TENTER_NOINLINE inline std::optional<Tensor> convert_scalar(const Tensor& scalar, DType dtype) {
   if (scalar.dtype() == dtype) return scalar;
   if (scalar.shape().rank() != 0 || scalar.dtype() == DType::boolean || dtype == DType::boolean) return {};
   const double value = scalar.scalar();
@@ -163,8 +160,8 @@ inline Tensor filled(DType dtype, const Shape& shape, double value) {
 }
 
 /// As in "matmul: 'a' is [?, 2] but 'b' is [3, 1]; the inner sizes must agree".
-[[gnu::cold]] inline std::string explain(const std::string& subject, const std::vector<NodeData*>& inputs,
-                                         const std::vector<std::string>& facts, const char* rule) {
+TENTER_COLD inline std::string explain(const std::string& subject, const std::vector<NodeData*>& inputs,
+                                       const std::vector<std::string>& facts, const char* rule) {
   std::string text = subject + ": ";
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     text += "'" + inputs[i]->name + "' is " + facts[i];
@@ -174,7 +171,7 @@ inline Tensor filled(DType dtype, const Shape& shape, double value) {
 }
 
 /// As in "float32 [?, 2]".
-[[gnu::cold, gnu::noinline]] inline std::string type_of(DType dtype, const Shape& shape) {
+TENTER_COLD TENTER_NOINLINE inline std::string type_of(DType dtype, const Shape& shape) {
   return std::string(to_string(dtype)) + " " + to_string(shape);
 }
 inline std::string type_of(Node node) { return type_of(node.dtype(), node.shape()); }
@@ -187,12 +184,12 @@ inline std::vector<Node> inputs_of(Node node) {
   return inputs;
 }
 
-[[gnu::noinline]] inline std::string op_type(const NodeData& node) {
+TENTER_NOINLINE inline std::string op_type(const NodeData& node) {
   constexpr const char* sources[] = {"placeholder", "constant", "variable", "training_flag"};
   return node.op ? node.op->type() : sources[static_cast<int>(node.kind)];
 }
 
-[[gnu::cold]] inline NodeInfo describe(const NodeData& node) {
+TENTER_COLD inline NodeInfo describe(const NodeData& node) {
   NodeInfo info{
       .name = node.name, .op = op_type(node), .summary_tag = node.summary_tag, .summary_kind = node.summary_kind};
   info.is_input = node.kind == NodeKind::placeholder;

@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/node.hpp"
 
 namespace tenter::detail {
@@ -18,7 +19,7 @@ class Names {
   std::string prefix;
 
   /// A name under the current scope, or outside all scopes if it starts with '/'.
-  [[gnu::noinline]] std::string qualify(std::string_view name) const {
+  TENTER_NOINLINE std::string qualify(std::string_view name) const {
     return name.starts_with('/') ? std::string(name.substr(1)) : prefix + std::string(name);
   }
 
@@ -28,7 +29,7 @@ class Names {
   }
 
   /// The full form of a name that the user chose, if it is free to take.
-  [[gnu::noinline]] std::string check(std::string_view name) const {
+  TENTER_NOINLINE std::string check(std::string_view name) const {
     std::string full = qualify(name);
     if (full.empty() || full.ends_with('/') || full.ends_with(":0")) throw ValueError("'{}' is not a valid name", name);
     const NodeData* holder = find(full);
@@ -60,7 +61,7 @@ class Names {
     std::size_t last_suffix = 0;
   };
 
-  [[gnu::cold]] std::string with_suffix(const std::string& base, const char* ending) {
+  TENTER_COLD std::string with_suffix(const std::string& base, const char* ending) {
     std::size_t& suffix = entries_[base + ending].last_suffix;
     while (true) {
       std::string name = base + "_" + std::to_string(++suffix) + ending;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/node.hpp"
 
 namespace tenter::detail {
@@ -28,7 +29,7 @@ void append_option(std::vector<double>& numbers, const T& option) {
   }
 }
 
-[[gnu::noinline]] inline Node note_call(Node result, WrittenCall call) {
+TENTER_NOINLINE inline Node note_call(Node result, WrittenCall call) {
   std::erase(call.arguments, Node());
   data(result).written = std::make_shared<WrittenCall>(std::move(call));
   return result;

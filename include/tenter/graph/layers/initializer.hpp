@@ -1,6 +1,7 @@
 // The first values of a layer's weights.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
@@ -29,8 +30,8 @@ namespace tenter {
 namespace detail {
 
 /// Weights of shape [..., in, out]. They depend on the graph's seed and their own full name, and on no other node.
-[[gnu::noinline]] inline Node add_weights(Graph& graph, const std::string& name, DType dtype, const Shape& shape,
-                                          Initializer kind) {
+TENTER_NOINLINE inline Node add_weights(Graph& graph, const std::string& name, DType dtype, const Shape& shape,
+                                        Initializer kind) {
   Tensor values(dtype, shape);
   const auto fan_in = static_cast<double>(values.size()) / static_cast<double>(shape[shape.rank() - 1]);
   const auto fan_out = static_cast<double>(values.size()) / static_cast<double>(shape[shape.rank() - 2]);

@@ -1,6 +1,7 @@
 // Arithmetic and comparisons with broadcasting, and casts. One operand may be a number, which takes the other's dtype.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/detail/operand.hpp"
 
@@ -47,7 +48,7 @@ namespace tenter {
 namespace detail {
 
 /// Predictions [?, 1] against targets [?] would broadcast to every pair, and train on nonsense without an error.
-[[gnu::noinline]] inline void refuse_column_with_vector(const char* type, const std::vector<Node>& in) {
+TENTER_NOINLINE inline void refuse_column_with_vector(const char* type, const std::vector<Node>& in) {
   for (const auto& [column, vector] : {std::pair(in.front(), in.back()), std::pair(in.back(), in.front())}) {
     if (column.shape() != Shape{-1, 1} || vector.shape() != Shape{-1}) continue;
     throw ValueError(
@@ -113,7 +114,7 @@ struct Convert {
 };
 
 /// ONNX leaves undefined what a float becomes that an integer type cannot hold.
-[[gnu::cold]] inline OnnxValue onnx_cast(OnnxBuilder& onnx, Nodes in, Node out) {
+TENTER_COLD inline OnnxValue onnx_cast(OnnxBuilder& onnx, Nodes in, Node out) {
   const DType from = in[0].dtype();
   if (!is_floating(from) || is_floating(out.dtype()) || out.dtype() == DType::boolean)
     return onnx.cast(in[0], out.dtype());

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
@@ -140,7 +141,7 @@ class Attention final : public Kernel {
     return operands_ == 3 ? split_like(joined, {in[0], in[1], in[2]}, 1) : std::vector{joined};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
     if (is_gradient_) return {};
     const std::int64_t width = out.shape()[2];
     const std::int64_t depth = width / options_.heads;
@@ -163,7 +164,7 @@ class Attention final : public Kernel {
 
  private:
   /// The softmax of `scores` [batch, heads, queries, keys] over the keys that each query sees.
-  [[gnu::cold]] OnnxValue onnx_weights(OnnxBuilder& onnx, OnnxValue scores, DType dtype) const {
+  TENTER_COLD OnnxValue onnx_weights(OnnxBuilder& onnx, OnnxValue scores, DType dtype) const {
     if (!options_.mask && !options_.causal) return onnx.add("Softmax", {scores});
     OnnxValue seen;
     if (options_.mask) seen = onnx.add("Unsqueeze", {options_.mask, onnx.integers({1, 2})});

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/padding.hpp"
 
@@ -295,7 +296,7 @@ class Convolution final : public Finishing<Convolution, 2> {
             out.graph().add(FilterGradient(options_), {in[0], in[1], upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     const OnnxValue filter = onnx.add("Transpose", {in[1]}, {{"perm", {3, 2, 0, 1}}});
     return onnx_window(onnx, "Conv", {onnx_channels_first(onnx, in[0]), filter},
                        Patches(in[0].shape(), in[1].shape(), options_), options_.padding);

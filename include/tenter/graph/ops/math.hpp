@@ -1,6 +1,7 @@
 // Element-wise functions of floats, activations included.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 
 namespace tenter {
@@ -77,20 +78,20 @@ inline Node tanh_gelu_gradient(Node upstream, Node x) {
   });
 }
 
-[[gnu::cold]] inline OnnxValue onnx_gelu(OnnxBuilder& onnx, Nodes in, Node out) {
+TENTER_COLD inline OnnxValue onnx_gelu(OnnxBuilder& onnx, Nodes in, Node out) {
   const OnnxValue erf = onnx.add("Erf", {onnx.add("Div", {in[0], onnx.number(std::numbers::sqrt2, out.dtype())})});
   const OnnxValue twice = onnx.add("Mul", {in[0], onnx.add("Add", {erf, onnx.number(1, out.dtype())})});
   return onnx.add("Mul", {twice, onnx.number(0.5, out.dtype())});
 }
 
-[[gnu::cold]] inline OnnxValue onnx_tanh_gelu(OnnxBuilder& onnx, Nodes in, Node out) {
+TENTER_COLD inline OnnxValue onnx_tanh_gelu(OnnxBuilder& onnx, Nodes in, Node out) {
   const OnnxValue curve = onnx.add("Mul", {onnx.add("Mul", {in[0], in[0]}), onnx.number(gelu_cubic, out.dtype())});
   const OnnxValue slope = onnx.add("Add", {curve, onnx.number(gelu_linear, out.dtype())});
   return onnx.add("Mul", {in[0], onnx.add("Sigmoid", {onnx.add("Mul", {in[0], slope})})});
 }
 
 /// Inputs: the error and delta. With `held = min(|error|, delta)`, it is `held * (|error| - held / 2)`.
-[[gnu::cold]] inline OnnxValue onnx_huber(OnnxBuilder& onnx, Nodes in, Node out) {
+TENTER_COLD inline OnnxValue onnx_huber(OnnxBuilder& onnx, Nodes in, Node out) {
   const OnnxValue size = onnx.add("Abs", {in[0]});
   const OnnxValue held = onnx.add("Min", {size, in[1]});
   return onnx.add("Mul", {held, onnx.add("Sub", {size, onnx.add("Mul", {held, onnx.number(0.5, out.dtype())})})});

@@ -1,6 +1,7 @@
 // The product of two matrices, or of two batches of them.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
@@ -69,9 +70,9 @@ class Matmul final : public Finishing<Matmul, 2> {
     const std::int64_t n = last_size(out.shape());
     const std::int64_t k = ta ? count_between(a, folds_ ? 0 : a.rank() - 2, a.rank() - 1) : last_size(a);
     auto* offsets = scratch<std::int64_t>(runtime(in), 0, m + k);
-#pragma GCC unroll 4
+    TENTER_UNROLL(4)
     for (std::int64_t i = 0, step = ta ? 1 : k; i < m; ++i) offsets[i] = i * step;
-#pragma GCC unroll 4
+    TENTER_UNROLL(4)
     for (std::int64_t i = 0, step = ta ? m : 1; i < k; ++i) offsets[m + i] = i * step;
     share(runtime(in), count, a.rank() > 2 ? m * k : 0, b.rank() > 2 ? k * n : 0,
           Product<T>{.m = m,
@@ -88,7 +89,7 @@ class Matmul final : public Finishing<Matmul, 2> {
                      .finish = finish});
   }
 
-  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
+  TENTER_COLD std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
     const auto product = [](Node like, Node a, Node b, bool ta, bool tb) {
       const bool is_shared = like.shape().rank() == 2 && a.shape().rank() > 2;
       if (is_shared && ta && !tb) return a.graph().add(Matmul({true, false}, 2, true), {a, b});
@@ -100,7 +101,7 @@ class Matmul final : public Finishing<Matmul, 2> {
             tb ? product(in[1], upstream, in[0], true, ta) : product(in[1], in[0], upstream, !ta, false)};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     if (folds_) return {};
     const auto operand = [&](Node x, bool is_transposed) -> OnnxValue {
       if (!is_transposed) return x;

@@ -1,6 +1,7 @@
 // Layer norm and batch norm: (x - mean) / sqrt(variance + epsilon) * gamma + beta, with the variance divided by n.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/math.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 
@@ -115,7 +116,7 @@ class RowNorm final : public Kernel {
     });
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     if (result_ != Result::rows) return {};
     return onnx.add("LayerNormalization", {in[0], in[1], in[2]}, {{"epsilon", epsilon_}});
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/padding.hpp"
 
@@ -165,7 +166,7 @@ class Pool final : public Kernel {
     return {out.graph().add(PoolGradient<IsMax>(options_), {in[0], out, upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx_window(onnx, IsMax ? "MaxPool" : "AveragePool", {onnx_channels_first(onnx, in[0])},
                        pool_window(in[0].shape(), options_), options_.padding);
   }

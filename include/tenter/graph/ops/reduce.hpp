@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/arithmetic.hpp"
 
 namespace tenter {
@@ -98,7 +99,7 @@ class Max final : public Kernel {
     return {spread(upstream / out.graph().add(Sum("sum", reduction_), {winners})) * winners};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
     return onnx_narrowed(onnx, reduction_.onnx(onnx, "ReduceMax", onnx_widened(onnx, in[0])), out);
   }
 
@@ -130,7 +131,7 @@ class Argmax final : public Kernel {
     });
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add("ArgMax", {onnx_widened(onnx, in[0])}, {{"axis", axis_}, {"keepdims", 0}});
   }
 

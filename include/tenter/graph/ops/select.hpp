@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/detail/operand.hpp"
 
@@ -76,7 +77,7 @@ class Gather final : public Picker {
 
   bool picks_rows() const override { return axis_ == 0; }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add("Gather", {in[0], onnx.cast(in[1], DType::int64)}, {{"axis", axis_}});
   }
 
@@ -97,7 +98,7 @@ class Gather final : public Picker {
 };
 
 /// `take_along` for indices without the axis.
-[[gnu::cold]] inline OnnxValue onnx_take_one(OnnxBuilder& onnx, OnnxValue x, Node indices, std::int64_t axis) {
+TENTER_COLD inline OnnxValue onnx_take_one(OnnxBuilder& onnx, OnnxValue x, Node indices, std::int64_t axis) {
   const OnnxValue axes = onnx.integers({axis});
   const OnnxValue places = onnx.add("Unsqueeze", {onnx.cast(indices, DType::int64), axes});
   return onnx.add("Squeeze", {onnx.add("GatherElements", {x, places}, {{"axis", axis}}), axes});
@@ -139,7 +140,7 @@ class TakeAlong final : public Picker {
     });
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     if (in[1].shape().rank() < in[0].shape().rank())
       return onnx_take_one(onnx, in[0], in[1], static_cast<std::int64_t>(axis_));
     return onnx.add("GatherElements", {in[0], onnx.cast(in[1], DType::int64)}, {{"axis", axis_}});
@@ -183,7 +184,7 @@ class OneHot final : public Kernel {
     });
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     const OnnxValue classes = onnx.add("Range", {onnx.constant(0), onnx.constant(classes_), onnx.constant(1)});
     const OnnxValue column = onnx.add("Unsqueeze", {onnx.cast(in[0], DType::int64), onnx.integers({-1})});
     return onnx.cast(onnx.add("Equal", {column, classes}), result_);
@@ -226,7 +227,7 @@ struct Where final : Broadcasting {
     return {Node(), share(1, {in[0], upstream, zero}), share(2, {in[0], zero, upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
     // What only training needs is left out: a batch norm's own moments, or noise.
     const bool is_never_true = data(in[0]).kind == NodeKind::training_flag || op_type(data(in[0])) == "is_learning";
     if (is_never_true && is_whole(2) && in[2].shape().rank() == rank_) return in[2];

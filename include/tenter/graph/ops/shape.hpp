@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
@@ -70,7 +71,7 @@ class Reshape final : public Identity {
     return {upstream.graph().add(Reshape(), {upstream, in[0]})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     const OnnxValue sizes = in.size() == 2 ? onnx.add("Shape", {in[1]}) : onnx.integers(target_);
     return onnx.add("Reshape", {in[0], sizes}, {{"allowzero", target_.count() == 0}});
   }
@@ -99,7 +100,7 @@ class UnitAxis final : public Identity {
     return {upstream.graph().add(Reshape(), {upstream, in[0]})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add(removes_ ? "Squeeze" : "Unsqueeze", {in[0], onnx.integers({static_cast<std::int64_t>(axis_)})});
   }
 
@@ -131,7 +132,7 @@ class Transpose final : public Kernel {
     return {upstream.graph().add(Transpose(inverse), {upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     const std::vector<std::int64_t> order(order_.begin(), order_.end());
     return order.size() < 2 ? in[0] : onnx.add("Transpose", {in[0]}, {{"perm", order}});
   }
@@ -169,7 +170,7 @@ class Slice final : public Picker {
     add_block(runtime(in).kernels, picked, whole, offset(whole.shape()));
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     Shape ends = size_;
     for (std::size_t axis = 0; axis < ends.rank(); ++axis) {
       const bool is_from_end = size_[axis] < 0 || begin_[axis] < 0;
@@ -300,7 +301,7 @@ class Pad final : public Kernel {
     return {out.graph().add(Pad(before_, after_, Tensor(out.dtype(), {}), !crops_), {upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     if (crops_) return {};
     if (before_.rank() == 0) return in[0];
     const OnnxValue widths = onnx.add("Concat", {onnx.integers(before_), onnx.integers(after_)}, {{"axis", 0}});
@@ -334,7 +335,7 @@ class Concat final : public Kernel {
     return split_like(upstream, {in.begin(), in.end()}, axis_);
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add_with_list("Concat", std::vector<OnnxValue>(in.begin(), in.end()), {{"axis", axis_}});
   }
 

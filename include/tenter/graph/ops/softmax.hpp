@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/math.hpp"
 #include "tenter/graph/ops/reduce.hpp"
 
@@ -117,7 +118,7 @@ struct Softmax final : Kernel {
     return {multiply_unless_zero(out, upstream - row_sums(multiply_unless_zero(out, upstream)))};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add(Logarithm ? "LogSoftmax" : "Softmax", {in[0]});
   }
 };
@@ -186,7 +187,7 @@ struct CrossEntropy final : Kernel {
     return {out.graph().add(CrossEntropyGradient(), {in[0], in[1], upstream})};
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     return onnx.add("Neg", {onnx_take_one(onnx, onnx.add("LogSoftmax", {in[0]}), in[1], -1)});
   }
 };

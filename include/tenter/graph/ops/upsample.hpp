@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 
 namespace tenter {
@@ -59,7 +60,7 @@ class Upsample final : public Picker {
     });
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     const auto [down, across] = options_.factors;
     const OnnxValue scales =
         onnx.constant(Tensor::of<float>({4}, {1, 1, static_cast<float>(down), static_cast<float>(across)}));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/optimizers/optimizer.hpp"
 
 namespace tenter {
@@ -107,8 +108,8 @@ inline double positive(const char* type, const char* option, double value) {
 using NamedNumbers = std::initializer_list<std::pair<const char*, double>>;
 
 template <class Options>
-[[gnu::cold]] OptimizerOptions stock_options(const char* type, const Options& options, NamedNumbers slots,
-                                             NamedNumbers settings) {
+TENTER_COLD OptimizerOptions stock_options(const char* type, const Options& options, NamedNumbers slots,
+                                           NamedNumbers settings) {
   OptimizerOptions result{
       type, options.learning_rate, options.name, {slots.begin(), slots.end()}, {settings.begin(), settings.end()}};
   if constexpr (requires { options.decays; }) result.decays = options.decays;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/plan/plan.hpp"
 
 namespace tenter::detail {
@@ -17,7 +18,7 @@ using Counts = std::vector<std::size_t>;
 /// Updates work in place, so a variable that this run changes is copied for whoever reads it after the first of
 /// them: an update or the caller. So is a fetched feed, whose memory may be borrowed.
 template <class = void>
-[[gnu::cold]] void preserve_reads(Plan& plan) {
+TENTER_COLD void preserve_reads(Plan& plan) {
   Marks targets;
   for (const Step& step : plan.steps) {
     for (std::size_t i = 0; i < step.variables.size(); ++i) targets.of(step.node->inputs[i]).needed = step.node;
@@ -43,7 +44,7 @@ template <class = void>
 
 /// The readers of each slot that are not kernels, and so may keep the value or read it late.
 template <class = void>
-[[gnu::cold]] Counts escaping_slots(const Plan& plan) {
+TENTER_COLD Counts escaping_slots(const Plan& plan) {
   Counts escapes(plan.values.size());
   for (const std::size_t slot : plan.fetches) ++escapes[slot];
   for (const Step& step : plan.steps) {
@@ -55,7 +56,7 @@ template <class = void>
 
 /// Merges a kernel into its only reader wherever it offers to.
 template <class = void>
-[[gnu::cold]] void fuse(Plan& plan) {
+TENTER_COLD void fuse(Plan& plan) {
   const Counts escapes = escaping_slots(plan);
   Counts readers(plan.values.size());
   for (const Step& step : plan.steps) {
@@ -85,7 +86,7 @@ template <class = void>
 
 /// Lets reshapes and identities point at their input instead of copying it.
 template <class = void>
-[[gnu::cold]] void alias_views(Plan& plan) {
+TENTER_COLD void alias_views(Plan& plan) {
   const Counts escapes = escaping_slots(plan);
   for (Step& step : plan.steps) {
     if (step.kind == Step::Kind::kernel && !escapes[step.output] && static_cast<const Kernel*>(step.op)->is_view()) {
@@ -96,7 +97,7 @@ template <class = void>
 
 /// Gives every step a tensor of its own to write to, and lists the steps by what they do.
 template <class = void>
-[[gnu::cold]] void assign_storage(Plan& plan) {
+TENTER_COLD void assign_storage(Plan& plan) {
   plan.storage = std::vector<Tensor>(plan.values.size());
   plan.is_static = !plan.watched;
   for (Step& step : plan.steps) {
@@ -125,7 +126,7 @@ class Buffers {
   }
 
   /// The buffer that was given back last, which is the likeliest to be in the cache.
-  [[gnu::cold]] Tensor* take(const NodeData& node) {
+  TENTER_COLD Tensor* take(const NodeData& node) {
     Shelf& shelf = shelf_for(node);
     if (!shelf.idle.empty()) {
       Tensor* buffer = shelf.idle.back();
@@ -148,7 +149,7 @@ class Buffers {
   };
 
   /// Open sizes are counted, which keeps a batch of rows apart from one row.
-  [[gnu::cold]] Shelf& shelf_for(const NodeData& node) {
+  TENTER_COLD Shelf& shelf_for(const NodeData& node) {
     auto bytes = static_cast<double>(element_size(node.dtype));
     int open_sizes = 0;
     for (const std::int64_t size : node.shape) {
@@ -172,7 +173,7 @@ using BufferPool = Buffers<>;
 /// Moves kernels' results into the pool, where a buffer serves again once its last reader is done, or for the result
 /// of that reader.
 template <class Pool>
-[[gnu::cold]] void reuse_buffers(Plan& plan, Pool& pool) {
+TENTER_COLD void reuse_buffers(Plan& plan, Pool& pool) {
   // A view keeps the memory of its owner in use, and an update reads after the last step.
   std::vector<std::size_t> owners(plan.values.size());
   std::vector<Step*> last_readers(plan.values.size());
@@ -212,7 +213,7 @@ template <class Pool>
 }
 
 template <class = void>
-[[gnu::cold]] void compile(Plan& plan, bool optimize, BufferPool& pool) {
+TENTER_COLD void compile(Plan& plan, bool optimize, BufferPool& pool) {
   optimize = optimize && !plan.watched;
   schedule(plan);
   preserve_reads(plan);

@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 
 namespace tenter::detail {
@@ -70,7 +71,7 @@ struct Plan {
   bool shapes_are_current = false;
 
   template <class = void>
-  [[gnu::noinline]] std::size_t add_slot(NodeData* node, const Tensor* value = nullptr) {
+  TENTER_NOINLINE std::size_t add_slot(NodeData* node, const Tensor* value = nullptr) {
     nodes.push_back(node);
     values.push_back(value);
     return values.size() - 1;
@@ -97,7 +98,7 @@ struct Mark {
 /// Indexed by the nodes' ids.
 struct Marks : std::vector<Mark> {
   template <class = void>
-  [[gnu::noinline]] Mark& of(const NodeData* node) {
+  TENTER_NOINLINE Mark& of(const NodeData* node) {
     if (node->id >= size()) resize(node->id + 1);
     return (*this)[node->id];
   }
@@ -113,7 +114,7 @@ inline bool trains_by_hand(const NodeData& node) {
 }
 
 template <class = void>
-[[gnu::cold]] void mark_callers_nodes(const Plan& plan, Marks& marks) {
+TENTER_COLD void mark_callers_nodes(const Plan& plan, Marks& marks) {
   std::vector<const NodeData*> pending;
   for (const Node fetch : std::span(plan.fetch_nodes).subspan(plan.hook_fetches))
     pending.push_back(&data(fetch));  // NOLINT(performance-inefficient-vector-operation)
@@ -130,7 +131,7 @@ template <class = void>
 /// Marks the nodes that the fetches need. The search stops at those that have a slot already: the fed ones.
 /// Returns whether one of them is an optimizer's.
 template <class = void>
-[[gnu::cold]] bool prune(const Plan& plan, Marks& marks) {
+TENTER_COLD bool prune(const Plan& plan, Marks& marks) {
   std::vector<NodeData*> pending;
   // A node is visited at most twice: once it is needed, and once it turns out to feed a change to the model.
   const auto need = [&](NodeData* node, bool feeds_change) {
@@ -170,7 +171,7 @@ template <class = void>
 }
 
 template <class = void>
-[[gnu::cold]] Step step_for(NodeData& node, const Marks& marks, std::size_t output) {
+TENTER_COLD Step step_for(NodeData& node, const Marks& marks, std::size_t output) {
   Step step{.node = &node, .op = node.op.get(), .output = output};
   for (const NodeData* input : node.inputs) step.inputs.push_back(*marks[input->id].slot);
   if (node.kind == NodeKind::update) {
@@ -185,7 +186,7 @@ template <class = void>
 
 /// Fills in one step for each op that the plan's fetches need. A watched plan has one for every node.
 template <class = void>
-[[gnu::cold]] void schedule(Plan& plan) {
+TENTER_COLD void schedule(Plan& plan) {
   Marks marks;
   for (const Node fed : plan.feed_nodes) {
     if (!fed.has_value()) throw ValueError("'{}' is an update, which has no value to feed", fed.name());

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/evaluation_scope.hpp"
 #include "tenter/graph/detail/rules.hpp"
 #include "tenter/graph/graph.hpp"
@@ -86,7 +87,7 @@ class Runner {
     return add_plan(request);
   }
 
-  [[gnu::cold]] Plan& add_plan(const Request& request) {
+  TENTER_COLD Plan& add_plan(const Request& request) {
     for (const auto nodes : {request.fetches, request.feed_nodes}) {
       for (const Node node : nodes) {
         if (data(node).graph != &graph_) throw ValueError("'{}' belongs to another graph", node.name());
@@ -112,7 +113,7 @@ class Runner {
     return check_feed(plan, slot, value);
   }
 
-  [[gnu::cold]] static bool check_feed(Plan& plan, std::size_t slot, const Tensor& value) {
+  TENTER_COLD static bool check_feed(Plan& plan, std::size_t slot, const Tensor& value) {
     Plan::Feed& feed = plan.feeds[slot];
     const NodeData& node = *plan.nodes[slot];
     if (!value.has_value()) throw ValueError("'{}' was fed a tensor that has no value", node.name);
@@ -125,7 +126,7 @@ class Runner {
     return std::exchange(feed.shape, value.shape()) != value.shape();
   }
 
-  [[gnu::noinline]] void compute_with_checks(Plan& plan, bool resize, const Request& request, RunMetadata& metadata) {
+  TENTER_NOINLINE void compute_with_checks(Plan& plan, bool resize, const Request& request, RunMetadata& metadata) {
     const Deadline& deadline = request.deadline;
     for (Step& step : plan.steps) {
       if (deadline.remaining() <= Seconds(0)) deadline.expire("computing the graph, before '" + step.node->name + "'");
@@ -140,7 +141,7 @@ class Runner {
     deadline.check("computing the graph");
   }
 
-  [[gnu::noinline]] void infer_shape(const Plan& plan, Step& step) {
+  TENTER_NOINLINE void infer_shape(const Plan& plan, Step& step) {
     const std::size_t count = step.inputs.size();
     if (shapes_.size() < count) shapes_ = std::vector<Shape>(count);
     for (std::size_t i = 0; i < count; ++i) shapes_[i] = plan.values[step.inputs[i]]->shape();
@@ -159,10 +160,10 @@ class Runner {
     }
   }
 
-  [[gnu::cold]] static std::string label(const Step& step) { return step.op->type() + " '" + step.node->name + "'"; }
+  TENTER_COLD static std::string label(const Step& step) { return step.op->type() + " '" + step.node->name + "'"; }
 
   /// Returns whether the step chose a new shape by itself.
-  [[gnu::noinline]] bool compute(const Plan& plan, const Step& step) {
+  TENTER_NOINLINE bool compute(const Plan& plan, const Step& step) {
     const Inputs in(plan.values.data(), step.inputs, runtime_);
     if (step.kind == Step::Kind::custom) return compute_custom(in, step);
     if (step.kind == Step::Kind::view) {
@@ -181,7 +182,7 @@ class Runner {
     return false;
   }
 
-  [[gnu::noinline]] static bool compute_custom(const Inputs& in, const Step& step) {
+  TENTER_NOINLINE static bool compute_custom(const Inputs& in, const Step& step) {
     Tensor& out = *step.out;
     const Shape before = out.shape();
     if (step.shape.count() >= 0) {
@@ -199,7 +200,7 @@ class Runner {
     return out.shape() != before;
   }
 
-  [[gnu::cold]] static void show(const Plan& plan, const Step& step, std::span<NodeWatcher* const> watchers) {
+  TENTER_COLD static void show(const Plan& plan, const Step& step, std::span<NodeWatcher* const> watchers) {
     const NodeInfo info = describe(*step.node);
     // A step that copies a source or a feed has no inputs to show.
     std::vector<Tensor> inputs(info.inputs.size());
@@ -217,7 +218,7 @@ class Runner {
     }
   }
 
-  [[gnu::cold]] static void record(const Step& step, Seconds start, const Clock& clock, RunMetadata& metadata) {
+  TENTER_COLD static void record(const Step& step, Seconds start, const Clock& clock, RunMetadata& metadata) {
     const Seconds end = clock.now();
     metadata.timings.push_back({step.node->name, step.op->type(), start, end - start});
   }

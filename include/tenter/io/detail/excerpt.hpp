@@ -5,10 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
 /// Cut short, and on one line. `Error` and `Log` escape the other control characters.
-[[gnu::cold, gnu::noinline]] inline std::string excerpt(std::string_view text, std::size_t limit = 120) {
+TENTER_COLD TENTER_NOINLINE inline std::string excerpt(std::string_view text, std::size_t limit = 120) {
   std::string shown;
   for (const char& letter : text.substr(0, limit)) {
     shown += letter == '\n' ? std::string_view("\\n") : std::string_view(&letter, 1);

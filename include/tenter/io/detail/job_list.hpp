@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/os/file.hpp"
 
 namespace tenter::detail {
@@ -27,7 +28,7 @@ class JobList {
   JobList(const JobList&) = delete;
   JobList& operator=(const JobList&) = delete;
   /// Finishes the jobs first, unless they are held.
-  [[gnu::cold]] ~JobList() {
+  TENTER_COLD ~JobList() {
     if (!has_thread()) return;
     {
       const std::lock_guard lock(mutex_);
@@ -38,12 +39,12 @@ class JobList {
   }
 
   bool has_thread() const { return thread_.joinable(); }
-  [[gnu::cold]] void start_thread() {
+  TENTER_COLD void start_thread() {
     if (!has_thread()) thread_ = std::thread([this] { serve(); });
   }
 
   /// Returns the job's number. Without a thread it runs now, unless the list is held, and its error is thrown.
-  [[gnu::cold]] std::int64_t add(std::function<void()> job, std::size_t bytes) {
+  TENTER_COLD std::int64_t add(std::function<void()> job, std::size_t bytes) {
     std::unique_lock lock(mutex_);
     const std::int64_t number = ++last_number_;
     if (error_) return number;
@@ -58,12 +59,12 @@ class JobList {
   }
 
   /// Only while the list is held.
-  [[gnu::cold]] void remove(std::int64_t number) {
+  TENTER_COLD void remove(std::int64_t number) {
     const std::lock_guard lock(mutex_);
     jobs_.remove_if([&](const Entry& entry) { return entry.number == number; });
   }
 
-  [[gnu::cold]] void retry() {
+  TENTER_COLD void retry() {
     std::unique_lock lock(mutex_);
     held_ = false;
     is_retrying_ = !jobs_.empty();
@@ -72,28 +73,28 @@ class JobList {
   }
 
   /// Only while the list is held.
-  [[gnu::cold]] void give_up(std::exception_ptr error) {
+  TENTER_COLD void give_up(std::exception_ptr error) {
     const std::lock_guard lock(mutex_);
     fail(std::move(error));
   }
 
   /// Waits until the job has succeeded, which gives true, or the list is held. Throws what kept it from running.
-  [[gnu::cold]] bool wait(std::int64_t number) {
+  TENTER_COLD bool wait(std::int64_t number) {
     std::unique_lock lock(mutex_);
     while (is_waiting(number) && !held_) changed_.wait(lock);
     if (has_failed(number)) std::rethrow_exception(error_);
     return !is_waiting(number);
   }
 
-  [[gnu::cold]] bool has_succeeded(std::int64_t number) {
+  TENTER_COLD bool has_succeeded(std::int64_t number) {
     const std::lock_guard lock(mutex_);
     return !is_waiting(number) && !has_failed(number);
   }
-  [[gnu::cold]] bool is_empty() {
+  TENTER_COLD bool is_empty() {
     const std::lock_guard lock(mutex_);
     return jobs_.empty();
   }
-  [[gnu::cold]] std::size_t bytes() {
+  TENTER_COLD std::size_t bytes() {
     const std::lock_guard lock(mutex_);
     return bytes_;
   }
@@ -112,7 +113,7 @@ class JobList {
   bool is_waiting(std::int64_t number) const { return !jobs_.empty() && jobs_.front().number <= number; }
   bool has_failed(std::int64_t number) const { return error_ && number >= first_failed_; }
 
-  [[gnu::cold]] void serve() {
+  TENTER_COLD void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
       while (!can_run() && !closing_) changed_.wait(lock);
@@ -121,7 +122,7 @@ class JobList {
     }
   }
 
-  [[gnu::cold]] void run_first(std::unique_lock<std::mutex>& lock) {
+  TENTER_COLD void run_first(std::unique_lock<std::mutex>& lock) {
     Entry& entry = jobs_.front();
     const NoPauseForRoom no_pause(is_retrying_);
     std::optional<std::string> no_room;
@@ -149,7 +150,7 @@ class JobList {
     changed_.notify_all();
   }
 
-  [[gnu::cold]] void fail(std::exception_ptr error) {
+  TENTER_COLD void fail(std::exception_ptr error) {
     error_ = std::move(error);
     first_failed_ = jobs_.empty() ? last_number_ + 1 : jobs_.front().number;
     jobs_.clear();

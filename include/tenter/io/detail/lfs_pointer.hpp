@@ -5,12 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/os/file.hpp"
 
 namespace tenter::detail {
 
 /// A `ValueError` and not a `DataLossError`: the pointer is sound, so no saver may replace it as damaged.
-[[gnu::cold]] inline void refuse_lfs_pointer(const File& file) {
+TENTER_COLD inline void refuse_lfs_pointer(const File& file) {
   constexpr std::string_view first_line = "version https://git-lfs.github.com/spec/";
   std::string start(first_line.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(start)));

@@ -8,14 +8,16 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
-[[gnu::noinline]] inline void append_big_endian(std::string& out, std::size_t value) {
+TENTER_NOINLINE inline void append_big_endian(std::string& out, std::size_t value) {
   for (int shift = 24; shift >= 0; shift -= 8) out += static_cast<char>(value >> shift);
 }
 
 /// The CRC-32 of zlib, which is not that of event files.
-[[gnu::noinline]] inline std::uint32_t zlib_crc(std::string_view bytes) {
+TENTER_NOINLINE inline std::uint32_t zlib_crc(std::string_view bytes) {
   static constexpr auto table = [] {
     std::array<std::uint32_t, 256> remainders{};
     for (std::uint32_t byte = 0; byte < 256; ++byte) {
@@ -30,14 +32,14 @@ namespace tenter::detail {
   return ~crc;
 }
 
-[[gnu::cold]] inline void append_png_chunk(std::string& out, std::string_view type, std::string_view data) {
+TENTER_COLD inline void append_png_chunk(std::string& out, std::string_view type, std::string_view data) {
   append_big_endian(out, data.size());
   const std::size_t start = out.size();
   out.append(type).append(data);
   append_big_endian(out, zlib_crc(std::string_view(out).substr(start)));
 }
 
-[[gnu::cold]] inline std::string zlib_stream(std::string_view bytes) {
+TENTER_COLD inline std::string zlib_stream(std::string_view bytes) {
   std::uint32_t sum = 1;  // the two halves of Adler-32
   std::uint32_t sum_of_sums = 0;
   for (const char byte : bytes) {
@@ -59,7 +61,7 @@ namespace tenter::detail {
 }
 
 /// `pixels` holds the rows, with a byte for each of 1 to 4 channels: grey or RGB, each with or without alpha.
-[[gnu::cold]] inline std::string png_file(std::string_view pixels, std::size_t width, std::size_t channels) {
+TENTER_COLD inline std::string png_file(std::string_view pixels, std::size_t width, std::size_t channels) {
   const std::size_t row = width * channels;
   std::string header;
   append_big_endian(header, width);

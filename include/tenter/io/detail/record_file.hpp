@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/log.hpp"
 #include "tenter/io/detail/save_queue.hpp"
 #include "tenter/os/file.hpp"
@@ -93,8 +94,8 @@ class RecordFile {
 namespace tenter::detail {
 
 /// Reads a block of the file that starts at `offset` and ends by `end`. Empty at the end.
-[[gnu::cold]] inline std::string_view read_block(const File& file, std::uint64_t offset, std::uint64_t end,
-                                                 std::string& block) {
+TENTER_COLD inline std::string_view read_block(const File& file, std::uint64_t offset, std::uint64_t end,
+                                               std::string& block) {
   block.resize(std::min<std::uint64_t>(end - offset, std::uint64_t{256} << 10U));
   block.resize(file.read(offset, std::as_writable_bytes(std::span(block))));
   return block;
@@ -153,7 +154,7 @@ inline void write_whole_records(const File& file, std::uint64_t end, std::string
   }
 }
 
-[[gnu::noinline]] TENTER_BODY void RecordFile::write_waiting() {
+TENTER_NOINLINE TENTER_BODY void RecordFile::write_waiting() {
   if (!has_held_records()) last_held_ = 0;
   const bool is_written = last_held_ == 0 && write_now();
   if (!is_written && waiting() > 0) hold_waiting();

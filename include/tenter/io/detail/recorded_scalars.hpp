@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/io/detail/record_file.hpp"
 
@@ -34,7 +35,7 @@ struct ScalarLine {
     field = std::move(text);
     return true;
   }
-  [[gnu::cold]] bool string(std::string& text) {
+  TENTER_COLD bool string(std::string& text) {
     using Limits = std::numeric_limits<double>;
     if (field == "value" && text == "NaN") value = Limits::quiet_NaN();
     if (field == "value" && text == "Infinity") value = Limits::infinity();

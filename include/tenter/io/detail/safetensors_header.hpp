@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/stored_type.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/io/detail/excerpt.hpp"
@@ -41,7 +42,7 @@ class HeaderParser {
  public:
   SafetensorsHeader header;
 
-  [[gnu::cold]] bool key(std::string& text) {
+  TENTER_COLD bool key(std::string& text) {
     if (depth_ > 2) return true;
     (depth_ == 1 ? name_ : field_) = std::move(text);
     if (depth_ == 2) return true;
@@ -53,7 +54,7 @@ class HeaderParser {
 
   bool start_object(std::size_t) { return (depth_ < 2 || other("an object")) && descend(); }
   bool end_object() { return --depth_, true; }
-  [[gnu::cold]] bool start_array(std::size_t) {
+  TENTER_COLD bool start_array(std::size_t) {
     if (auto* list = list_field(); list && depth_ == 2) {
       if (*list) refuse(fmt::format("has '{}' twice", field_));
       list->emplace();
@@ -63,7 +64,7 @@ class HeaderParser {
   }
   bool end_array() { return --depth_, true; }
 
-  [[gnu::cold]] bool string(std::string& text) {
+  TENTER_COLD bool string(std::string& text) {
     if (depth_ == 2 && in_metadata()) {
       if (!header.metadata.emplace(field_, std::move(text)).second) refuse("has '" + excerpt(field_) + "' twice");
     } else if (depth_ == 2 && field_ == "dtype") {
@@ -76,7 +77,7 @@ class HeaderParser {
     return true;
   }
 
-  [[gnu::cold]] bool number_unsigned(std::uint64_t number) {
+  TENTER_COLD bool number_unsigned(std::uint64_t number) {
     auto* list = list_field();
     if (!list || depth_ != 3) return other("a number");
     if ((*list)->size() == longest_list) refuse(fmt::format("has over {} numbers in '{}'", longest_list, field_));
@@ -110,7 +111,7 @@ class HeaderParser {
   }
 
   /// A value that only a field unknown to the format may hold.
-  [[gnu::cold]] bool other(std::string_view what) const {
+  TENTER_COLD bool other(std::string_view what) const {
     if (depth_ < 2) refuse(fmt::format("is {}, not an object", what));
     if (in_metadata() || field_ == "dtype" || list_field())
       refuse(fmt::format("has {} in '{}'", what, excerpt(field_)));
@@ -128,13 +129,13 @@ class HeaderParser {
   bool has_metadata_ = false;
 };
 
-[[gnu::cold]] inline void check_size(const std::string& name, const StoredTensor& tensor) {
+TENTER_COLD inline void check_size(const std::string& name, const StoredTensor& tensor) {
   if (!tensor.type || !tensor.shape || !tensor.offsets || tensor.offsets->size() != 2) {
     throw DataLossError("the entry '{}' needs a dtype, a shape and two data_offsets", excerpt(name));
   }
   std::uint64_t bits = tensor.type->bits;
   for (const std::uint64_t size : *tensor.shape) {
-    if (size > INT64_MAX || __builtin_mul_overflow(bits, size, &bits)) {
+    if (size > INT64_MAX || !multiply_within_range(bits, size)) {
       throw DataLossError("the shape of '{}' is too large to count", excerpt(name));
     }
   }
@@ -145,7 +146,7 @@ class HeaderParser {
 }
 
 /// The tensors must fill the `data_size` bytes after the header exactly. Throws `DataLossError`.
-[[gnu::cold]] inline SafetensorsHeader parse_safetensors_header(std::string_view text, std::uint64_t data_size) {
+TENTER_COLD inline SafetensorsHeader parse_safetensors_header(std::string_view text, std::uint64_t data_size) {
   if (!text.starts_with('{')) throw DataLossError("its header does not start with '{'");
   // The JSON parser would take a NUL for the end of the text.
   if (text.find('\0') != std::string_view::npos) throw DataLossError("its header holds a NUL byte");

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/io/detail/safetensors_header.hpp"
 
 namespace tenter::detail {
@@ -34,7 +35,7 @@ class IndexParser {
   bool start_array(std::size_t) { return other() && (depth_ += 2) > 0; }
   bool end_array() { return depth_ -= 2, true; }
 
-  [[gnu::cold]] bool string(std::string& text) {
+  TENTER_COLD bool string(std::string& text) {
     if (depth_ == 2 && section_ == "metadata") index.metadata[name_] = text;
     if (depth_ != 2 || section_ != "weight_map") return other();
     const bool leaves_folder = text.starts_with('/') || ("/" + text).find("/../") != std::string::npos;
@@ -69,7 +70,7 @@ class IndexParser {
 };
 
 /// Throws `DataLossError`.
-[[gnu::cold]] inline ShardIndex parse_shard_index(std::string_view text) {
+TENTER_COLD inline ShardIndex parse_shard_index(std::string_view text) {
   IndexParser parser;
   nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
   if (parser.index.files.empty()) throw DataLossError("it has no 'weight_map' with a tensor in it");

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/node.hpp"
 
 namespace tenter::detail {
@@ -52,7 +53,7 @@ inline Strides strides_of(const Shape& shape, Axes absent = {}) {
 /// Walks a shape in row-major order, in rows that are as long as two strided operands allow.
 class Rows {
  public:
-  [[gnu::noinline]] Rows(const Shape& shape, const Strides& a, const Strides& b) {
+  TENTER_NOINLINE Rows(const Shape& shape, const Strides& a, const Strides& b) {
     for (std::size_t axis = shape.rank(); axis-- > 0;) {
       if (shape[axis] == 1) continue;
       count_ *= shape[axis];

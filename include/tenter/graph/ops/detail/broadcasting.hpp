@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/ops/detail/axes.hpp"
 #include "tenter/graph/ops/detail/sum.hpp"
 
@@ -18,7 +19,7 @@ class Broadcasting : public Kernel {
  public:
   static constexpr std::size_t max_inputs = 9;
 
-  [[gnu::noinline]] Broadcasting(std::string type, std::span<const Node> in) : Kernel(std::move(type)) {
+  TENTER_NOINLINE Broadcasting(std::string type, std::span<const Node> in) : Kernel(std::move(type)) {
     for (const Node input : in) rank_ = std::max(rank_, input.shape().rank());
     for (const Node input : in) {
       Axes& stretched = stretched_[inputs_++];
@@ -55,7 +56,7 @@ class Broadcasting : public Kernel {
 
  protected:
   /// Sums a gradient of the result's shape down to that of input `i`.
-  [[gnu::cold]] Node sum_to_input(Node gradient, std::span<const Node> in, std::size_t i) const {
+  TENTER_COLD Node sum_to_input(Node gradient, std::span<const Node> in, std::size_t i) const {
     const Axes missing = leading_axes(rank_, in[i].shape().rank());
     const Axes repeated = stretched_[i] | missing;
     return repeated.none() ? gradient : gradient.graph().add(Sum("sum", {repeated, missing}), {gradient});

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/kernels/table.hpp"
@@ -65,9 +66,9 @@ class Elementwise final : public Broadcasting {
   /// The ops that a product can finish with.
   enum class Role { other, add, relu, relu_gradient };
 
-  [[gnu::noinline]] Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
-                                OnnxForm form, DType result, Role role = Role::other,
-                                std::shared_ptr<const UserFormula> user = nullptr)
+  TENTER_NOINLINE Elementwise(std::string type, Nodes in, const RowFunctions& functions, GradientRule rule,
+                              OnnxForm form, DType result, Role role = Role::other,
+                              std::shared_ptr<const UserFormula> user = nullptr)
       : Broadcasting(std::move(type), in),
         user_(std::move(user)),
         rule_(rule),
@@ -106,7 +107,7 @@ class Elementwise final : public Broadcasting {
     });
   }
 
-  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
+  TENTER_COLD std::vector<Node> gradient(std::span<const Node> in, Node out, Node upstream) const override {
     if (!rule_ && !(user_ && user_->gradient)) return Op::gradient(in, out, upstream);
     std::vector<Node> gradients = rule_ ? rule_(in, out, upstream) : user_->gradient(in, out, upstream);
     for (std::size_t i = 0; i < std::min(gradients.size(), in.size()); ++i) {
@@ -116,7 +117,7 @@ class Elementwise final : public Broadcasting {
     return gradients;
   }
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node out) const override {
     if (user_ && user_->onnx) return user_->onnx(onnx, in, out);
     if (form_.rule) return form_.rule(onnx, in, out);
     if (!form_.type) return {};
@@ -124,7 +125,7 @@ class Elementwise final : public Broadcasting {
     return onnx.add(form_.type, {onnx_widened(onnx, in[0]), onnx_widened(onnx, in[1])});
   }
 
-  [[gnu::cold]] std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const override {
+  TENTER_COLD std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const override {
     const auto* reader = dynamic_cast<const Elementwise*>(&next);
     if (!reader || !chains_ || !reader->chains_ || reader->rank_ != rank_ || reader->stretched_[position].any() ||
         length_ == max_links) {
@@ -185,9 +186,9 @@ class Elementwise final : public Broadcasting {
   bool chains_ = false;
 };
 
-[[gnu::noinline]] inline Node add_elementwise(const char* type, const std::vector<Node>& in,
-                                              const RowFunctions& functions, GradientRule rule, OnnxForm form,
-                                              Elementwise::Role role = Elementwise::Role::other) {
+TENTER_NOINLINE inline Node add_elementwise(const char* type, const std::vector<Node>& in,
+                                            const RowFunctions& functions, GradientRule rule, OnnxForm form,
+                                            Elementwise::Role role = Elementwise::Role::other) {
   return in[0].graph().add(Elementwise(type, in, functions, rule, form, in[0].dtype(), role), in);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/kernels/table.hpp"
 #include "tenter/graph/ops/detail/elementwise.hpp"
 
@@ -37,7 +38,7 @@ class Finishing : public Kernel {
     });
   }
 
-  [[gnu::cold]] std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const final {
+  TENTER_COLD std::shared_ptr<const Op> absorb(const Kernel& next, std::size_t position) const final {
     using Role = Elementwise::Role;
     const auto* reader = dynamic_cast<const Elementwise*>(&next);
     if (!reader || mask_ || reader->rank() != rank_ || !reader->is_whole(position)) return nullptr;

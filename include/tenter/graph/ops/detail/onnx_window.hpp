@@ -5,14 +5,15 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/kernels/window.hpp"
 #include "tenter/graph/onnx_builder.hpp"
 
 namespace tenter::detail {
 
 /// The operator `type` on channels-first `inputs`, with its result turned to channels last.
-[[gnu::cold]] inline OnnxValue onnx_window(OnnxBuilder& onnx, const char* type, std::initializer_list<OnnxValue> inputs,
-                                           const Window& window, Padding padding) {
+TENTER_COLD inline OnnxValue onnx_window(OnnxBuilder& onnx, const char* type, std::initializer_list<OnnxValue> inputs,
+                                         const Window& window, Padding padding) {
   const Slide slides[] = {window.rows, window.columns};
   std::array<std::int64_t, 4> pads{};
   bool pads_are_known = true;

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/rules.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/detail/random_stream.hpp"
@@ -43,8 +44,7 @@ class RandomDraw {
     if (!run.sampling || !run.sampling_runs) return stream;
     if (run.sampling_run == 0) {
       // Atomic, since sessions on several threads may sample one graph.
-      run.sampling_run =
-          __atomic_add_fetch(run.sampling_runs->mutable_values<std::int64_t>().data(), 1, __ATOMIC_RELAXED);
+      run.sampling_run = increment_atomically(run.sampling_runs->mutable_values<std::int64_t>()[0]);
     }
     return stream.fork(for_sampling).fork(run.sampling_run);
   }

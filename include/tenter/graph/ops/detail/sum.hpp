@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
@@ -40,7 +41,7 @@ struct Reduction {
   }
 
   /// As the ONNX operator `type`.
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, const char* type, OnnxValue x) const {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, const char* type, OnnxValue x) const {
     Shape axes;
     for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
       if (reduced[axis]) axes.push_back(static_cast<std::int64_t>(axis));
@@ -67,7 +68,7 @@ class Sum final : public Kernel {
   // Declared inline, or every file would emit this class and all that it calls.
   inline std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override;
 
-  [[gnu::cold]] OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
+  TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
     // Only a broadcast's gradient drops some of the reduced axes and keeps others.
     if (reduction_.dropped.any() && reduction_.dropped != reduction_.reduced) return {};
     return reduction_.onnx(onnx, reduction_.averages ? "ReduceMean" : "ReduceSum", in[0]);
@@ -161,7 +162,7 @@ class Spread final : public Kernel {
     });
   }
 
-  [[gnu::cold]] std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
+  TENTER_COLD std::vector<Node> gradient(std::span<const Node>, Node out, Node upstream) const override {
     return {out.graph().add(Sum("sum", reduction_), {upstream})};
   }
 
@@ -174,7 +175,7 @@ inline std::vector<Node> Sum::gradient(std::span<const Node> in, Node, Node upst
 }
 
 /// Sums `x` over the axes before its last `kept` ones.
-[[gnu::noinline]] inline Node sum_leading(Node x, std::size_t kept) {
+TENTER_NOINLINE inline Node sum_leading(Node x, std::size_t kept) {
   const Axes leading = leading_axes(x.shape().rank(), kept);
   return leading.none() ? x : x.graph().add(Sum("sum", {leading, leading}), {x});
 }

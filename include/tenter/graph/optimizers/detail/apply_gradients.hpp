@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
@@ -60,7 +61,7 @@ class ApplyGradients final : public Update {
       std::byte* arrays[1 + max_slots];
       for (std::size_t j = 0; j <= slots_; ++j) arrays[j] = state[1 + i * (1 + slots_) + j]->mutable_bytes().data();
       // Updates `size` weights from `at` on, with the gradient from `from` on.
-      const auto update = [&](std::int64_t at, std::int64_t from, std::int64_t size) __attribute__((noinline)) {
+      const auto update = [&](std::int64_t at, std::int64_t from, std::int64_t size) TENTER_NOINLINE_LAMBDA {
         const auto call = [&]<class T>(void (*rule)(const void*, const WeightUpdate<T>&, KernelSet)) {
           T* parts[1 + max_slots];
           for (std::size_t j = 0; j <= slots_; ++j) parts[j] = reinterpret_cast<T*>(arrays[j]) + at;
@@ -155,7 +156,7 @@ struct JointNorm final : Kernel {
         const auto g = in[i].values<T>();
         std::size_t done = 0;
         for (; done + ways <= g.size(); done += ways) {
-#pragma GCC unroll 8
+          TENTER_UNROLL(8)
           for (std::size_t j = 0; j < ways; ++j) squares[j] += static_cast<double>(g[done + j]) * g[done + j];
         }
         double rest = 0;

@@ -1,6 +1,7 @@
 // Builds the nodes of `minimize`.
 #pragma once
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/optimizers/optimizer.hpp"
 
 #ifdef TENTER_GRAPH_BODIES
@@ -24,8 +25,8 @@ inline void check_not_negative(const std::string& type, const char* option, doub
     throw ValueError("{}: {} must be finite and 0 or more, not {}", type, option, value);
 }
 
-[[gnu::noinline]] inline Node bookkeeping(Graph& graph, const std::string& name, const Tensor& initial,
-                                          VariableRole role = VariableRole::other) {
+TENTER_NOINLINE inline Node bookkeeping(Graph& graph, const std::string& name, const Tensor& initial,
+                                        VariableRole role = VariableRole::other) {
   const Node variable = graph.variable(name, initial, {.is_weight = false});
   data(variable).role = role;
   return variable;
@@ -35,7 +36,7 @@ inline void check_not_negative(const std::string& type, const char* option, doub
 class Minimizer {
  public:
   /// Finds the variables to change, each with its gradient.
-  [[gnu::cold]] Minimizer(Node loss, const std::vector<Node>& chosen) : graph_(loss.graph()) {
+  TENTER_COLD Minimizer(Node loss, const std::vector<Node>& chosen) : graph_(loss.graph()) {
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (data(chosen[i]).kind != NodeKind::variable)
         throw ValueError("minimize: '{}' is not a variable", chosen[i].name());
@@ -63,7 +64,7 @@ class Minimizer {
 
   /// Turns the gradients into weighted means over the runs since the last update, which comes with every
   /// `record.accumulate`-th.
-  [[gnu::cold]] void accumulate(Minimization& record) {
+  TENTER_COLD void accumulate(Minimization& record) {
     if (record.accumulate == 1) {
       gate_ = graph_.constant(1);
       return;
@@ -98,7 +99,7 @@ class Minimizer {
     scale("share", inverse, 0, [](double factor, double) { return factor; });
   }
 
-  [[gnu::cold]] void transform(const std::function<std::vector<Node>(const std::vector<Node>&)>& function) {
+  TENTER_COLD void transform(const std::function<std::vector<Node>(const std::vector<Node>&)>& function) {
     average_->gate = gate_;
     notes(graph_).transforming = average_;
     try {
@@ -115,7 +116,7 @@ class Minimizer {
   }
 
   /// Cuts the gradient of a table that is only looked up down to the rows that were, where that is allowed.
-  [[gnu::cold]] void keep_touched_rows(bool ignores_zeros) {
+  TENTER_COLD void keep_touched_rows(bool ignores_zeros) {
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       const auto* sparse = dynamic_cast<const SparseGradient*>(data(gradients_[i]).op.get());
       if (!sparse || !(ignores_zeros || is_lazy_[i])) continue;
@@ -125,7 +126,7 @@ class Minimizer {
     }
   }
 
-  [[gnu::cold]] void measure_and_clip(const std::string& tag, double limit) {
+  TENTER_COLD void measure_and_clip(const std::string& tag, double limit) {
     if (tag.empty() && limit == 0) return;
     const Node norm = graph_.add(JointNorm(), gradients_, tag.empty() ? "" : "/" + tag);
     data(norm).summary_tag = tag;
@@ -133,8 +134,8 @@ class Minimizer {
       scale("clip_factor", norm, limit, [](double n, double most) { return is_nan(n) || n > most ? most / n : 1; });
   }
 
-  [[gnu::cold]] Node apply(const OptimizerOptions& options, const UpdateRule& rule, Minimization& record,
-                           bool advance_step) {
+  TENTER_COLD Node apply(const OptimizerOptions& options, const UpdateRule& rule, Minimization& record,
+                         bool advance_step) {
     std::vector<Node> inputs{bookkeeping(graph_, "updates", 0)};
     std::vector<ApplyGradients::Target> targets(variables_.size());
     for (const Node x : variables_) {
@@ -175,7 +176,7 @@ class Minimizer {
   }
 
   /// How much this run counts among those of its update.
-  [[gnu::cold]] Node weigh_run() {
+  TENTER_COLD Node weigh_run() {
     const Node size = measure(graph_, average_->part);
     const Node kept_unit = accumulator("unit_size", 0.0, VariableRole::other);
     const Node unit = graph_.add(PartWeight("find_unit_size", average_, unit_size), {size, kept_unit});
@@ -189,7 +190,7 @@ class Minimizer {
   }
 
   /// Multiplies each gradient by `function(x, parameter)`.
-  [[gnu::cold]] void scale(const char* type, Node x, double parameter, ScalarMap::Function function) {
+  TENTER_COLD void scale(const char* type, Node x, double parameter, ScalarMap::Function function) {
     Node factors[2];
     for (Node& gradient : gradients_) {
       Node& factor = factors[gradient.dtype() == DType::float32 ? 0 : 1];
@@ -240,9 +241,8 @@ TENTER_ENTRY_BODY Node OptimizerBase::minimize(Node loss, const MinimizeOptions&
   const Node op = minimizer.apply(options_, rule_, record, options.advance_step);
 
   const std::string prefix = op.name().substr(0, op.name().rfind('/') + 1);
-  const auto note = [&](const char* name, double value) __attribute__((noinline)) {
-    record.settings.emplace_back(prefix + name, value);
-  };
+  const auto note = [&](const char* name, double value)
+                        TENTER_NOINLINE_LAMBDA { record.settings.emplace_back(prefix + name, value); };
   for (const auto& [name, value] : options_.settings) note(name.c_str(), value);
   note("variables", minimizer.variable_count());
   if (options_.decays) note("decayed_variables", minimizer.decayed_count());

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 #include "tenter/graph/graph.hpp"
 
@@ -67,7 +68,7 @@ inline NodeData* bare_denominator(NodeData* node) {
 }
 
 /// The sizes of the reductions that `loss` is made of, from left to right.
-[[gnu::cold]] inline std::vector<PartSize> terms_of(NodeData* loss) {
+TENTER_COLD inline std::vector<PartSize> terms_of(NodeData* loss) {
   using Kind = PartSize::Kind;
   std::vector<PartSize> terms;
   std::set<const NodeData*> seen;
@@ -97,7 +98,7 @@ inline NodeData* bare_denominator(NodeData* node) {
 }
 
 /// The oldest ancestor whose first axis is open: a placeholder, or a source of batches. Null if there is none.
-[[gnu::cold]] inline NodeData* batch_of(NodeData* loss) {
+TENTER_COLD inline NodeData* batch_of(NodeData* loss) {
   NodeData* batch = nullptr;
   std::set<const NodeData*> seen;
   for (std::vector<NodeData*> pending{loss}; !pending.empty();) {
@@ -110,7 +111,7 @@ inline NodeData* bare_denominator(NodeData* node) {
   return batch;
 }
 
-[[gnu::cold]] inline PartSize part_size_of(Node loss) {
+TENTER_COLD inline PartSize part_size_of(Node loss) {
   using Kind = PartSize::Kind;
   const std::vector<PartSize> terms = terms_of(&data(loss));
   if (terms.empty()) return {};
@@ -127,7 +128,7 @@ inline NodeData* bare_denominator(NodeData* node) {
 }
 
 /// A float64 node for the size in each run.
-[[gnu::cold]] inline Node measure(Graph& graph, const PartSize& size) {
+TENTER_COLD inline Node measure(Graph& graph, const PartSize& size) {
   if (!size.node) return graph.constant(1.0);
   std::vector<Node> inputs{Node(*size.node)};
   if (size.kind == PartSize::Kind::denominator && reduces(*size.node, "mean"))

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/workers.hpp"
 #include "tenter/graph/optimizers/detail/part_size.hpp"
 
@@ -86,7 +87,7 @@ inline double weight_of_accumulating_worker(const WorkerAverage& average, const 
 }
 
 /// What this worker's gradients are multiplied by before they are averaged. Empty where the loss tells no size.
-[[gnu::cold]] inline Node worker_weight(const std::shared_ptr<WorkerAverage>& average) {
+TENTER_COLD inline Node worker_weight(const std::shared_ptr<WorkerAverage>& average) {
   Graph& graph = average->gate.graph();
   if (average->accumulated_weight) {
     return graph.add(PartWeight("worker_weight", average, weight_of_accumulating_worker),

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/detail/finite_check.hpp"
 #include "tenter/io/directory_lock.hpp"
 #include "tenter/io/safetensors.hpp"
@@ -111,7 +112,7 @@ namespace tenter::detail {
 inline constexpr std::string_view weights_extension = ".safetensors";
 
 /// With '_' for each control character.
-[[gnu::cold]] inline std::string printable_name(std::string_view name) {
+TENTER_COLD inline std::string printable_name(std::string_view name) {
   std::string printable;
   for_each_character(name, [&](std::string_view character) {
     const bool is_control = character == "\n" || character == "\t" || escape_controls(character) != character;

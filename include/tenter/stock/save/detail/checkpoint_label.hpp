@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/io/checkpoint.hpp"
 #include "tenter/io/safetensors.hpp"
 
@@ -46,7 +47,7 @@ struct CheckpointLabel {
 namespace tenter::detail {
 
 /// A checkpoint without a label, as in format 1, has each saver's `keep` among its settings.
-[[gnu::cold]] inline bool was_saved_under_keep_zero(const SafetensorsReader& file) {
+TENTER_COLD inline bool was_saved_under_keep_zero(const SafetensorsReader& file) {
   for (const auto& [key, entry] : list_entries(file)) {
     const bool is_of_saver = entry.piece.starts_with("CheckpointSaverHook") || entry.piece.starts_with("ModelSaver");
     if (!is_of_saver || entry.kind != EntryKind::setting || entry.field != "keep") continue;
