@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <memory>
@@ -20,7 +21,10 @@ enum class Cut {
   preempted,      ///< after step 13
   crashed,        ///< after step 14, so the metric files reach past the checkpoint of step 12
   in_evaluation,  ///< preempted amid the evaluation of step 12, which the next launch must redo
+  killed,         ///< the process ends at once after step 14, as under `kill -9`
 };
+
+inline constexpr int killed_exit_code = 137;
 
 struct Warnings : tenter::Log {
   void write(Level level, std::string_view message) override {
@@ -47,6 +51,7 @@ struct Cutter : tenter::SessionRunHook<B> {
   void after_step(tenter::SessionRunContext<B>& context) override {
     if (cut == Cut::preempted && context.step() == 13) context.stop_handle().preempt();
     if (cut == Cut::crashed && context.step() == 14) throw tenter::Error("a planted crash");
+    if (cut == Cut::killed && context.step() == 14) std::_Exit(killed_exit_code);
   }
   Cut cut;
 };

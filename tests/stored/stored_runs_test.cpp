@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "stored/compare.hpp"
+#include "stored/format_2_runs.hpp"
 #include "stored/later_runs.hpp"
 #include "support/catch.hpp"
 
@@ -27,6 +28,26 @@ TEST_CASE("a graph trainer that the release began goes on as it did there", "[pr
 
 TEST_CASE("a range-for loop that the release began goes on as it did there", "[promise7]") {
   check_resume("own_loop", train_own_loop, 25);
+}
+
+TEST_CASE("a run that was killed in format 2 goes on as it did there", "[promise7]") {
+  for (const auto& [name, train] : killed_trainings()) {
+    CAPTURE(name);
+    check_resume("format_2/" + name, train, name == "every_piece" ? 28 : 25);
+  }
+}
+
+TEST_CASE("a run that finished in format 2 is left as it is", "[promise7]") {
+  for (const auto& [name, train] : killed_trainings()) {
+    const support::TempDir folder;
+    const Launch launch{.logdir = folder / "run"};
+    const std::string run = "format_2/" + name;
+    std::filesystem::copy(folder_of(run) / "finished", launch.logdir, std::filesystem::copy_options::recursive);
+    CHECK(train(launch).ok());
+    const Differences differences = differences_from_release(run, launch);
+    CAPTURE(name, differences);
+    CHECK(differences.empty());
+  }
 }
 
 /// A copy of a run of later_runs.hpp, as the release left it.
@@ -88,7 +109,7 @@ TEST_CASE("with lift_stop, a run that converged under the release trains until i
 }
 
 TEST_CASE("four setters go on with the rate that the release left", "[promise7]") {
-  const Copy copy(GENERATE("rate_of_program", "rate_typed"));
+  const Copy copy(GENERATE("rate_of_program", "rate_typed", "format_2/rate_typed"));
   CHECK(train_with_setters(copy.launch, {}).step == 25);
   copy.check_equals("finished");
 }
@@ -123,6 +144,12 @@ TEST_CASE("workers that the release stopped amid an accumulation go on, in any n
     CHECK(train_on_threads(copy.launch, {.workers = 3}).step == 10);
     copy.check_equals("three_workers");
   }
+}
+
+TEST_CASE("workers that were stopped amid an accumulation in format 2 go on", "[promise7][threads]") {
+  const Copy copy("format_2/workers");
+  CHECK(train_on_threads(copy.launch, {.workers = 2}).step == 10);
+  copy.check_equals("finished");
 }
 
 TEST_CASE("the comparison with the release notices a run that did not go on") {
