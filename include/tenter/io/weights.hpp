@@ -131,53 +131,14 @@ WeightsReport load_weights(B& backend, const std::filesystem::path& path, const 
 
 #include <cstdint>
 #include <map>
-#include <string_view>
 
 #include "tenter/core/detail/finite_check.hpp"
 #include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/detail/suggest.hpp"
 #include "tenter/io/atomic_file.hpp"
-#include "tenter/io/detail/name_pattern.hpp"
+#include "tenter/io/detail/weight_rules.hpp"
 
 namespace tenter::detail {
-
-/// Of a matrix or a filter: the first two axes, swapped, go last.
-inline Shape transposed(const Shape& shape) {
-  return shape.rank() == 2 ? Shape{shape[1], shape[0]} : Shape{shape[2], shape[3], shape[1], shape[0]};
-}
-
-/// Where element `i` of a tensor of `shape` goes.
-inline std::int64_t transposed_position(const Shape& shape, std::int64_t i) {
-  const std::int64_t outs = shape[0];
-  const std::int64_t ins = shape[1];
-  const std::int64_t taps = shape.rank() == 2 ? 1 : shape[2] * shape[3];
-  return (i % taps * ins + i / taps % ins) * outs + i / taps / ins;
-}
-
-inline Tensor transposed(const Tensor& tensor) {
-  Tensor result(tensor.dtype(), transposed(tensor.shape()));
-  dispatch(tensor.dtype(), [&]<class T>(T) {
-    const T* from = tensor.values<T>().data();
-    T* to = result.mutable_values<T>().data();
-    for (std::int64_t i = 0; i < tensor.size(); ++i) to[transposed_position(tensor.shape(), i)] = from[i];
-  });
-  return result;
-}
-
-/// Undoes `transposed`.
-inline Shape in_pytorch_layout(const Shape& shape) {
-  return shape.rank() == 2 ? Shape{shape[1], shape[0]} : Shape{shape[3], shape[2], shape[0], shape[1]};
-}
-
-inline Tensor in_pytorch_layout(const Tensor& tensor) {
-  Tensor result(tensor.dtype(), in_pytorch_layout(tensor.shape()));
-  dispatch(tensor.dtype(), [&]<class T>(T) {
-    const T* from = tensor.values<T>().data();
-    T* to = result.mutable_values<T>().data();
-    for (std::int64_t i = 0; i < tensor.size(); ++i) to[i] = from[transposed_position(result.shape(), i)];
-  });
-  return result;
-}
 
 /// Converts between the floating-point types, and leaves all else alone.
 inline Tensor with_precision(const Tensor& tensor, DType dtype) {
@@ -189,76 +150,22 @@ inline Tensor with_precision(const Tensor& tensor, DType dtype) {
   return result;
 }
 
-class WeightRules {
- public:
-  explicit WeightRules(const LoadWeightsOptions& options) : options_(options) {}
-
-  void check(const std::vector<std::string>& sources, const StateDict& weights) const {
-    for (const auto& [from, to] : options_.rename) {
-      require_match("rename", from, sources);
-      if (std::count(to.begin(), to.end(), '*') > std::count(from.begin(), from.end(), '*')) {
-        throw ValueError("cannot rename '{}' to '{}', which has more stars", from, to);
-      }
-    }
-    for (const auto& pattern : options_.transpose) require_match("transpose", pattern, sources);
-    for (const auto& pattern : options_.keep_layout) require_match("keep_layout", pattern, sources);
-    std::vector<std::string> either = sources;
-    for (const auto& [name, weight] : weights) either.push_back(name);
-    for (const auto& pattern : options_.skip) require_match("skip", pattern, either);
-  }
-
-  bool skips(std::string_view name) const { return any_matches(options_.skip, name); }
-
-  std::string renamed(const std::string& name) const {
-    for (const auto& [from, to] : options_.rename) {
-      if (const auto parts = match_name(from, name)) return fill_name(to, *parts);
-    }
-    return name;
-  }
-
-  /// Whether the tensor `name`, which becomes `target`, changes its layout. Throws where a mistake would go unnoticed.
-  bool transposes(const std::string& name, const Shape& shape, const std::string& target, bool is_from_pytorch) const {
-    if ((shape.rank() != 2 && shape.rank() != 4) || any_matches(options_.keep_layout, name)) return false;
-    if (any_matches(options_.transpose, name)) return true;
-    const bool crosses_over =
-        name.ends_with("weight") == is_from_pytorch && target.ends_with("weight") != is_from_pytorch;
-    if (!crosses_over || transposed(shape) != shape || shape.count() <= 1) return false;
-    throw ValueError(
-        "'{}' is square, so its shape cannot show whether it fits '{}' as it is; list it under 'transpose' (PyTorch "
-        "stores a weight as [out, in, ...]) or under 'keep_layout'",
-        name, target);
-  }
-
-  /// The file's tensor `name`, made fit to be the model's `target`.
-  Tensor fitted(const std::string& name, Tensor tensor, const std::string& target, const Tensor& current,
-                bool has_grown) const {
-    const bool has_layout = tensor.shape().rank() == 2 || tensor.shape().rank() == 4;
-    if (transposes(name, tensor.shape(), target, true)) tensor = transposed(tensor);
-    tensor = with_precision(tensor, current.dtype());
-    const bool is_serialized = current.dtype() == DType::uint8 && current.shape().rank() == 1;
-    if (is_absent(tensor) || is_absent(current)) return tensor;
-    if (tensor.dtype() == current.dtype() &&
-        (tensor.shape() == current.shape() || current.size() == 0 || has_grown || is_serialized))
-      return tensor;
-    const bool swapped =
-        has_layout && tensor.shape() != current.shape() && transposed(tensor.shape()) == current.shape();
-    throw ValueError("'{}' gives {} {}, but '{}' is {} {}{}", name, to_string(tensor.dtype()),
-                     to_string(tensor.shape()), target, to_string(current.dtype()), to_string(current.shape()),
-                     swapped ? "; see the option 'transpose'" : "");
-  }
-
- private:
-  static bool any_matches(const std::vector<std::string>& patterns, std::string_view name) {
-    return std::any_of(patterns.begin(), patterns.end(), [&](const auto& each) { return match_name(each, name); });
-  }
-
-  static void require_match(std::string_view rule, const std::string& pattern, const std::vector<std::string>& names) {
-    if (std::any_of(names.begin(), names.end(), [&](const auto& name) { return match_name(pattern, name); })) return;
-    throw NotFoundError("the {} pattern '{}' matches nothing; {}", rule, pattern, suggest(pattern, names));
-  }
-
-  const LoadWeightsOptions& options_;
-};
+/// The file's tensor `name`, made fit to be the model's `target`.
+inline Tensor fitted(const WeightRules& rules, const std::string& name, Tensor tensor, const std::string& target,
+                     const Tensor& current, bool has_grown) {
+  if (rules.transposes(name, tensor.shape(), target, true)) tensor = transposed(tensor);
+  tensor = with_precision(tensor, current.dtype());
+  const bool is_serialized = current.dtype() == DType::uint8 && current.shape().rank() == 1;
+  if (is_absent(tensor) || is_absent(current)) return tensor;
+  if (tensor.dtype() == current.dtype() &&
+      (tensor.shape() == current.shape() || current.size() == 0 || has_grown || is_serialized))
+    return tensor;
+  const bool swapped =
+      has_layout(tensor.shape()) && tensor.shape() != current.shape() && transposed(tensor.shape()) == current.shape();
+  throw ValueError("'{}' gives {} {}, but '{}' is {} {}{}", name, to_string(tensor.dtype()), to_string(tensor.shape()),
+                   target, to_string(current.dtype()), to_string(current.shape()),
+                   swapped ? "; see the option 'transpose'" : "");
+}
 
 /// The memory of the weights that are being loaded, which shows the ones that are tied to them.
 class TiedWeights {
@@ -366,7 +273,7 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, 
     const std::string& name = kept_names.contains(source->second) ? kept_names[source->second] : source->second;
     Tensor value = stored_elements(weight) ? read_lazily(file, name) : file.read(name);
     try {
-      value = rules.fitted(source->second, std::move(value), target, weight, has_grown);
+      value = fitted(rules, source->second, std::move(value), target, weight, has_grown);
     } catch (const ValueError& error) {
       misfits.emplace_back(error.what());
       continue;
@@ -396,8 +303,7 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, 
 }
 
 TENTER_ENTRY_BODY StateDict weights_for_file(const StateDict& weights, const SaveWeightsOptions& options) try {
-  const LoadWeightsOptions patterns{options.rename, options.skip, options.transpose, options.keep_layout};
-  const WeightRules rules(patterns);
+  const WeightRules rules(options);
   std::vector<std::string> names;
   for (const auto& [name, weight] : weights) names.push_back(name);
   rules.check(names, {});
