@@ -1,3 +1,6 @@
+// Trains six steps with a checkpoint saver, a best saver and three sinks, on a file system in memory. At each call in
+// turn, that call fails once; or it and all later ones fail; or a power cut keeps, loses, tears or reorders what was
+// not synced. Weights, metric files and best files must end byte for byte as in an unbroken run.
 #include <atomic>
 #include <map>
 

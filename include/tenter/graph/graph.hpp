@@ -194,6 +194,7 @@ class Graph {
 
   /// While the result is held, each run of this thread that does not train gets random numbers of its own, and moves no
   /// random op on. The same runs get the same numbers until training goes on. The evaluators hold it.
+  /// Each thread has a scope of its own, so several threads can predict with one graph.
   std::shared_ptr<void> evaluation_scope();
 
   /// All variables but the step, or only the weights. It shares memory with them until they are next updated.

@@ -68,11 +68,12 @@ class Trainer : public HookHost<B> {
   }
 
   /// In place of training: restores the newest checkpoint, has every evaluator tick once, and closes. The results are
-  /// in
-  /// the log and in `metrics()`, and no file is written. The data may be other than the run's, but not the model.
+  /// in the log and in `metrics()`, and no file is written. The data may be other than the run's, but not the model.
   Outcome evaluate() { return engine().evaluate(); }
 
   /// `for (auto epoch : trainer.epochs())`: the numbers of the epochs that are left.
+  /// An epoch's closing events follow the outer body. A stop on an epoch's last step closes that epoch first. What the
+  /// code below the inner loop publishes is recorded after `max_steps`, and dropped after a roll-back.
   auto epochs() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");
     engine().settle_epochs(true);
@@ -98,8 +99,7 @@ class Trainer : public HookHost<B> {
   }
 
   /// For a library that owns the loop and calls back after each iteration. This restores the checkpoint, if there is
-  /// one.
-  /// False if nothing is left to do.
+  /// one. False if nothing is left to do.
   [[nodiscard]] bool start() {
     if (step_) throw StateError("this trainer has a train op or a step function: call train()");
     engine().settle_epochs(false);

@@ -29,7 +29,8 @@ struct RandomCategoricalOptions {
 
 /// A random op's numbers depend on the graph's seed, the op's name and the worker. It moves on to new ones in each run
 /// in which the caller needs it or it feeds an update; not for a hook that watches, nor within
-/// `Graph::evaluation_scope`. Sampling it does not change the numbers that the updates get.
+/// `Graph::evaluation_scope`. Sampling it does not change the numbers that the updates get. A hook that fetches it
+/// sees the numbers of the next update.
 Node random_uniform(Graph& graph, const Shape& shape, const RandomUniformOptions& options = {});
 
 /// A size of -1 is that of the same axis of `like`: `random_uniform(images, {-1, 16})` follows the batch.

@@ -29,6 +29,7 @@ struct MinimizeOptions {
   bool advance_step = true;
   /// Maps the gradients to others of the same shapes, after accumulation and before clipping.
   /// Its nodes are computed in every run, also in those that only accumulate; `average_gradients` sends nothing there.
+  /// A random op that is made in it draws the same numbers on all workers, as noise on averaged gradients must.
   std::function<std::vector<Node>(const std::vector<Node>&)> transform{};
   /// If not empty, the name and tag of a scalar summary, which `add_defaults` records: the joint L2 norm of the
   /// gradients, before clipping.
