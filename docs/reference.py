@@ -16,6 +16,8 @@ BASES = ("AnyHook|HookBase|WithPeriod|Forwarder|GatedCallback|FetchingHook|Sched
          "|WeightFollower|ResultAccess|Target|RequestList")
 PREAMBLE = r"(?:^///.*\n)*(?:^template .*\n)?"
 
+OPTIONS = r"((?:^///.*\n)*)((?:^template .*\n)?^struct \w+Options \{\n)((?s:.*?))^\};\n"
+
 
 def without_bodies(code: str) -> str:
     kept: list[str] = []
@@ -43,6 +45,19 @@ def public_part(code: str) -> str:
     return re.sub(rf"{PREAMBLE}^(?:class|struct) detail::.*\n(?s:.*?)^}};\n", "", code, flags=re.MULTILINE)
 
 
+def with_order_of_fields(options: re.Match[str]) -> str:
+    """Opens the description of a struct of options with its fields in order, which designators must follow."""
+    comment, declaration, body = options.groups()
+    code = re.sub(r"//.*", "", body)
+    count = 1
+    while count:  # initializers and the bodies of functions
+        code, count = re.subn(r"\{[^{}]*\}", "", code)
+    declarations = (statement.split("=")[0].strip() for statement in code.split(";"))
+    fields = [found[0] for each in declarations if not each.startswith("using") and (found := re.search(r"\w+$", each))]
+    order = ", ".join(f".{field}" for field in fields)
+    return f"/// In this order: `{{{order}}}`\n///\n{comment}{declaration}{body}}};\n"
+
+
 def escaped(comment: re.Match[str]) -> str:
     pieces = re.split(r"(`[^`]*`)", comment[0])
     pieces[::2] = [re.sub(r"([<>@#&%\\])", r"\\\1", text) for text in pieces[::2]]
@@ -56,6 +71,7 @@ def for_doxygen(header: Path) -> str:
     main_class = rf"{PREAMBLE}^class {header.stem.replace('_', '')}\b[^;\n]*\n"
     code = re.sub(main_class, lambda found: f"{summary}///\n{found[0]}", public_part(rest), count=1,
                   flags=re.MULTILINE | re.IGNORECASE)
+    code = re.sub(OPTIONS, with_order_of_fields, code, flags=re.MULTILINE)
     if not re.search(r"^(?!namespace|#|\}|//)\S", code, re.MULTILINE):
         return ""
     return "/// \\file\n" + re.sub(r"(?:(?<=/// )(?!    )|(?<=///< )).*", escaped, f"{summary}\n{code}")

@@ -1,4 +1,7 @@
-"""Fails unless the generated reference has every public name and option: reference_names.py TAG_FILE."""
+"""Fails unless the generated reference has every public name and option, and the order of each struct's options.
+
+Usage: reference_names.py TAG_FILE
+"""
 
 import re
 import sys
@@ -59,6 +62,17 @@ def public_names(code):
             yield name, [field for member, _ in members if (field := name_in(member))]
 
 
+def orders_not_shown(tag_file):
+    """The structs of options whose page lacks the line of their fields, in the order that Doxygen found them in."""
+    for compound in ElementTree.parse(tag_file).getroot():
+        name = compound.findtext("name")
+        fields = [member.findtext("name") for member in compound.iter("member") if member.get("kind") == "variable"]
+        if name.endswith("Options") and fields:
+            page = (Path(tag_file).parent / compound.findtext("filename")).read_text()
+            if "In this order: {." + ", .".join(fields) + "}" not in re.sub(r"<[^>]*>", "", page):
+                yield name
+
+
 def main(tag_file):
     members = {}
     for compound in ElementTree.parse(tag_file).getroot():
@@ -70,6 +84,7 @@ def main(tag_file):
         return 1
     missing = [name for name, _ in wanted if name not in members and name not in members["tenter"]]
     missing += [f"{name}::{field}" for name, fields in wanted for field in fields if field not in members.get(name, ())]
+    missing += [f"the order of {name}" for name in orders_not_shown(tag_file)]
     print(f"the reference lacks {', '.join(missing)}" if missing else f"the reference has all {len(wanted)} public names")
     return 1 if missing else 0
 
