@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-MOST_WORDS = 15_500
+MOST_WORDS = 14_400
 
 
 def anchors_in(page):

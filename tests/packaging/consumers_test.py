@@ -78,7 +78,8 @@ def compiled_parts(commands):
 
 def check_ways_to_compile(work, prefix, build):
     """The README's program with tenter::compiled, with the one file that stands for it, and with headers alone."""
-    readme = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    programs = re.findall(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (readme,) = (program for program in programs if "Graph graph" in program)
     folder = work / "compiled"
     shutil.copytree(ROOT / "examples/kmeans", folder / "kmeans")
     lines = ("find_package(tenter REQUIRED)\nadd_subdirectory(kmeans)\n"
