@@ -44,7 +44,17 @@ BACKEND_TEST("applying a new rate leaves a schedule's own value in force", "[pro
   RampLaunches<TestType> run;
   run.launch({.epochs = 2}, add);
   CHECK(run.launch({.rate = 4, .epochs = 3}, add) == 0.5);
+  CHECK_THAT(run.log, has("is 4 in the program and 1 in the checkpoint; the schedule's value wins"));
   CHECK(run.launch({.rate = 2, .epochs = 4}) == 2);
+  CHECK_THAT(run.log, has("is 2 in the program and 0.5 in the checkpoint; the program's value wins"));
+}
+
+BACKEND_TEST("a new rate is used until its schedule begins", "[promise10]") {
+  const auto add = [](auto& trainer) { trainer.template add<ScheduledHyperParamSetter>({.schedule = {{3, 0.5}}}); };
+  RampLaunches<TestType> run;
+  run.launch({.epochs = 2}, add);
+  CHECK(run.launch({.rate = 4, .epochs = 4}, add) == 4.5);
+  CHECK_THAT(run.log, has("is 4 in the program and 1 in the checkpoint; the program's value wins"));
 }
 
 BACKEND_TEST("a milestone that is moved past the checkpoint waits for its turn again", "[promise10]") {

@@ -127,6 +127,18 @@ class Hyperparameter {
   void apply();
   void write(double value);
 
+  // On a resume, while the row holds what the checkpoint had.
+
+  bool was_driven() const { return start_ || scheduled_; }
+  bool has_lost_setters() const { return was_driven() && !is_driven(); }
+  /// False if the checkpoint does not tell what the program gave. Another value may then be an edit or training's work.
+  bool has_known_history() const { return adopted_ || was_driven(); }
+  /// A sentence with both values, if the program gives another one than the run has gone by.
+  std::optional<std::string> difference_from_checkpoint() const;
+  bool program_wins(std::optional<bool> apply_settings) const;
+  /// Goes by the program's value from here on, and forgets what setters that are gone have left.
+  void follow_program(bool is_edited);
+
   ParameterInfo info_;
   /// Empty for a number with a setter of the user's.
   std::function<double()> get_;
@@ -193,6 +205,7 @@ class Hyperparameters {
   /// Once the model is restored.
   void resume(const StateDict& saved, std::optional<bool> apply_settings, const Say& say);
   void resume_row(Hyperparameter& row, State saved, std::optional<bool> apply_settings, const Say& say);
+  void announce_edit(const Hyperparameter& row, const std::string& difference, const Say& say);
   static void start_row(Hyperparameter& row);
   void save(detail::Recording& recording);
   void visit_factors(const std::function<State(const std::string& hook_key)>& visitor_of);
@@ -355,37 +368,52 @@ TENTER_COLD_BODY void Hyperparameters::resume_row(Hyperparameter& row, State sav
   saved("computed", computed);
   saved("value", value);
 
-  const bool was_driven = row.start_ || row.scheduled_;
-  const bool setters_are_gone = was_driven && !row.is_driven();
-  const bool is_the_programs = row.kind() != ParameterKind::state || row.is_driven() || was_driven;
-  // Where the checkpoint does not tell what the program gave, its value may as well be training's work as an edit.
-  const bool is_in_doubt = !row.adopted_ && !was_driven;
-  const std::optional<double> before = is_in_doubt || setters_are_gone ? row.value() : row.adopted_;
-  const bool differs = is_the_programs && before && row.declared() && Tensor(*before) != Tensor(*row.declared());
-  const bool is_restored = row.is_driven() || row.value() != row.declared();
-  const bool program_wins = apply_settings.value_or(!is_in_doubt) || !is_restored;
-  if (differs) {
-    const std::string line =
-        fmt::format("{} is {} in the program and {} in the checkpoint", row.name(), *row.declared(), *before);
-    const char* winner =
-        program_wins ? "; the program's value wins"
-                     : "; the checkpoint's value wins, unless the session's options have '.apply_settings = true'";
-    say(program_wins ? Log::Level::info : Log::Level::warning, line + winner);
-    if (program_wins && !setters_are_gone) note_edit(line);
+  const std::optional<std::string> difference = row.difference_from_checkpoint();
+  if (row.program_wins(apply_settings)) {
+    if (difference) announce_edit(row, *difference, say);
+    row.follow_program(difference.has_value());
+  } else if (difference) {
+    say(Log::Level::warning,
+        *difference + "; the checkpoint's value wins, unless the session's options have '.apply_settings = true'");
+  } else {
+    row.adopted_ = row.declared();
   }
-
-  if (!differs || program_wins) row.adopted_ = row.declared();
-  if (differs && program_wins) {
-    row.start_ = row.declared();
-    if (!row.has_schedule_) row.scheduled_.reset();
-    if (!row.is_driven()) row.apply();
-  }
-  if (program_wins && !row.has_schedule_ && !row.has_pins_) row.scheduled_.reset();
-  if (program_wins && !row.is_driven()) row.start_ = row.left_at_ = std::nullopt;
   if (!row.start_ && !row.get_) row.start_ = row.declared();
   start_row(row);
   // A value that was set by hand is not quite its base times the factors.
   if (row.is_driven() && value && computed == row.computed() && value != row.value()) row.write(*value);
+}
+
+TENTER_COLD_BODY void Hyperparameters::announce_edit(const Hyperparameter& row, const std::string& difference,
+                                                     const Say& say) {
+  const bool is_scheduled = row.has_schedule_ && row.scheduled_;
+  say(Log::Level::info,
+      difference + (is_scheduled ? "; the schedule's value wins wherever it gives one" : "; the program's value wins"));
+  if (!row.has_lost_setters()) note_edit(difference);
+}
+
+TENTER_COLD_BODY std::optional<std::string> Hyperparameter::difference_from_checkpoint() const {
+  const bool only_training_sets_it = kind() == ParameterKind::state && !is_driven() && !was_driven();
+  if (only_training_sets_it) return std::nullopt;
+  const std::optional<double> before = has_known_history() && !has_lost_setters() ? adopted_ : value();
+  // As tensors, a NaN equals itself.
+  if (!before || !declared() || Tensor(*before) == Tensor(*declared())) return std::nullopt;
+  return fmt::format("{} is {} in the program and {} in the checkpoint", name(), *declared(), *before);
+}
+
+TENTER_COLD_BODY bool Hyperparameter::program_wins(std::optional<bool> apply_settings) const {
+  const bool has_programs_value_anyway = !is_driven() && value() == declared();
+  return has_programs_value_anyway || apply_settings.value_or(has_known_history());
+}
+
+TENTER_COLD_BODY void Hyperparameter::follow_program(bool is_edited) {
+  adopted_ = declared();
+  if (is_edited) start_ = declared();
+  // Without a schedule, a saved base outlasts only a relaunch that has changed nothing and can pin a value.
+  if (!has_schedule_ && (is_edited || !has_pins_)) scheduled_.reset();
+  if (is_driven()) return;
+  if (is_edited) apply();
+  start_ = left_at_ = std::nullopt;
 }
 
 TENTER_COLD_BODY void Hyperparameters::save(detail::Recording& recording) {
