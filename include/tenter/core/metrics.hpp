@@ -27,7 +27,7 @@
 namespace tenter {
 
 /// Where a value came from. Checkpoints store these numbers.
-enum class Origin {
+enum class MetricOrigin {
   caller = 0,      ///< the program's own code, outside any hook
   training = 1,    ///< a hook, in the events of a step: it tells what the training run gave
   evaluation = 2,  ///< a hook that has held an `evaluation_scope()`, or one between epochs or at the end
@@ -43,7 +43,7 @@ struct MetricRecord {
   double value = 0;
   Tensor samples{};
   std::string text{};
-  Origin origin = Origin::caller;
+  MetricOrigin origin = MetricOrigin::caller;
 };
 
 /// The newest value of a scalar.
@@ -52,7 +52,7 @@ struct MetricReading {
   std::int64_t step = 0;
   /// How many have been published under the tag, this one included: it tells a new reading from an old one.
   std::int64_t count = 0;
-  Origin origin = Origin::caller;
+  MetricOrigin origin = MetricOrigin::caller;
 };
 
 template <class V>
@@ -75,7 +75,7 @@ class Metrics {
   explicit Metrics(std::function<std::int64_t()> step) : step_(std::move(step)) {}
 
   /// Give `origin` to pass on a value of the training run after the events of its step.
-  void scalar(std::string_view tag, double value, std::optional<Origin> origin = {});
+  void scalar(std::string_view tag, double value, std::optional<MetricOrigin> origin = {});
   void histogram(std::string_view tag, const Tensor& samples);
   void text(std::string_view tag, std::string text);
   /// [height, width], [height, width, channels] or a batch of the latter, with 1 to 4 channels. The values are uint8,
@@ -83,7 +83,7 @@ class Metrics {
   /// first.
   void image(std::string_view tag, const Tensor& pixels);
   /// A scalar if the tag's first value is one number, and otherwise a histogram. The tag then keeps that kind.
-  void summary(std::string_view tag, const Tensor& value, std::optional<Origin> origin = {});
+  void summary(std::string_view tag, const Tensor& value, std::optional<MetricOrigin> origin = {});
 
   /// The same for a `torch::Tensor`, which they read from its device.
   template <detail::ForeignValue V>
@@ -185,11 +185,12 @@ TENTER_BODY MetricRecord& Metrics::append(MetricKind kind, std::string_view tag)
   record.kind = kind;
   record.step = step_();
   record.tag = tag;
-  if (calls_ && calls_->hook()) record.origin = calls_->observes_training() ? Origin::training : Origin::evaluation;
+  if (calls_ && calls_->hook())
+    record.origin = calls_->observes_training() ? MetricOrigin::training : MetricOrigin::evaluation;
   return record;
 }
 
-TENTER_BODY void Metrics::scalar(std::string_view tag, double value, std::optional<Origin> origin) {
+TENTER_BODY void Metrics::scalar(std::string_view tag, double value, std::optional<MetricOrigin> origin) {
   auto& [name, reading] = entry(tag);
   if (reading.count == 0) note_kind(tag, MetricKind::scalar);
   MetricRecord& record = append(MetricKind::scalar, name);
@@ -268,7 +269,7 @@ TENTER_BODY void Metrics::image(std::string_view tag, const Tensor& pixels) {
   append(MetricKind::image, note_kind(tag, MetricKind::image)).samples = std::move(bytes);
 }
 
-TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value, std::optional<Origin> origin) {
+TENTER_BODY void Metrics::summary(std::string_view tag, const Tensor& value, std::optional<MetricOrigin> origin) {
   const bool is_scalar = !kinds_.contains(tag) && (value.size() == 1 || (value.size() > 1 && latest(tag)));
   if (!is_scalar) return histogram(tag, value);
   if (value.size() == 1) return scalar(tag, value.scalar(), origin);
@@ -339,7 +340,7 @@ TENTER_BODY void Metrics::state(State& state) {
   for (const auto& [tag, fields] : saved) {
     entry(tag).second = {fields.at(0), static_cast<std::int64_t>(fields.at(1)),
                          static_cast<std::int64_t>(fields.at(2))};
-    if (fields.size() > 3) entry(tag).second.origin = static_cast<Origin>(fields.at(3));
+    if (fields.size() > 3) entry(tag).second.origin = static_cast<MetricOrigin>(fields.at(3));
   }
 }
 

@@ -103,8 +103,9 @@ class OnnxExporter final : private OnnxBuilder {
     return value;
   }
 
-  OnnxValue add_with_list(std::string_view type, std::span<const OnnxValue> inputs,
-                          std::initializer_list<OnnxAttribute> attributes) override {
+  using OnnxBuilder::add;
+  OnnxValue add(std::string_view type, std::span<const OnnxValue> inputs,
+                std::initializer_list<OnnxAttribute> attributes) override {
     Part part{.type = std::string(type)};
     for (const OnnxValue input : inputs) part.inputs.push_back(use(input));
     for (const OnnxAttribute& attribute : attributes) part.attributes.push_back(encode_onnx_attribute(attribute));

@@ -56,11 +56,11 @@ class OnnxBuilder {
   /// An operator with one output: `add("LeakyRelu", {in[0]}, {{"alpha", 0.1}})`.
   OnnxValue add(std::string_view type, std::initializer_list<OnnxValue> inputs,
                 std::initializer_list<OnnxAttribute> attributes = {}) {
-    return add_with_list(type, {inputs.begin(), inputs.size()}, attributes);
+    return add(type, std::span(inputs.begin(), inputs.size()), attributes);
   }
   /// The same for a number of inputs that varies.
-  virtual OnnxValue add_with_list(std::string_view type, std::span<const OnnxValue> inputs,
-                                  std::initializer_list<OnnxAttribute> attributes) = 0;
+  virtual OnnxValue add(std::string_view type, std::span<const OnnxValue> inputs,
+                        std::initializer_list<OnnxAttribute> attributes) = 0;
 
   virtual OnnxValue constant(const Tensor& value) = 0;
   /// A constant scalar.

@@ -336,7 +336,7 @@ class Concat final : public Kernel {
   }
 
   TENTER_COLD OnnxValue onnx(OnnxBuilder& onnx, std::span<const Node> in, Node) const override {
-    return onnx.add_with_list("Concat", std::vector<OnnxValue>(in.begin(), in.end()), {{"axis", axis_}});
+    return onnx.add("Concat", std::vector<OnnxValue>(in.begin(), in.end()), {{"axis", axis_}});
   }
 
  private:

@@ -191,7 +191,7 @@ class ReadingCollector : public SessionRunHook<B> {
   /// The caller may go on to change the weights before any hook is called, and workers share a value only later.
   void copy_weights(const Context& context, const MetricReading& reading) {
     const bool is_alone = context.worker_count() == 1;
-    if (source_ == Source::node || (is_alone && reading.origin != Origin::caller)) return;
+    if (source_ == Source::node || (is_alone && reading.origin != MetricOrigin::caller)) return;
     if (!wants_weights_(is_alone ? std::optional(reading.value) : std::nullopt)) return;
     weights_by_count_[reading.count] = owned(context.scored_weights());
   }
@@ -213,12 +213,12 @@ class ReadingCollector : public SessionRunHook<B> {
     if (!latest || latest->count == readings_) return;
     const std::int64_t unread = latest->count - std::exchange(readings_, latest->count);
     // What only records the node's value must not change what is watched.
-    const bool is_the_metric = latest->origin != Origin::training || !reads_node(context, false);
+    const bool is_the_metric = latest->origin != MetricOrigin::training || !reads_node(context, false);
     if (source_ == Source::unbound && is_the_metric) source_ = Source::tag;
     std::map<std::int64_t, StateDict> copies = std::exchange(weights_by_count_, {});
     if (source_ != Source::tag) return;
     for (const MetricReading& each : newest_readings(context, has_period(context) ? 1 : unread)) {
-      if (each.origin == Origin::evaluation && repeats_last_score(context, each.step)) continue;
+      if (each.origin == MetricOrigin::evaluation && repeats_last_score(context, each.step)) continue;
       Reading reading{each.value, each.step};
       if (const auto copy = copies.find(each.count); copy != copies.end()) reading.weights = std::move(copy->second);
       if (reading.weights.empty() && each.step == context.step()) {
@@ -282,8 +282,9 @@ class ReadingCollector : public SessionRunHook<B> {
 
   static bool has_new_evaluation(const Context& context) {
     for (const MetricRecord& record : context.metrics().pending()) {
-      const bool is_below_the_loop = record.origin == Origin::caller && context.closes_epoch();
-      if (record.kind == MetricKind::scalar && (record.origin == Origin::evaluation || is_below_the_loop)) return true;
+      const bool is_below_the_loop = record.origin == MetricOrigin::caller && context.closes_epoch();
+      if (record.kind == MetricKind::scalar && (record.origin == MetricOrigin::evaluation || is_below_the_loop))
+        return true;
     }
     return false;
   }

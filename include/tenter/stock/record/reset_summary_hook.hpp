@@ -66,7 +66,7 @@ class ResetSummaryHook : public SessionRunHook<B> {
     if (options_.every.from_first && !context.last_tick()) return;  // the first run only starts the window
     const auto results = context.session().run(nodes_);
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
-      summaries_[i].publish(context.metrics(), results.tensor(i), Origin::evaluation);
+      summaries_[i].publish(context.metrics(), results.tensor(i), MetricOrigin::evaluation);
     }
     reset(context);
   }

@@ -61,7 +61,7 @@ class SummarySaverHook : public detail::FetchingHook<B> {
   void use(SessionRunContext<B>& context, std::span<const Tensor> values) override {
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (!values[i].has_value() && context.publication(this->nodes()[i])) continue;
-      summaries_[i].publish(context.metrics(), values[i], Origin::training);
+      summaries_[i].publish(context.metrics(), values[i], MetricOrigin::training);
     }
   }
 

@@ -312,7 +312,7 @@ class Team final : public Coordinator {
       const std::vector<MetricReading>& mine = own[tag];
       for (std::size_t i = 0; i < readings.size(); ++i) {
         const bool has_published = i < mine.size();
-        const double share = of_step || readings[i].origin == Origin::training ? workers_.weight_ : 1;
+        const double share = of_step || readings[i].origin == MetricOrigin::training ? workers_.weight_ : 1;
         const double weight = has_published ? share : 0;
         tallies.insert(tallies.end(), {weight > 0 ? weight * mine[i].value : 0, weight, has_published ? 1.0 : 0.0});
       }

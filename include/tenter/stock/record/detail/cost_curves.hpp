@@ -52,11 +52,12 @@ TENTER_BODY void CostCurves::publish(Metrics& metrics, const Clock& clock, doubl
   for (const auto& [name, count] : metrics.counts()) {
     Unit& unit = units_[name];
     if (unit.tag.empty()) unit.tag = name + "/sec";
-    if (seconds > 0) metrics.scalar(unit.tag, (count - unit.count_before_window) * workers / seconds, Origin::training);
+    if (seconds > 0)
+      metrics.scalar(unit.tag, (count - unit.count_before_window) * workers / seconds, MetricOrigin::training);
   }
   if (dynamic_cast<const ManualClock*>(&clock) != nullptr) return;
   const auto publish_bytes = [&](std::string_view tag, std::optional<std::uint64_t> bytes) {
-    if (bytes) metrics.scalar(tag, static_cast<double>(*bytes) / (1U << 20U), Origin::training);
+    if (bytes) metrics.scalar(tag, static_cast<double>(*bytes) / (1U << 20U), MetricOrigin::training);
   };
   publish_bytes(memory_tag, resident_memory());
   publish_bytes(device_memory_tag, device_memory());

@@ -83,7 +83,7 @@ class DefaultCurves : public PeriodicHook<B> {
 
   static void publish(Metrics& metrics, Curve& curve) {
     if (metrics.latest(curve.tag).value_or(MetricReading()).count != curve.published) return;
-    metrics.scalar(curve.tag, curve.value, Origin::training);
+    metrics.scalar(curve.tag, curve.value, MetricOrigin::training);
     ++curve.published;
   }
 

@@ -57,7 +57,7 @@ class MeanCurves : public SessionRunHook<B> {
   void tick(SessionRunContext<B>& context) override {
     for (auto& scalar : means_.all()) {
       const std::optional<double> mean = scalar.mean.take_among_workers(context);
-      if (mean) context.metrics().scalar(scalar.name, *mean, Origin::training);
+      if (mean) context.metrics().scalar(scalar.name, *mean, MetricOrigin::training);
     }
   }
 

@@ -12,7 +12,7 @@
 namespace tenter::detail {
 
 struct Summary {
-  void publish(Metrics& metrics, const Tensor& value, Origin origin) const {
+  void publish(Metrics& metrics, const Tensor& value, MetricOrigin origin) const {
     kind == MetricKind::histogram ? metrics.histogram(tag, value) : metrics.summary(tag, value, origin);
   }
 
