@@ -11,8 +11,10 @@
 
 namespace tenter {
 
+namespace detail {
 /// Throws `ValueError` unless `every` is a period. `owner` names the piece in the error.
 void require_period(const Every& every, std::string_view owner);
+}  // namespace detail
 
 /// The engine keeps one for each hook's `timing()`. For a second period, keep one yourself: call `reset` in `begin` and
 /// `start` in `after_create_session`, and visit it in `state`. `Context` is a `SessionRunContext`.
@@ -23,7 +25,7 @@ class Cadence {
   /// Never due.
   Cadence() = default;
   /// `owner` names the piece in errors.
-  Cadence(const Every& every, std::string_view owner) : every_(every) { require_period(every, owner); }
+  Cadence(const Every& every, std::string_view owner) : every_(every) { detail::require_period(every, owner); }
 
   const Every& every() const { return every_; }
   /// Goes on with another period.
@@ -102,7 +104,7 @@ class Cadence {
 
 #ifdef TENTER_CORE_BODIES
 
-TENTER_ENTRY_BODY void require_period(const Every& every, std::string_view owner) {
+TENTER_ENTRY_BODY void detail::require_period(const Every& every, std::string_view owner) {
   if (every.empty()) throw ValueError("{}: the period is zero; give 'every' some steps, epochs or time", owner);
   if (every.steps < 0 || every.epochs < 0 || !(every.time >= Seconds(0))) {
     throw ValueError("{}: the period is negative ({} steps, {} epochs, {} s)", owner, every.steps, every.epochs,

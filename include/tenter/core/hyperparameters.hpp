@@ -352,9 +352,9 @@ TENTER_COLD_BODY void Hyperparameters::resume(const StateDict& saved, std::optio
     row.adopted_ = row.start_ = row.scheduled_ = row.pinned_ = row.left_at_ = std::nullopt;
     for (Hyperparameter::OwnedFactor& factor : row.factors_) factor.value = 1;
   }
-  visit_factors([&](const std::string& hook_key) { return State::restoring_from(saved, Owner::piece, hook_key); });
+  visit_factors([&](const std::string& hook_key) { return detail::restoring_from(saved, Owner::piece, hook_key); });
   for (auto& [name, row] : rows_) {
-    resume_row(row, State::restoring_from(saved, Owner::hyperparameter, name), apply_settings, say);
+    resume_row(row, detail::restoring_from(saved, Owner::hyperparameter, name), apply_settings, say);
   }
 }
 
@@ -419,7 +419,7 @@ TENTER_COLD_BODY void Hyperparameter::follow_program(bool is_edited) {
 TENTER_COLD_BODY void Hyperparameters::save(detail::Recording& recording) {
   for (auto& [name, row] : rows_) {
     if (row.is_driven()) row.follow_edit_by_hand();
-    State state = State::saving_to(recording, Owner::hyperparameter, name);
+    State state = detail::saving_to(recording, Owner::hyperparameter, name);
     std::optional<double> computed = row.computed();
     std::optional<double> value = row.is_driven() ? row.value() : std::nullopt;
     state("program", row.adopted_);
@@ -431,7 +431,7 @@ TENTER_COLD_BODY void Hyperparameters::save(detail::Recording& recording) {
     for (const std::string& key : row.schedule_keys_) schedules.append(schedules.empty() ? "" : " and ").append(key);
     state.setting("its schedule", schedules.empty() ? "none" : schedules);
   }
-  visit_factors([&](const std::string& hook_key) { return State::saving_to(recording, Owner::piece, hook_key); });
+  visit_factors([&](const std::string& hook_key) { return detail::saving_to(recording, Owner::piece, hook_key); });
 }
 
 TENTER_COLD_BODY void Hyperparameters::visit_factors(const std::function<State(const std::string&)>& visitor_of) {

@@ -20,6 +20,8 @@
 
 namespace tenter {
 
+class State;
+
 namespace detail {
 
 /// What visitors have written for one worker's snapshot.
@@ -32,6 +34,10 @@ struct Recording {
   std::map<std::string, ShareOut, std::less<>> marks{};
 };
 
+/// The engine's visitors, for the fields of one owner of a snapshot.
+State saving_to(Recording& recording, Owner owner, std::string_view piece);
+State restoring_from(const StateDict& source, Owner owner, std::string_view piece);
+
 }  // namespace detail
 
 /// Saves or restores fields, so that one function serves both ways: `state("best", best_);`.
@@ -41,9 +47,6 @@ class State {
   /// It keeps the fields alone: settings and marks are for checkpoints.
   static State saving_to(StateDict& target, std::string prefix = "");
   static State restoring_from(const StateDict& source, std::string prefix = "");
-  /// The engine's two: for the fields of one owner of a snapshot.
-  static State saving_to(detail::Recording& recording, Owner owner, std::string_view piece);
-  static State restoring_from(const StateDict& source, Owner owner, std::string_view piece);
 
   bool restoring() const { return source_ != nullptr; }
 
@@ -130,6 +133,9 @@ class State {
   void mark_per_worker(std::string_view name, ShareOut share_out);
 
  private:
+  friend State detail::saving_to(detail::Recording& recording, Owner owner, std::string_view piece);
+  friend State detail::restoring_from(const StateDict& source, Owner owner, std::string_view piece);
+
   State() = default;
 
   template <class T>
@@ -264,14 +270,14 @@ TENTER_COLD_BODY State State::restoring_from(const StateDict& source, std::strin
   return state;
 }
 
-TENTER_COLD_BODY State State::saving_to(detail::Recording& recording, Owner owner, std::string_view piece) {
+TENTER_COLD_BODY State detail::saving_to(Recording& recording, Owner owner, std::string_view piece) {
   State state;
   state.recording_ = &recording;
   return state.for_owner(owner, piece);
 }
 
-TENTER_COLD_BODY State State::restoring_from(const StateDict& source, Owner owner, std::string_view piece) {
-  return restoring_from(source).for_owner(owner, piece);
+TENTER_COLD_BODY State detail::restoring_from(const StateDict& source, Owner owner, std::string_view piece) {
+  return State::restoring_from(source).for_owner(owner, piece);
 }
 
 TENTER_COLD_BODY State State::for_owner(Owner owner, std::string_view piece) const {

@@ -120,7 +120,7 @@ class Ticker {
 #ifdef TENTER_CORE_BODIES
 
 TENTER_COLD_BODY detail::Ticker::Ticker(const Timing& timing, std::string_view owner) : timing_(timing) {
-  if (!timing.without_epochs.empty()) require_period(timing.without_epochs, owner);
+  if (!timing.without_epochs.empty()) detail::require_period(timing.without_epochs, owner);
   if (!timing.every.empty()) cadence_ = Cadence(timing.every, owner);
 }
 

@@ -46,7 +46,7 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
  public:
   using Options = DumpingDebugHookOptions;
   explicit DumpingDebugHook(Options options) : options_(std::move(options)) {
-    if (!options_.every.empty()) require_period(options_.every, "DumpingDebugHook");
+    if (!options_.every.empty()) detail::require_period(options_.every, "DumpingDebugHook");
 
     if (options_.logdir.empty()) throw ValueError("DumpingDebugHook: give it a logdir");
     if (options_.max_bytes < 1024) {

@@ -55,7 +55,7 @@ class MetricWatcher : public Callback<B> {
                          NodeValues node_values = NodeValues::by_epoch)
       : every_(every), collector_(std::move(metric), node_values == NodeValues::each_run) {
     if (this->metric().empty()) throw ValueError("{}: 'metric' is empty; name the one to watch", owner);
-    if (!every.empty()) require_period(every, owner);
+    if (!every.empty()) detail::require_period(every, owner);
   }
 
   /// `step` is the one that the value was published at.

@@ -135,14 +135,14 @@ TENTER_COLD_BODY void Requests::request_stop_for_good(std::string_view hook_key,
 
 TENTER_COLD_BODY void Requests::save_verdicts(Recording& recording) {
   for (auto& [hook_key, verdict] : verdicts_) {
-    State fields = State::saving_to(recording, Owner::verdict, hook_key);
+    State fields = saving_to(recording, Owner::verdict, hook_key);
     verdict.state(fields);
   }
 }
 
 TENTER_COLD_BODY void Requests::repeat_verdict(const StateDict& saved, const std::string& hook_key) {
   Verdict& verdict = verdicts_[hook_key];
-  State fields = State::restoring_from(saved, Owner::verdict, hook_key);
+  State fields = restoring_from(saved, Owner::verdict, hook_key);
   verdict.state(fields);
   request_stop(Reason::requested, verdict.who,
                fmt::format("{}{}decided in an earlier launch; '.lift_stop = true' in the session's options trains on",

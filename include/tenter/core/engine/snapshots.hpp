@@ -106,7 +106,7 @@ TENTER_COLD_BODY void Snapshots::visit_hook(HookSlot& slot, const Visitors& visi
 }
 
 TENTER_COLD_BODY void Snapshots::record_loop(Recording& recording) {
-  visit_loop([&](Owner owner, std::string_view piece) { return State::saving_to(recording, owner, piece); });
+  visit_loop([&](Owner owner, std::string_view piece) { return saving_to(recording, owner, piece); });
   // The same entries as the position has written, but as what they are.
   for (const auto& [name, value] : parts_.position.epoch_random()) {
     put_entry(recording.entries, {Owner::engine, "position/epoch_random", name, EntryKind::generator, value});
@@ -116,7 +116,7 @@ TENTER_COLD_BODY void Snapshots::record_loop(Recording& recording) {
 }
 
 TENTER_COLD_BODY void Snapshots::restore_loop(const StateDict& values) {
-  visit_loop([&](Owner owner, std::string_view piece) { return State::restoring_from(values, owner, piece); });
+  visit_loop([&](Owner owner, std::string_view piece) { return restoring_from(values, owner, piece); });
 }
 
 // Starting
@@ -184,7 +184,7 @@ TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
     keep_what_fits(values, starts_with_same_shapes(program_.entries, saved));
   // On a copy, so that a checkpoint with epochs of another length is refused before the model is touched.
   Position trial = parts_.position;
-  State::restoring_from(values, Owner::engine, "")("position", trial);
+  restoring_from(values, Owner::engine, "")("position", trial);
 
   relaunch_.settle_verdicts(saved, relaunch_.compare_settings(program_.entries, saved));
   model_.load(values, StateScope::all);
@@ -239,8 +239,7 @@ TENTER_COLD_BODY void Snapshots::keep_what_fits(StateDict& values, bool keeps_sh
   const StateDict first_values = values_of(program_.entries);
   for (HookSlot& slot : hooks_.slots()) {
     try {
-      visit_hook(slot,
-                 [&](Owner owner, std::string_view piece) { return State::restoring_from(values, owner, piece); });
+      visit_hook(slot, [&](Owner owner, std::string_view piece) { return restoring_from(values, owner, piece); });
     } catch (const ValueError&) {
       const std::string prefix = key_prefix(Owner::piece, slot.key);
       std::erase_if(values, [&](const auto& each) { return each.first.starts_with(prefix); });

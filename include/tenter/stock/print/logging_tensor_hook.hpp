@@ -35,7 +35,7 @@ class LoggingTensorHook : public detail::FetchingHook<B> {
   using Options = LoggingTensorHookOptions;
   explicit LoggingTensorHook(Options options)
       : detail::FetchingHook<B>(options.every), options_(std::move(options)), names_(options_.names) {
-    if (!options_.at_end || !options_.every.empty()) require_period(options_.every, "LoggingTensorHook");
+    if (!options_.at_end || !options_.every.empty()) detail::require_period(options_.every, "LoggingTensorHook");
     for (const auto& name : names_) labels_.push_back(name.str());
     for (const auto& [label, name] : options_.labelled) {
       labels_.push_back(label);

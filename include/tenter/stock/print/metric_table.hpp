@@ -28,7 +28,7 @@ class MetricTable : public Callback<B> {
  public:
   using Options = MetricTableOptions;
   explicit MetricTable(const Options& options = {}) : options_(options) {
-    require_period(options.every, "MetricTable");
+    detail::require_period(options.every, "MetricTable");
   }
 
   Timing timing() const override { return {.every = options_.every, .without_epochs = options_.without_epochs}; }

@@ -31,7 +31,7 @@ class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
  public:
   using Options = ProfilerHookOptions;
   explicit ProfilerHook(Options options) : every_(options.every), logdir_(std::move(options.logdir)) {
-    require_period(every_, "ProfilerHook");
+    detail::require_period(every_, "ProfilerHook");
     if (logdir_.empty()) throw ValueError("ProfilerHook: give it a logdir");
   }
 

@@ -30,7 +30,7 @@ class TimingReportHook : public SessionRunHook<B>, private ActivityMonitor {
  public:
   using Options = TimingReportHookOptions;
   explicit TimingReportHook(Options options = {}) : options_(options) {
-    if (!options.at_end || !options.every.empty()) require_period(options.every, "TimingReportHook");
+    if (!options.at_end || !options.every.empty()) detail::require_period(options.every, "TimingReportHook");
 
     if (!(options.warn_share > 0 && options.warn_share <= 1)) {
       throw ValueError("TimingReportHook: warn_share must be above 0 and at most 1, not {}", options.warn_share);

@@ -31,7 +31,7 @@ class ResetSummaryHook : public SessionRunHook<B> {
  public:
   using Options = ResetSummaryHookOptions;
   explicit ResetSummaryHook(Options options) : options_(std::move(options)) {
-    require_period(options_.every, "ResetSummaryHook");
+    detail::require_period(options_.every, "ResetSummaryHook");
     detail::require_names("ResetSummaryHook", options_.names);
     if (options_.reset.empty()) throw ValueError("ResetSummaryHook: 'reset' is empty; name the update that resets");
   }

@@ -20,7 +20,7 @@ class StepCounterHook : public SessionRunHook<B> {
  public:
   using Options = StepCounterHookOptions;
   explicit StepCounterHook(const Options& options = {}) : options_(options) {
-    require_period(options.every, "StepCounterHook");
+    detail::require_period(options.every, "StepCounterHook");
   }
 
   Timing timing() const override { return {.every = options_.every, .moment = Moment::after_run}; }

@@ -30,7 +30,7 @@ class SummarySaverHook : public detail::FetchingHook<B> {
  public:
   using Options = SummarySaverHookOptions;
   explicit SummarySaverHook(Options options) : detail::FetchingHook<B>(options.every), options_(std::move(options)) {
-    require_period(options_.every, "SummarySaverHook");
+    detail::require_period(options_.every, "SummarySaverHook");
     if (options_.names.empty() && !options_.all)
       throw ValueError("SummarySaverHook: give it 'names', or '.all = true'");
   }

@@ -35,7 +35,7 @@ class InterruptorHook : public SessionRunHook<B> {
   using Options = InterruptorHookOptions<B>;
   /// `owner` names the piece in errors.
   explicit InterruptorHook(Options options, std::string_view owner = "InterruptorHook") : options_(std::move(options)) {
-    require_period(options_.every, owner);
+    detail::require_period(options_.every, owner);
     if (!options_.function && options_.listeners.empty()) {
       throw ValueError("InterruptorHook: give it a 'function' or 'listeners'");
     }

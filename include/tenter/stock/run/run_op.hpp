@@ -28,7 +28,7 @@ class RunOp : public Callback<B> {
   using Options = RunOpOptions;
   explicit RunOp(Options options) : options_(std::move(options)) {
     const bool needs_period = !options_.each_run && !options_.before_train;
-    if (needs_period || !options_.every.empty()) require_period(options_.every, "RunOp");
+    if (needs_period || !options_.every.empty()) detail::require_period(options_.every, "RunOp");
     detail::require_names("RunOp", options_.names);
   }
 

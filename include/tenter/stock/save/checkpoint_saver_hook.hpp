@@ -79,7 +79,7 @@ class CheckpointSaverHook : public SessionRunHook<B> {
         files_(preset.name, options.logdir, options.keep, preset.keep, options.keep_every, options.background,
                options.start_from),
         listeners_(std::move(options.listeners)) {
-    require_period(options.every, preset.name);
+    detail::require_period(options.every, preset.name);
 
     for (const auto& listener : listeners_) {
       if (!listener) throw ValueError("CheckpointSaverHook: a listener is null");

@@ -48,7 +48,7 @@ class HumanHyperParamSetter : public Callback<B> {
  public:
   using Options = HumanHyperParamSetterOptions;
   explicit HumanHyperParamSetter(Options options = {}) : path_(std::move(options.file)), every_(options.every) {
-    require_period(every_, "HumanHyperParamSetter");
+    detail::require_period(every_, "HumanHyperParamSetter");
     if (options.params.empty() || path_.empty())
       throw ValueError("HumanHyperParamSetter: give it 'params' and a 'file'");
     for (HyperParam& param : options.params) parameters_.emplace_back(std::move(param));

@@ -26,7 +26,7 @@ class PeriodicTrigger : public ProxyCallback<B> {
   template <detail::Piece Given>
   PeriodicTrigger(Given&& piece, const Options& options)
       : ProxyCallback<B>(detail::own<B>(std::forward<Given>(piece))), options_(options) {
-    if (!options.before_train || !options.every.empty()) require_period(options.every, "PeriodicTrigger");
+    if (!options.before_train || !options.every.empty()) detail::require_period(options.every, "PeriodicTrigger");
   }
 
   void declare(Declarations& declarations) override {
