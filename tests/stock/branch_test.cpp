@@ -97,4 +97,18 @@ TEST_CASE_METHOD(Source, "evaluate scores the newest checkpoint on any data, and
   CHECK(files_in(branch).empty());
 }
 
+TEST_CASE("evaluate knows an evaluator whose role has a kind") {
+  struct Benchmark : PeriodicHook<> {
+    Benchmark() : PeriodicHook({.steps = 5}) {}
+    void declare(Declarations& declarations) override { declarations.role(Role::evaluator, "benchmark"); }
+    void tick(SessionRunContext<>& context) override { context.metrics().scalar("score", 7); }
+  };
+  Graph graph;
+  const Surroundings around;
+  Trainer trainer(graph, Sgd({.learning_rate = 0.1}).minimize(graph.variable("w", 1.0)), around.epochs(1, 1));
+  trainer.add(Benchmark());
+  CHECK(trainer.evaluate().ok());
+  CHECK(trainer.metrics().latest("score").value().value == 7);
+}
+
 }  // namespace branch_test

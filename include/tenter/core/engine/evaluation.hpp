@@ -11,13 +11,13 @@ TENTER_COLD_BODY Outcome Engine::evaluate() {
   if (parts_.lifecycle.reached(Lifecycle::Stage::beginning)) {
     throw StateError("evaluate() takes the place of training, so it must be the trainer's first use");
   }
-  if (!hooks_.declarations().has_role(Role::evaluator)) {
+  if (!hooks_.declarations().has_any(Role::evaluator)) {
     throw StateError("there is nothing to evaluate with; add an InferenceRunner or a PeriodicEvalHook");
   }
   parts_.lifecycle.set_only_evaluates();
   open();
   const Ending ending = parts_.endings.attempt([&] {
-    if (parts_.declarations.has_role(Role::saver) && !parts_.lifecycle.restored()) {
+    if (parts_.declarations.has_any(Role::saver) && !parts_.lifecycle.restored()) {
       throw NotFoundError(
           "there is no checkpoint to evaluate; for the weights as they are, leave out the saver or add_defaults");
     }

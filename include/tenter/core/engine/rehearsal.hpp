@@ -69,7 +69,7 @@ class Rehearsal final : public SessionRunHook<B> {
 
   void after_create_session(Context& context) override {
     if (!traces_) return;
-    if (!context.declarations().has_role(Role::saver)) {
+    if (!context.declarations().has_any(Role::saver)) {
       trace_.write("refused its first trainer or session has no saver; call add_defaults, or add CheckpointSaverHook");
       end_rehearsal();
     }
