@@ -55,8 +55,7 @@ class AnyHook {
   virtual void cleanup(const Outcome& /*outcome*/) {}
 
   /// For a base class with work of its own: a hook of the same backend, which this one owns. It gets each event but
-  /// `tick`
-  /// just before this one does, whatever a subclass overrides or a wrapper holds back.
+  /// `tick` just before this one does, whatever a subclass overrides or a wrapper holds back.
   virtual AnyHook* base_part() { return nullptr; }
 
  protected:

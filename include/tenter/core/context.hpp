@@ -167,8 +167,7 @@ class SessionRunContext {
   /// True in `after_step` of a step that the epoch's closing events are known to follow.
   bool closes_epoch() const { return position().closes_epoch(); }
   /// True in `after_loop` and `end`, and their ticks. A longer run would not have the readings that come then, so they
-  /// may
-  /// be the best, but must use up no patience.
+  /// may be the best, but must use up no patience.
   bool is_ending() const { return parts_.calls.in_last_event(); }
   /// True if the state came from a checkpoint.
   bool restored() const { return parts_.lifecycle.restored(); }
@@ -224,8 +223,7 @@ class SessionRunContext {
   /// each session.
   std::int64_t snapshot_number() const { return requests().snapshot_number(); }
   /// For a saver. True where a resume amid an epoch needs the checkpoint from before that epoch, so one is due at the
-  /// start
-  /// and after each epoch: see `step_of_epoch_opening`.
+  /// start and after each epoch: see `step_of_epoch_opening`.
   bool needs_epoch_checkpoints() const { return parts_.opening.is_large() && position().has_epochs(); }
   /// For a saver, once its checkpoint is on the disk. Every hook gets `after_save` at the end of the step.
   void announce_save(SavedCheckpoint checkpoint) const { requests().announce_save(checkpoint); }
@@ -271,8 +269,7 @@ class SessionRunContext {
   }
 
   /// In `state`, while restoring: the program would have updated the model otherwise than the checkpoint's did, in a
-  /// way
-  /// that no `setting` shows. The log gets `what`, and a run with no step left is refused.
+  /// way that no `setting` shows. The log gets `what`, and a run with no step left is refused.
   void note_edit(const std::string& what) const {
     if (is_chief() && !parts_.lifecycle.reached(detail::Lifecycle::Stage::running))
       log().info("{}; the program's value wins", what);

@@ -42,8 +42,7 @@ class HookBase : public AnyHook {
   virtual void after_save(SessionRunContext<B>& /*context*/, const SavedCheckpoint& /*checkpoint*/) {}
 
   /// When the user's own loop has come to a proper end, ahead of the code below it. What that code does to the model,
-  /// such
-  /// as rounding it for an export, belongs in no checkpoint: so the last one is saved here, and not in `end`.
+  /// such as rounding it for an export, belongs in no checkpoint: so the last one is saved here, and not in `end`.
   virtual void after_loop(SessionRunContext<B>& /*context*/) {}
   /// When training is over, unless it was preempted or an error escaped. Side runs still work.
   virtual void end(SessionRunContext<B>& /*context*/) {}

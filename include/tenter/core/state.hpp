@@ -122,8 +122,7 @@ class State {
   }
 
   /// Visits weights that are scored in place of the model's own, so that `load_weights` finds them in a checkpoint.
-  /// `name`
-  /// has no '/'.
+  /// `name` has no '/'.
   void scored_weights(std::string_view name, StateDict& weights) {
     mark_per_worker(name, ShareOut::chief);
     if (!marks_only_) visit_all(name, weights, EntryKind::scored_weight);

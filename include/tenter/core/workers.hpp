@@ -53,8 +53,7 @@ class Workers {
   }
 
   /// For an average of your own that weighs the workers in some other way, such as by their tokens: that same weight,
-  /// and
-  /// the run counts as weighed.
+  /// and the run counts as weighed.
   double weight_for_average() {
     has_exchanged_ = true;
     if (weighing_ == Weighing::none) weighing_ = Weighing::averaged;

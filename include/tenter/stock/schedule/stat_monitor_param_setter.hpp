@@ -21,8 +21,7 @@ struct StatMonitorParamSetterOptions {
   HyperParam param{};
   std::string metric{};
   /// If empty, a name that contains "loss" or "error" is minimized, and one that contains "accuracy" or is a stock
-  /// score is
-  /// maximized. Any other needs it.
+  /// score is maximized. Any other needs it.
   std::optional<Mode> mode{};
   /// What each plateau does to this setter's factor.
   double multiply_by = 0.1;
