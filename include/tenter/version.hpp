@@ -2,5 +2,5 @@
 #pragma once
 
 #define TENTER_VERSION_MAJOR 0
-#define TENTER_VERSION_MINOR 2
+#define TENTER_VERSION_MINOR 3
 #define TENTER_VERSION_PATCH 0
