@@ -57,10 +57,10 @@ TENTER_ENTRY_BODY void export_onnx(const std::filesystem::path& path, const Expo
   if (options.outputs.empty()) throw ValueError("'outputs' is empty; list the nodes that the model is to give");
   detail::check_onnx_list("inputs", options.inputs, options.outputs[0].graph());
   detail::check_onnx_list("outputs", options.outputs, options.outputs[0].graph());
-  detail::write_atomically(path, detail::OnnxExporter::encode(options.inputs, options.outputs));
-  detail::remove_leftovers_of(path);
+  detail::write_atomically(detail::path_text(path), detail::OnnxExporter::encode(options.inputs, options.outputs));
+  detail::remove_leftovers_of(detail::path_text(path));
 } catch (ValueError& error) {
-  error.locate(fmt::format("export_onnx('{}')", path.native()));
+  error.locate(fmt::format("export_onnx('{}')", detail::path_text(path)));
   throw;
 }
 

@@ -167,4 +167,17 @@ TEST_CASE("the queue holds only so many records, and then waits for room") {
   CHECK(around.clock->now() == Seconds(100));
 }
 
+TEST_CASE("a save waits for a file that another program holds open, as it does for room") {
+  const TempDir dir;
+  Launch launch(dir, 12);
+  launch.failing = Call::rename;
+  launch.error = ETXTBSY;
+  launch.fill_disk(35, 75);
+  CHECK(launch.trainer.train().ok());
+  CHECK(launch.count_in_log("a file is in use") == 1);
+  CHECK(launch.count_in_log("the file is free again") == 1);
+  CHECK(launch.count_in_log("disk") == 0);
+  CHECK(list_checkpoints(dir.path()).back().step == 12);
+}
+
 }  // namespace full_disk_test

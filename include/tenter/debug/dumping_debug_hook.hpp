@@ -67,7 +67,7 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
   void begin(SessionRunContext<B>& context) override {
     fetches_.clear();
     for (const NodeName& name : options_.names) fetches_.add(context.node(name));
-    lock_ = detail::lock_directory(context, options_.logdir);
+    lock_ = detail::lock_directory(context, logdir());
     log_ = &context.log();
     warned_ = false;
     find_earlier_dumps();
@@ -138,17 +138,19 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
     dump_.tensors.emplace(node.name, value.owned());
   }
 
+  std::string logdir() const { return detail::path_text(options_.logdir); }
+
   void find_earlier_dumps() {
     files_.clear();
     total_bytes_ = 0;
     last_number_ = 0;
-    for (const std::string& name : detail::list_folder(options_.logdir)) {
+    for (const std::string& name : detail::list_folder(logdir())) {
       if (!detail::matches("dump-[0-9]*-step-[0-9]*.safetensors", name)) continue;
-      remember(detail::leading_integer(name.substr(prefix.size())), options_.logdir / name);
+      remember(detail::leading_integer(name.substr(prefix.size())), detail::path_in(logdir(), name));
     }
   }
 
-  void remember(std::int64_t number, const std::filesystem::path& path) {
+  void remember(std::int64_t number, const std::string& path) {
     const std::uint64_t bytes = detail::File(path, detail::File::Mode::read).size();
     files_.emplace(number, std::pair(path, bytes));
     total_bytes_ += bytes;
@@ -165,10 +167,11 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
     if (dump.tensors.empty()) return;
     for (; total_bytes_ + dump.bytes > options_.max_bytes; files_.erase(files_.begin())) {
       const auto& [oldest, bytes] = files_.begin()->second;
-      detail::remove_file(oldest);
+      detail::remove_unless_in_use(oldest);
       total_bytes_ -= bytes;
     }
-    const auto path = options_.logdir / fmt::format("{}{:06}-step-{}.safetensors", prefix, last_number_ + 1, step_);
+    const std::string path =
+        detail::path_in(logdir(), fmt::format("{}{:06}-step-{}.safetensors", prefix, last_number_ + 1, step_));
     dispensable_.write(*log_, [&] {
       write_safetensors(
           path, dump.tensors,
@@ -189,7 +192,7 @@ class DumpingDebugHook : public SessionRunHook<B>, private NodeWatcher {
   std::int64_t step_ = 0;
   Dump dump_;
   /// By number, each with its size.
-  std::multimap<std::int64_t, std::pair<std::filesystem::path, std::uint64_t>> files_;
+  std::multimap<std::int64_t, std::pair<std::string, std::uint64_t>> files_;
   std::uint64_t total_bytes_ = 0;
   std::int64_t last_number_ = 0;
 };

@@ -87,7 +87,7 @@ TENTER_COLD_BODY void write_checkpoint(const std::string& path, const StateDict&
 }
 
 TENTER_COLD_BODY SafetensorsReader open_tensors(const std::string& path) {
-  return SafetensorsReader(path, {.max_header_bytes = largest_header});
+  return SafetensorsReader(path_from(path), {.max_header_bytes = largest_header});
 }
 
 TENTER_COLD_BODY Entries list_entries(const SafetensorsReader& file) {
@@ -134,8 +134,9 @@ TENTER_COLD_BODY void verify_checkpoint(const SafetensorsReader& file, const std
 
 TENTER_ENTRY_BODY std::vector<CheckpointFile> list_checkpoints(const std::filesystem::path& logdir) {
   std::vector<CheckpointFile> files;
-  for (const std::int64_t step : detail::checkpoint_steps(logdir)) {
-    files.push_back({step, detail::checkpoint_path(logdir, step)});
+  const std::string folder = detail::path_text(logdir);
+  for (const std::int64_t step : detail::checkpoint_steps(folder)) {
+    files.push_back({step, detail::path_from(detail::checkpoint_path(folder, step))});
   }
   return files;
 }
@@ -165,7 +166,7 @@ TENTER_COLD_BODY StateDict detail::join_epoch_opening(StateDict checkpoint, cons
 }
 
 TENTER_ENTRY_BODY StateDict read_checkpoint(const std::filesystem::path& path) {
-  return owned(detail::open_checkpoint(path));
+  return owned(detail::open_checkpoint(detail::path_text(path)));
 }
 
 }  // namespace tenter

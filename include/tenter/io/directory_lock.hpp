@@ -77,7 +77,6 @@ template <class B>
 
 #ifdef TENTER_CORE_BODIES
 
-#include <filesystem>
 #include <utility>
 
 #include "tenter/io/atomic_file.hpp"
@@ -90,8 +89,8 @@ TENTER_COLD inline std::string identity_of_folder(const std::string& folder) {
   if (const auto found = file_status(folder.empty() ? "." : folder)) {
     return fmt::format("{}:{}", found->device, found->inode);
   }
-  std::string plain = std::filesystem::path(folder).lexically_normal();
-  if (plain.size() > 1 && plain.ends_with('/')) plain.pop_back();
+  std::string plain = normal_path(folder);
+  if (plain.ends_with('/') && folder_of(plain) != plain) plain.pop_back();
   if (plain != folder) return identity_of_folder(plain);
   if (folder_of(folder) == folder) return folder;
   return path_in(identity_of_folder(folder_of(folder)), name_of(folder));
@@ -143,7 +142,7 @@ TENTER_COLD_BODY void DirectoryLock::renew_if_allowed() {
 
 TENTER_COLD_BODY std::string DirectoryLock::claim(std::string_view name, std::string_view owner) {
   for (const Claim& earlier : claims_) {
-    if (earlier.name == name) return earlier.owner;
+    if (is_same_name(earlier.name, name)) return earlier.owner;
   }
   claims_.push_back({std::string(name), std::string(owner)});
   return {};

@@ -139,17 +139,17 @@ TENTER_ENTRY_BODY Tensor parse_idx(std::span<const std::byte> bytes, std::string
 }
 
 TENTER_ENTRY_BODY Tensor read_idx(const std::filesystem::path& path) {
-  const detail::File file(path, detail::File::Mode::read);
+  const detail::File file(detail::path_text(path), detail::File::Mode::read);
   detail::refuse_lfs_pointer(file);
   std::array<std::byte, detail::IdxHeader::max_size> start{};
   const std::size_t got = file.read(0, start);
   const std::uint64_t size = std::max<std::uint64_t>(file.size(), got);
-  const detail::IdxHeader header = detail::parse_idx_header(std::span(start).first(got), size, path.native());
+  const detail::IdxHeader header = detail::parse_idx_header(std::span(start).first(got), size, file.path());
 
   Tensor data;
   data.reset(DType::uint8, {static_cast<std::int64_t>(size - header.size)});
   if (file.read(header.size, data.mutable_bytes()) != data.bytes().size()) {
-    throw DataLossError("'{}' was truncated while it was being read", path.native());
+    throw DataLossError("'{}' was truncated while it was being read", file.path());
   }
   return header.dtype == DType::uint8 ? data.reshaped(header.shape) : detail::decode_idx(header, data.bytes());
 }

@@ -288,14 +288,22 @@ TENTER_COLD_BODY void Journal::drop(const std::vector<std::string>& names, std::
     const bool is_empty = status && status->size == 0;
     // Emptied first, since a power cut may undo the removal.
     if (!is_empty && *name >= first) cut_file(File(path(*name), OpenMode::update), 0);
-    if (!is_latest && (is_empty || *name >= first)) remove_file(path(*name));
+    if (!is_latest && (is_empty || *name >= first)) remove_unless_in_use(path(*name));
     is_latest = false;
   }
 }
 
 TENTER_COLD_BODY void Journal::set_aside(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    if (File(path(name), OpenMode::read).size() > 0) lock_->archive().take(name, log_);
+    if (File(path(name), OpenMode::read).size() == 0) continue;
+    try {
+      lock_->archive().take(name, log_);
+    } catch (const InUseError&) {
+      // TensorBoard never lets go of its file. Only a series can leave it in place, since that goes on under a new
+      // name.
+      if (!is_series()) throw;
+      lock_->archive().take_copy(name, log_);
+    }
   }
 }
 

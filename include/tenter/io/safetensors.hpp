@@ -258,11 +258,12 @@ TENTER_COLD inline bool is_pytorch_file(const File& file) {
 
 TENTER_ENTRY_BODY void write_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                                          const SafetensorsMetadata& metadata) {
-  detail::write_tensors(path.native(), tensors, metadata);
+  detail::write_tensors(detail::path_text(path), tensors, metadata);
 }
 
 TENTER_ENTRY_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path, const Options& options)
-    : file_(detail::model_file(path.native()), detail::OpenMode::read), max_tensor_bytes_(options.max_tensor_bytes) {
+    : file_(detail::model_file(detail::path_text(path)), detail::OpenMode::read),
+      max_tensor_bytes_(options.max_tensor_bytes) {
   detail::refuse_lfs_pointer(file_);
   if (file_.path().ends_with(".json")) {
     read_index(options);

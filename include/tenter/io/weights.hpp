@@ -13,6 +13,7 @@
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/optional_members.hpp"
 #include "tenter/io/checkpoint.hpp"
+#include "tenter/os/path.hpp"
 
 namespace tenter {
 
@@ -97,7 +98,7 @@ void write_weights(const std::string& path, const StateDict& weights, const Safe
 template <Backend B>
 void save_weights(const B& backend, const std::filesystem::path& path, const SaveWeightsOptions& options = {}) {
   const StateDict weights = detail::all_weights_of(backend);
-  detail::write_weights(path, detail::weights_for_file(weights, options),
+  detail::write_weights(detail::path_text(path), detail::weights_for_file(weights, options),
                         detail::with_starting_shapes(options.metadata, backend, weights));
 }
 
@@ -108,7 +109,7 @@ template <Backend B>
 WeightsReport load_weights(B& backend, const std::filesystem::path& path, const LoadWeightsOptions& options = {}) {
   try {
     StateDict weights = detail::weights_of(backend);
-    WeightsReport report = detail::read_weights(path, options, weights, detail::state_of(backend),
+    WeightsReport report = detail::read_weights(detail::path_text(path), options, weights, detail::state_of(backend),
                                                 detail::starting_shapes_of(backend, weights));
     backend.load(weights, StateScope::weights);
     if constexpr (has_optional_member<B>("note_loaded")) {
@@ -120,7 +121,7 @@ WeightsReport load_weights(B& backend, const std::filesystem::path& path, const 
     }
     return report;
   } catch (ValueError& error) {
-    error.locate(fmt::format("load_weights('{}')", path.native()));
+    error.locate(fmt::format("load_weights('{}')", detail::path_text(path)));
     throw;
   }
 }

@@ -7,7 +7,7 @@
 
 namespace tenter::detail {
 
-/// Empty with any C library but glibc.
+/// Empty with any C library but glibc and Microsoft's.
 std::string c_random_state();
 /// Does nothing for a state that this C library, or its present kind of generator, did not give.
 void set_c_random_state(const std::string& state);
@@ -53,6 +53,39 @@ TENTER_COLD_BODY void set_c_random_state(const std::string& state) {
   with_c_random_array([&](char* array, std::size_t size) {
     if (size == state.size()) state.copy(array, size);
   });
+}
+
+#elif defined(_WIN32)
+
+/// Microsoft's `rand` is a linear congruential generator, whose state `srand` sets. A draw shows 15 bits of the state,
+/// so a search finds the 16 below them from the next draws; the top bit never matters.
+TENTER_COLD_BODY std::string c_random_state() {
+  constexpr std::uint32_t factor = 214013;
+  constexpr std::uint32_t increment = 2531011;
+  constexpr std::uint32_t inverse = 0xB9B33155;
+  static_assert(factor * std::uint64_t{inverse} % (std::uint64_t{1} << 32U) == 1);
+  std::uint32_t draws[5];
+  for (std::uint32_t& draw : draws) draw = static_cast<std::uint32_t>(std::rand());
+  for (std::uint32_t low = 0; low < 0x10000; ++low) {
+    const std::uint32_t first = draws[0] << 16U | low;
+    std::size_t explained = 0;
+    for (std::uint32_t state = first; explained < std::size(draws); state = state * factor + increment) {
+      if ((state >> 16U & 0x7FFFU) != draws[explained]) break;
+      ++explained;
+    }
+    if (explained < std::size(draws)) continue;
+    const std::uint32_t before = (first - increment) * inverse & 0x7FFFFFFFU;
+    std::srand(before);
+    return {reinterpret_cast<const char*>(&before), sizeof before};
+  }
+  return {};
+}
+
+TENTER_COLD_BODY void set_c_random_state(const std::string& state) {
+  std::uint32_t seed = 0;
+  if (state.size() != sizeof seed) return;
+  std::memcpy(&seed, state.data(), sizeof seed);
+  std::srand(seed);
 }
 
 #else

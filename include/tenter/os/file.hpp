@@ -15,6 +15,7 @@
 #include "tenter/core/detail/function_ref.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/os/file_system.hpp"
+#include "tenter/os/path.hpp"
 
 namespace tenter::detail {
 
@@ -28,6 +29,14 @@ struct LostWriteError : IoError {
 /// The disk or the user's quota has no room, which may pass.
 struct DiskFullError : IoError {
   using IoError::IoError;
+};
+
+/// Another program holds the file open, which on Windows may keep it from being written, replaced or removed.
+/// That may pass too, so whatever waits for room on the disk also waits for this.
+struct InUseError : DiskFullError {
+  using DiskFullError::DiskFullError;
+  /// How the message ends.
+  static constexpr std::string_view reason = "another program has it open";
 };
 
 /// The file system is read-only, or the user lacks the permission.
@@ -100,9 +109,9 @@ class File {
 
 /// "folder/name"; an empty folder is the current one.
 std::string path_in(std::string_view folder, std::string_view name);
-/// The parts of a path before and after its last '/'.
+/// The parts of a path before and after its last separator.
 std::string folder_of(std::string_view path);
-inline std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+inline std::string_view name_of(std::string_view path) { return path.substr(path.find_last_of(path_separators) + 1); }
 
 /// Nothing only if the system says that there is no such file. Any other failure is an error.
 std::optional<FileStatus> file_status(const std::string& path);
@@ -116,6 +125,8 @@ void create_folder(const std::string& folder);
 void sync_folder(const std::string& folder);
 /// A file that is gone already is no error.
 void remove_file(const std::string& path);
+/// For a file that does no harm if it stays.
+void remove_unless_in_use(const std::string& path);
 /// Replaces `to`, if it exists, in one step. It does not wait for the disk.
 void rename_file(const std::string& from, const std::string& to);
 /// Renames to a name that is free, and waits for the disk.
@@ -131,7 +142,22 @@ void move_file(const std::string& from, const std::string& to);
 
 namespace tenter::detail {
 
-inline bool means_disk_is_full(int result) { return result == -ENOSPC || result == -EDQUOT; }
+inline bool means_disk_is_full(int result) {
+#ifdef EDQUOT
+  if (result == -EDQUOT) return true;
+#endif
+  return result == -ENOSPC;
+}
+
+TENTER_COLD inline std::string reason_for(int result) {
+  if (result == -ESPIPE) return "it is a pipe, and not a file";
+  if (result == -ETXTBSY) return std::string(InUseError::reason);
+  if (result == -EILSEQ && is_windows) {
+    return R"(Windows allows no name with any of <>:"|?*, with a dot or a space at its end, or like NUL or COM1)";
+  }
+  if (-result >= first_system_error) return std::system_category().message(-result - first_system_error);
+  return std::generic_category().message(-result);
+}
 
 /// Waits, longer each time. False once there have been `failures` enough to give up.
 TENTER_COLD inline bool pause_before_retry(int failures, bool disk_is_full) {
@@ -157,7 +183,7 @@ TENTER_NOINLINE TENTER_BODY void rewrite_if_lost(FunctionRef write) {
 TENTER_NOINLINE inline bool is_worth_retrying(int result, int& failures) {
   if (result >= 0) return false;
   for (const int fact : {ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, ENAMETOOLONG, ELOOP, EACCES, EPERM, EROFS, EINVAL,
-                         EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP, ENOTSUP}) {
+                         EFBIG, ESPIPE, ENOSYS, EOPNOTSUPP, ENOTSUP, EILSEQ}) {
     if (result == -fact) return false;
   }
   return result == -EINTR || pause_before_retry(++failures, means_disk_is_full(result));
@@ -174,11 +200,10 @@ int call_patiently(int (FileSystem::*call)(Parameters...), Arguments&&... argume
 [[noreturn]] TENTER_COLD TENTER_NOINLINE inline void throw_io_error(int result, const char* verb,
                                                                     const std::string& path,
                                                                     bool loses_writes = false) {
-  const std::string reason =
-      result == -ESPIPE ? "it is a pipe, and not a file" : std::generic_category().message(-result);
-  const std::string message = fmt::format("cannot {} '{}': {}", verb, path, reason);
+  const std::string message = fmt::format("cannot {} '{}': {}", verb, path, reason_for(result));
   if (loses_writes) throw LostWriteError(message, means_disk_is_full(result));
   if (means_disk_is_full(result)) throw DiskFullError(message);
+  if (result == -ETXTBSY) throw InUseError(message);
   if (result == -EROFS || result == -EACCES || result == -EPERM) throw NotAllowedError(message);
   throw IoError(message);
 }
@@ -247,8 +272,11 @@ TENTER_COLD_BODY std::string path_in(std::string_view folder, std::string_view n
 }
 
 TENTER_COLD_BODY std::string folder_of(std::string_view path) {
-  const std::size_t slash = path.rfind('/');
-  return std::string(slash == std::string_view::npos ? "" : path.substr(0, slash == 0 ? 1 : slash));
+  const std::size_t slash = path.find_last_of(path_separators);
+  if (slash == std::string_view::npos) return "";
+  // A root keeps its slash: "C:" alone is the current folder of that drive.
+  const bool is_root = slash == 0 || (is_windows && path[slash - 1] == ':');
+  return std::string(path.substr(0, is_root ? slash + 1 : slash));
 }
 
 TENTER_BODY std::optional<FileStatus> file_status(const std::string& path) {
@@ -273,7 +301,7 @@ TENTER_COLD_BODY void create_folder(const std::string& folder) {
   if (found && found->is_folder) return;
   if (found) throw_io_error(-ENOTDIR, "create the folder", folder);
   const std::string parent = folder_of(folder);
-  if (!parent.empty() && !file_exists(parent)) create_folder(parent);
+  if (!parent.empty() && parent != folder && !file_exists(parent)) create_folder(parent);
   rewrite_if_lost([&] {
     const int result = call_patiently(&FileSystem::make_folder, folder);
     if (result == -EEXIST) return;
@@ -296,6 +324,11 @@ TENTER_COLD_BODY void sync_folder(const std::string& folder) {
 TENTER_COLD_BODY void remove_file(const std::string& path) {
   const int result = call_patiently(&FileSystem::remove, path);
   if (result < 0 && result != -ENOENT) throw_io_error(result, "remove", path);
+}
+
+TENTER_COLD_BODY void remove_unless_in_use(const std::string& path) {
+  const int result = call_patiently(&FileSystem::remove, path);
+  if (result < 0 && result != -ENOENT && result != -ETXTBSY) throw_io_error(result, "remove", path);
 }
 
 TENTER_COLD_BODY void rename_file(const std::string& from, const std::string& to) {

@@ -29,7 +29,14 @@ struct FileStatus {
   bool is_same_file(const FileStatus& other) const { return device == other.device && inode == other.inode; }
 };
 
+/// macOS refuses a transfer of 2 GB or more, and Windows counts it in 32 bits.
+inline std::size_t transfer_size(std::size_t wanted) { return wanted < (1U << 30U) ? wanted : 1U << 30U; }
+
+/// An error of Windows that has no `errno` value is given as its own number plus this.
+inline constexpr int first_system_error = 0x10000;
+
 /// The real file system. Each member makes one attempt, and returns a failure as `-errno`. Any thread may call them.
+/// `ETXTBSY` says that another program holds the file open, and `EILSEQ` that the system forbids its name.
 class FileSystem {
  public:
   virtual ~FileSystem() = default;
@@ -64,7 +71,9 @@ FileSystem* new_file_system();
 
 }  // namespace tenter::detail
 
-#ifdef TENTER_CORE_BODIES
+#if defined(TENTER_CORE_BODIES) && defined(_WIN32)
+#include "tenter/os/windows/file_system.hpp"
+#elif defined(TENTER_CORE_BODIES)
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -81,9 +90,6 @@ FileSystem* new_file_system();
 namespace tenter::detail {
 
 inline int result_or_errno(std::int64_t result) { return result < 0 ? -errno : static_cast<int>(result); }
-
-/// macOS refuses a transfer of 2 GB or more.
-inline std::size_t transfer_size(std::size_t wanted) { return wanted < (1U << 30U) ? wanted : 1U << 30U; }
 
 inline int fill_status(int result, const struct stat& found, FileStatus& status) {
   status = {static_cast<std::uint64_t>(found.st_size), static_cast<std::uint64_t>(found.st_dev),
@@ -199,6 +205,14 @@ TENTER_BODY int FileSystem::rename(const std::string& from, const std::string& t
 TENTER_BODY int FileSystem::remove(const std::string& path) { return result_or_errno(std::remove(path.c_str())); }
 
 TENTER_BODY void FileSystem::pause(int milliseconds) { ::poll(nullptr, 0, milliseconds); }
+
+}  // namespace tenter::detail
+
+#endif
+
+#ifdef TENTER_CORE_BODIES
+
+namespace tenter::detail {
 
 TENTER_NOINLINE TENTER_BODY FileSystem& file_system() {
   static auto* const real = new_file_system();  // never destroyed, for sessions in static variables

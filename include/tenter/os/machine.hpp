@@ -10,7 +10,7 @@
 namespace tenter::detail {
 
 std::string host_name();
-/// In bytes: what this process has in RAM. Outside Linux, the most that it has had.
+/// In bytes: what this process has in RAM. On macOS and the BSDs, the most that it has had.
 std::optional<std::uint64_t> resident_memory();
 /// In bytes: what all processes use of the CUDA device that this thread works on. It never loads or starts the driver,
 /// so it is empty for a program that has used no such device; and also before glibc 2.34, where it would need libdl.
@@ -18,7 +18,9 @@ std::optional<std::uint64_t> device_memory();
 
 }  // namespace tenter::detail
 
-#ifdef TENTER_CORE_BODIES
+#if defined(TENTER_CORE_BODIES) && defined(_WIN32)
+#include "tenter/os/windows/machine.hpp"
+#elif defined(TENTER_CORE_BODIES)
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-// Facts about this process and others: their numbers, and the memory that this one can have.
+// Facts about this process and others: their numbers, and the memory and the variables of this one.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,8 @@ int process_id();
 bool process_is_alive(int id);
 /// In bytes: the machine's memory or the limit of this process's container or job, whichever is less, plus swap space.
 std::uint64_t memory_size();
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
 #ifdef __linux__
 /// The lowest memory limit of the control groups that the file `membership` lists, and of their ancestors, in the
 /// hierarchies under the folder `mount`. The largest number if there is none.
@@ -21,7 +23,9 @@ std::uint64_t cgroup_memory_limit(const std::string& membership, const std::stri
 
 }  // namespace tenter::detail
 
-#ifdef TENTER_CORE_BODIES
+#if defined(TENTER_CORE_BODIES) && defined(_WIN32)
+#include "tenter/os/windows/process.hpp"
+#elif defined(TENTER_CORE_BODIES)
 
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): kill is not in <csignal>
 #include <unistd.h>
@@ -32,11 +36,17 @@ std::uint64_t cgroup_memory_limit(const std::string& membership, const std::stri
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 namespace tenter::detail {
 
 TENTER_BODY int process_id() { return ::getpid(); }
+
+TENTER_COLD_BODY std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 TENTER_BODY bool process_is_alive(int id) {
   if (id <= 0 || (::kill(id, 0) != 0 && errno != EPERM)) return false;

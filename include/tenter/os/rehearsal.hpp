@@ -42,23 +42,26 @@ inline bool is_rehearsal() { return detail::rehearsal_plan() != nullptr; }
 
 #ifdef TENTER_CORE_BODIES
 
+#ifdef _WIN32
+#include <share.h>
+#endif
+
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
+#include <system_error>
 
 #include "tenter/core/errors.hpp"
+#include "tenter/os/process.hpp"
+#include "tenter/os/windows/api.hpp"
 
 namespace tenter::detail {
 
 TENTER_ENTRY_BODY const RehearsalPlan* rehearsal_plan() {
   static const RehearsalPlan* const plan = []() -> const RehearsalPlan* {
-    const auto number = [](const char* name) {
-      const char* text = std::getenv(name);
-      return text != nullptr ? std::strtoll(text, nullptr, 10) : 0;
-    };
-    const char* folder = std::getenv(RehearsalPlan::folder_variable);
-    if (folder == nullptr || *folder == '\0') return nullptr;
+    const auto number = [](const char* name) { return std::strtoll(environment_variable(name).c_str(), nullptr, 10); };
+    const std::string folder = environment_variable(RehearsalPlan::folder_variable);
+    if (folder.empty()) return nullptr;
     return new RehearsalPlan{folder, number(RehearsalPlan::steps_variable), number(RehearsalPlan::pause_variable)};
   }();
   return plan;
@@ -66,12 +69,16 @@ TENTER_ENTRY_BODY const RehearsalPlan* rehearsal_plan() {
 
 TENTER_COLD_BODY void append_to_trace(std::string_view text) {
   const std::string path = rehearsal_plan()->folder + "/" + RehearsalPlan::trace_name;
+#ifdef _WIN32
+  std::FILE* file = ::_wfsopen(win32::long_path(path).c_str(), L"ab", _SH_DENYNO);
+#else
   std::FILE* file = std::fopen(path.c_str(), "a");
+#endif
   const bool is_written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
   const bool is_closed = file != nullptr && std::fclose(file) == 0;
   if (is_written && is_closed) return;
   throw IoError("cannot write '{}', in the folder that {} names: {}", path, RehearsalPlan::folder_variable,
-                std::strerror(errno));
+                std::generic_category().message(errno));
 }
 
 TENTER_COLD_BODY void end_rehearsal() {

@@ -22,6 +22,7 @@ void hide_in_rehearsal(const std::string& folder);
 #include <utility>
 #include <vector>
 
+#include "tenter/os/path.hpp"
 #include "tenter/os/rehearsal.hpp"
 
 namespace tenter::detail {
@@ -64,7 +65,11 @@ class ScratchFiles final : public FileSystem {
  private:
   /// From the root, and with no "..", which could lead out of the scratch folder.
   static std::string whole(const std::string& path) {
-    std::string plain = std::filesystem::absolute(path.empty() ? "." : path).lexically_normal();
+    std::string plain = path_text(std::filesystem::absolute(path_from(path.empty() ? "." : path)).lexically_normal());
+    // "C:/a" becomes "/C/a".
+    if (const std::size_t colon = plain.find(':'); is_windows && colon > 0 && colon <= 5) {
+      plain = std::string{'/', plain[colon - 1]} + plain.substr(colon + 1);
+    }
     if (plain.ends_with('/')) plain.pop_back();
     return plain;
   }

@@ -12,6 +12,7 @@ namespace tenter::detail {
 /// Meanwhile a broken pipe does not end the process, unless the program has made its own choice for SIGPIPE.
 /// A SIGHUP that is ignored, as under nohup, stays so.
 /// In a forked child, a signal does what it would have done without the catcher.
+/// On Windows, Ctrl-C is SIGINT, and Ctrl-Break and the closing of the console are SIGTERM.
 class SignalCatcher {
  public:
   /// The first signal that was caught, or 0.
@@ -33,7 +34,9 @@ class SignalCatcher {
 
 }  // namespace tenter::detail
 
-#ifdef TENTER_CORE_BODIES
+#if defined(TENTER_CORE_BODIES) && defined(_WIN32)
+#include "tenter/os/windows/signals.hpp"
+#elif defined(TENTER_CORE_BODIES)
 
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): sigaction is not in <csignal>
 #include <unistd.h>
@@ -104,16 +107,6 @@ TENTER_ENTRY_BODY SignalCatcher::SignalCatcher(const std::vector<int>& numbers) 
   }
 }
 
-TENTER_ENTRY_BODY SignalCatcher::~SignalCatcher() {
-  const std::lock_guard lock(InstalledHandlers::mutex);
-  release();
-}
-
-TENTER_ENTRY_BODY void SignalCatcher::acknowledge() {
-  const std::lock_guard lock(InstalledHandlers::mutex);
-  if (caught != 0) InstalledHandlers::acknowledged = true;
-}
-
 TENTER_COLD_BODY void SignalCatcher::release() {
   using Handlers = InstalledHandlers;
   for (const int number : numbers_) {
@@ -123,6 +116,24 @@ TENTER_COLD_BODY void SignalCatcher::release() {
   if (Handlers::goes_to(SIGPIPE, Handlers::on_broken_pipe)) ::signal(SIGPIPE, SIG_DFL);
   if (Handlers::acknowledged) caught = 0;
   Handlers::acknowledged = false;
+}
+
+}  // namespace tenter::detail
+
+#endif
+
+#ifdef TENTER_CORE_BODIES
+
+namespace tenter::detail {
+
+TENTER_ENTRY_BODY SignalCatcher::~SignalCatcher() {
+  const std::lock_guard lock(InstalledHandlers::mutex);
+  release();
+}
+
+TENTER_ENTRY_BODY void SignalCatcher::acknowledge() {
+  const std::lock_guard lock(InstalledHandlers::mutex);
+  if (caught != 0) InstalledHandlers::acknowledged = true;
 }
 
 }  // namespace tenter::detail

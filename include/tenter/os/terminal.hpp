@@ -20,7 +20,9 @@ void write_to_console(std::FILE* stream, std::string_view text);
 
 }  // namespace tenter::detail
 
-#ifdef TENTER_CORE_BODIES
+#if defined(TENTER_CORE_BODIES) && defined(_WIN32)
+#include "tenter/os/windows/terminal.hpp"
+#elif defined(TENTER_CORE_BODIES)
 
 #include <fcntl.h>
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): masks are not in <csignal>

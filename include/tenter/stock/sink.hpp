@@ -128,10 +128,10 @@ class Sink : public SessionRunHook<B> {
 TENTER_ENTRY_BODY std::string detail::checked_sink_options(const SinkOptions& options, std::string_view owner) {
   if (options.logdir.empty()) throw ValueError("{}: give it a logdir", owner);
   const std::string& name = options.filename;
-  if (name.empty() || name.find('/') != std::string::npos || name.find('*') != name.rfind('*')) {
+  if (name.empty() || name_of(name) != name || name.find('*') != name.rfind('*')) {
     throw ValueError("{}: '{}' is no filename; give it one with no '/', and at most one '*'", owner, name);
   }
-  return options.logdir;
+  return path_text(options.logdir);
 }
 
 #endif

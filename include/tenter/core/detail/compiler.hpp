@@ -16,6 +16,15 @@
 #define TENTER_MANGLED_TYPE_NAMES
 #endif
 
+// Unless told not to, <windows.h> defines `min` and `max` as macros, which would break `std::min` and `tenter::max`.
+#ifdef _WIN32
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#undef min
+#undef max
+#endif
+
 #if defined(__GNUC__) && !defined(TENTER_STANDARD_CXX)
 #define TENTER_GNU
 #endif
@@ -67,7 +76,7 @@ template <class Integer>
 #ifdef TENTER_GNU
   return !__builtin_mul_overflow(product, factor, &product);
 #else
-  if (factor != 0 && product > (std::numeric_limits<Integer>::max)() / factor) return false;
+  if (factor != 0 && product > std::numeric_limits<Integer>::max() / factor) return false;
   product *= factor;
   return true;
 #endif

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
+
 namespace tenter::detail {
 
 inline std::size_t edit_distance(std::string_view a, std::string_view b) {

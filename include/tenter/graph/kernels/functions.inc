@@ -76,14 +76,14 @@ TENTER_INLINE P log(P x) {
 /// log(1 + e^-|x|).
 template <class P>
 TENTER_INLINE P softplus_tail(P x) {
-  const P small = exp(-abs(x));
-  return log_ratio(divide(small, small + 2));
+  const P tail = exp(-abs(x));
+  return log_ratio(divide(tail, tail + 2));
 }
 
 template <class P>
 TENTER_INLINE P sigmoid(P x) {
-  const P small = exp(-abs(x));
-  return divide(x < 0 ? small : all<P>(1), small + 1);
+  const P tail = exp(-abs(x));
+  return divide(x < 0 ? tail : all<P>(1), tail + 1);
 }
 
 template <class P>

@@ -88,17 +88,17 @@ class Upsample final : public Picker {
   /// Adds to each cell of `to` its shares of the cells of `from`.
   template <class T>
   void add_shares(const Inputs& in, const T* from, T* to, Direction direction) const {
-    const Shape& small = in[0].shape();
-    const std::int64_t height = small[1] * options_.factors[0];
-    const std::int64_t width = small[2] * options_.factors[1];
-    const std::int64_t channels = small[3];
-    parallel_rows(runtime(in), small[0], height * width * channels, [&](std::int64_t image) {
+    const Shape& coarse = in[0].shape();
+    const std::int64_t height = coarse[1] * options_.factors[0];
+    const std::int64_t width = coarse[2] * options_.factors[1];
+    const std::int64_t channels = coarse[3];
+    parallel_rows(runtime(in), coarse[0], height * width * channels, [&](std::int64_t image) {
       for (std::int64_t cell = 0; cell < height * width; ++cell) {
         const std::int64_t in_large = (image * height * width + cell) * channels;
-        for (const Source& row : sources(cell / width, options_.factors[0], small[1])) {
-          for (const Source& column : sources(cell % width, options_.factors[1], small[2])) {
+        for (const Source& row : sources(cell / width, options_.factors[0], coarse[1])) {
+          for (const Source& column : sources(cell % width, options_.factors[1], coarse[2])) {
             const auto share = static_cast<T>(row.share * column.share);
-            const std::int64_t in_small = ((image * small[1] + row.index) * small[2] + column.index) * channels;
+            const std::int64_t in_small = ((image * coarse[1] + row.index) * coarse[2] + column.index) * channels;
             const T* source = from + (direction == Direction::enlarge ? in_small : in_large);
             T* target = to + (direction == Direction::enlarge ? in_large : in_small);
             for (std::int64_t i = 0; share != 0 && i < channels; ++i) target[i] += share * source[i];

@@ -16,10 +16,13 @@ class Archive {
 
   /// Moves the folder's file `name` here, and says so.
   void take(const std::string& name, Log& log);
+  /// The same for a file that another program holds open: it copies the file, and leaves it empty.
+  void take_copy(const std::string& name, Log& log);
   bool is_empty() const { return number_ == 0; }
 
  private:
   std::string path() const;
+  std::string free_place_for(const std::string& name);
 
   std::string folder_;
   int number_ = 0;
@@ -36,6 +39,7 @@ std::string unsaved_marker(const std::string& folder, std::string_view name);
 #include <utility>
 
 #include "tenter/io/crc32c.hpp"
+#include "tenter/io/detail/record_file.hpp"
 
 namespace tenter::detail {
 
@@ -43,13 +47,24 @@ TENTER_COLD_BODY Archive::Archive(std::string folder) : folder_(std::move(folder
 
 TENTER_COLD_BODY std::string Archive::path() const { return path_in(folder_, fmt::format("earlier-{}", number_)); }
 
-TENTER_COLD_BODY void Archive::take(const std::string& name, Log& log) {
+TENTER_COLD_BODY std::string Archive::free_place_for(const std::string& name) {
   if (is_empty() || file_exists(path_in(path(), name))) {
     ++number_;
     while (file_exists(path())) ++number_;
   }
   create_folder(path());
-  move_file(path_in(folder_, name), path_in(path(), name));
+  return path_in(path(), name);
+}
+
+TENTER_COLD_BODY void Archive::take(const std::string& name, Log& log) {
+  move_file(path_in(folder_, name), free_place_for(name));
+  log.info("moved an earlier run's {} to '{}'", name, path());
+}
+
+TENTER_COLD_BODY void Archive::take_copy(const std::string& name, Log& log) {
+  const File file(path_in(folder_, name), OpenMode::update);
+  copy_start(file, file.size(), free_place_for(name));
+  cut_file(file, 0);
   log.info("moved an earlier run's {} to '{}'", name, path());
 }
 

@@ -44,6 +44,8 @@ class FullDisk {
   Clock* clock_ = nullptr;
   Log* log_ = nullptr;
   std::optional<Seconds> since_;
+  /// It was an `InUseError`, which is waited out in the same way.
+  bool is_file_in_use_ = false;
   Seconds deadline_{};
   /// The start of an attempt whose failure has yet to be noted.
   std::optional<Seconds> attempt_;
@@ -73,12 +75,14 @@ namespace tenter::detail {
 TENTER_COLD_BODY void FullDisk::note_full(std::string_view reason, Patience patience) {
   const Seconds now = clock_->now();
   const Seconds since = since_.value_or(now);
+  is_file_in_use_ = reason.ends_with(InUseError::reason);
+  const char* remedy = is_file_in_use_ ? "close that program" : "make room";
   if (!since_) {
     since_ = now;
     attempt_ = now;
     deadline_ = now + longest;
-    log_->warn("the disk is full ({}); records and saves wait in memory for up to {:g} minutes, so make room", reason,
-               longest.count() / 60);
+    log_->warn("{} ({}); records and saves wait in memory for up to {:g} minutes, so {}",
+               is_file_in_use_ ? "a file is in use" : "the disk is full", reason, longest.count() / 60, remedy);
   }
   if (patience == Patience::closing || SignalCatcher::caught != 0) {
     deadline_ = std::min(deadline_, now + longest_at_close);
@@ -86,9 +90,9 @@ TENTER_COLD_BODY void FullDisk::note_full(std::string_view reason, Patience pati
   const std::optional<Seconds> attempt = std::exchange(attempt_, std::nullopt);
   if (!attempt) return;
   if (*attempt >= deadline_) {
-    throw IoError(
-        "the disk has been full for {:.0f} s ({}); make room, and a relaunch goes on from the last checkpoint",
-        (now - since).count(), reason);
+    throw IoError("{} for {:.0f} s ({}); {}, and a relaunch goes on from the last checkpoint",
+                  is_file_in_use_ ? "a file has been in use" : "the disk has been full", (now - since).count(), reason,
+                  remedy);
   }
   // A large file may take long to fail, and attempts should take only a tenth of the time.
   next_attempt_ = now + std::clamp(9 * (now - *attempt), Seconds(1), Seconds(30));
@@ -96,7 +100,8 @@ TENTER_COLD_BODY void FullDisk::note_full(std::string_view reason, Patience pati
 
 TENTER_COLD_BODY void FullDisk::note_room() {
   if (!since_) return;
-  log_->info("the disk has room again after {:.0f} s, and what waited is written", (clock_->now() - *since_).count());
+  log_->info("{} again after {:.0f} s, and what waited is written",
+             is_file_in_use_ ? "the file is free" : "the disk has room", (clock_->now() - *since_).count());
   since_.reset();
 }
 

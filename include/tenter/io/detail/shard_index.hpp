@@ -11,6 +11,7 @@
 
 #include "tenter/core/detail/compiler.hpp"
 #include "tenter/io/detail/safetensors_header.hpp"
+#include "tenter/os/path.hpp"
 
 namespace tenter::detail {
 
@@ -38,7 +39,8 @@ class IndexParser {
   TENTER_COLD bool string(std::string& text) {
     if (depth_ == 2 && section_ == "metadata") index.metadata[name_] = text;
     if (depth_ != 2 || section_ != "weight_map") return other();
-    const bool leaves_folder = text.starts_with('/') || ("/" + text).find("/../") != std::string::npos;
+    const bool leaves_folder = text.starts_with('/') || ("/" + text).find("/../") != std::string::npos ||
+                               (is_windows && text.find_first_of(":\\") != std::string::npos);
     if (leaves_folder || !text.ends_with(".safetensors") || text.find('\0') != std::string::npos) {
       throw DataLossError("'{}' is not a safetensors file within its folder", excerpt(text));
     }

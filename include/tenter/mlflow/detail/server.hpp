@@ -15,14 +15,12 @@
 #include "tenter/io/detail/parse_number.hpp"
 #include "tenter/mlflow/detail/url.hpp"
 #include "tenter/os/file.hpp"
+#include "tenter/os/process.hpp"
 
 namespace tenter::detail::mlflow {
 
 /// Empty if it is not set.
-inline std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+inline std::string variable(const char* name) { return environment_variable(name); }
 
 inline std::string lower_case(std::string text) {
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;

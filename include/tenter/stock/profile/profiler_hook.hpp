@@ -30,7 +30,7 @@ template <class B = Graph>
 class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
  public:
   using Options = ProfilerHookOptions;
-  explicit ProfilerHook(Options options) : every_(options.every), logdir_(std::move(options.logdir)) {
+  explicit ProfilerHook(const Options& options) : every_(options.every), logdir_(detail::path_text(options.logdir)) {
     detail::require_period(every_, "ProfilerHook");
     if (logdir_.empty()) throw ValueError("ProfilerHook: give it a logdir");
   }
@@ -110,12 +110,13 @@ class ProfilerHook : public SessionRunHook<B>, private ActivityMonitor {
     }
     for (const NodeTiming& op : ops_) slices.push_back({"ops", op.name, op.op, op.start, op.start + op.duration});
     const std::string trace = detail::chrome_trace(std::move(slices));
-    dispensable_.write(
-        *log_, [&] { detail::write_atomically_unsynced(logdir_ / fmt::format("timeline-{}.json", step), trace); });
+    dispensable_.write(*log_, [&] {
+      detail::write_atomically_unsynced(detail::path_in(logdir_, fmt::format("timeline-{}.json", step)), trace);
+    });
   }
 
   Every every_;
-  std::filesystem::path logdir_;
+  std::string logdir_;
   const Clock* clock_ = nullptr;
   Log* log_ = nullptr;
   detail::DispensableFiles dispensable_;

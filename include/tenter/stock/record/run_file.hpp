@@ -64,7 +64,7 @@ class RunFile : public SessionRunHook<B> {
 
  public:
   using Options = RunFileOptions;
-  explicit RunFile(const Options& options) : logdir_(options.logdir) {
+  explicit RunFile(const Options& options) : logdir_(detail::path_text(options.logdir)) {
     if (logdir_.empty()) throw ValueError("RunFile: give it a logdir");
   }
 
@@ -258,6 +258,8 @@ TENTER_COLD_BODY void RunFileWriter::write(const RunSummary& summary) {
     if (!wait_for_background()) return;
     const auto write_file = summary.outcome ? write_atomically : write_atomically_unsynced;
     write_file(path_in(lock_->folder(), run_json_name), text);
+  } catch (const InUseError& error) {
+    if (summary.outcome) log_.warn("run.json is not up to date: {}", error.what());  // otherwise a later write mends it
   } catch (const DiskFullError&) {
     // The sinks and the savers say so.
   } catch (const IoError& error) {

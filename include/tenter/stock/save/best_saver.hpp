@@ -50,7 +50,7 @@ class BestSaver : public MetricWatcher<B> {
   using Options = BestSaverOptions;
 
   /// Of the very best.
-  const std::filesystem::path& path() const { return files_.path(); }
+  std::filesystem::path path() const { return path_from(files_.path()); }
 
   std::string state_key() const override { return fmt::format("{}({})", owner_, files_.key()); }
   void state(State& state) override {
@@ -69,8 +69,8 @@ class BestSaver : public MetricWatcher<B> {
     forget_readings();
     if (files_.background()) context.will_use_threads();
     weights_under(prefix_, weights_of(context.backend()));
-    files_.open(lock_directory(context, folder_of(path().native())), context.template shared<SessionFiles>(""),
-                context.clock(), context.log());
+    files_.open(lock_directory(context, files_.folder()), context.template shared<SessionFiles>(""), context.clock(),
+                context.log());
   }
 
   void before_train() override {

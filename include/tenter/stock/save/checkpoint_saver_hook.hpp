@@ -165,7 +165,7 @@ class CheckpointSaverHook : public SessionRunHook<B> {
   }
 
   void tell_of_file(std::optional<std::int64_t> saved_step) {
-    if (saved_step) tell(&Listener::after_save, *context_, std::filesystem::path(files_.path(*saved_step)));
+    if (saved_step) tell(&Listener::after_save, *context_, detail::path_from(files_.path(*saved_step)));
   }
 
   template <class Event, class... Args>

@@ -47,7 +47,7 @@ template <class B = Graph>
 class HumanHyperParamSetter : public Callback<B> {
  public:
   using Options = HumanHyperParamSetterOptions;
-  explicit HumanHyperParamSetter(Options options = {}) : path_(std::move(options.file)), every_(options.every) {
+  explicit HumanHyperParamSetter(Options options = {}) : path_(detail::path_text(options.file)), every_(options.every) {
     detail::require_period(every_, "HumanHyperParamSetter");
     if (options.params.empty() || path_.empty())
       throw ValueError("HumanHyperParamSetter: give it 'params' and a 'file'");
@@ -97,12 +97,12 @@ class HumanHyperParamSetter : public Callback<B> {
         each.typed = this->context().metrics().latest(each.tag)->value;
         each.value->pin(each.typed);
         each.value->set_base(*each.typed);
-        detail::announce(this->context(), *each.value, fmt::format("'{}' says {:g}", path_.string(), *each.typed));
+        detail::announce(this->context(), *each.value, fmt::format("'{}' says {:g}", path_, *each.typed));
       }
       if (const auto now = count(each.release_tag); std::exchange(each.releases, now) != now) {
         each.typed.reset();
         each.value->pin(std::nullopt);
-        detail::announce(this->context(), *each.value, fmt::format("'{}' no longer sets it", path_.string()));
+        detail::announce(this->context(), *each.value, fmt::format("'{}' no longer sets it", path_));
       }
     }
   }
@@ -164,11 +164,11 @@ class HumanHyperParamSetter : public Callback<B> {
     if (!detail::file_exists(path_)) return "";
     const detail::File file(path_, detail::File::Mode::read);
     const std::uint64_t size = file.size();
-    if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_.string(), largest_file);
+    if (size > largest_file) throw IoError("'{}' is not read: it has over {} bytes", path_, largest_file);
     std::string text(size, '\0');
     text.resize(file.read(0, std::as_writable_bytes(std::span(text))));
     if (detail::mended_utf8(text) != text || text.find('\0') != std::string::npos) {
-      throw IoError("'{}' is not read: it is not UTF-8 text; save it as UTF-8", path_.string());
+      throw IoError("'{}' is not read: it is not UTF-8 text; save it as UTF-8", path_);
     }
     return text;
   }
@@ -185,13 +185,13 @@ class HumanHyperParamSetter : public Callback<B> {
       if (is_known && (*line.value >= 0 || !is_rate(name - names.begin()))) {
         wanted[static_cast<std::size_t>(name - names.begin())] = line.value;
       } else if (++ignored <= most_warnings) {
-        log.warn("'{}', line {}: '{}' is ignored: {}", path_.string(), line.number, detail::excerpt(line.text),
+        log.warn("'{}', line {}: '{}' is ignored: {}", path_, line.number, detail::excerpt(line.text),
                  is_known     ? "a learning rate cannot be negative"
                  : line.value ? "no such parameter; " + detail::suggest(line.name, names)
                               : line.fault);
       }
     }
-    if (ignored > most_warnings) log.warn("'{}': {} more lines are ignored", path_.string(), ignored - most_warnings);
+    if (ignored > most_warnings) log.warn("'{}': {} more lines are ignored", path_, ignored - most_warnings);
     Metrics& metrics = this->context().metrics();
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (wanted[i] == parameters_[i].typed) continue;
@@ -201,7 +201,7 @@ class HumanHyperParamSetter : public Callback<B> {
     }
   }
 
-  std::filesystem::path path_;
+  std::string path_;
   Every every_;
   bool has_polled_ = false;
   std::vector<Parameter> parameters_;

@@ -14,6 +14,7 @@ namespace tenter {
 
 struct SignalHookOptions {
   /// Add SIGHUP to save when the terminal is closed. Under nohup it stays ignored.
+  /// On Windows, SIGINT is Ctrl-C. SIGTERM is Ctrl-Break and the closing of the console, which leaves 5 s to save.
   std::vector<int> signals{SIGTERM, SIGINT};
 };
 

@@ -27,9 +27,10 @@ class BestFiles {
             const std::string& filename, std::int64_t keep, bool background);
   bool background() const { return slot_.background(); }
 
-  const std::filesystem::path& path() const { return path_; }
-  /// For a state key: the name without its extension, and with the metric's control characters as they are.
-  std::string key() const { return verbatim_path_.stem(); }
+  const std::string& path() const { return path_; }
+  std::string folder() const { return folder_of(path_); }
+  /// For a state key: the name without its extension, and with the metric's characters as they are.
+  std::string key() const { return key_; }
   FiniteCheck& finite_check() { return finite_; }
   /// False on a worker that is not the chief.
   bool is_open() const { return lock_ != nullptr; }
@@ -60,10 +61,10 @@ class BestFiles {
   };
 
   std::string path_of(const Entry& entry) const;
-  std::string folder() const { return folder_of(path_.native()); }
-  std::string marker() const { return unsaved_marker(folder(), name_of(path_.native())); }
+  std::string marker() const { return unsaved_marker(folder(), name_of(path_)); }
   std::optional<std::int64_t> step_of_runner_up(const std::string& name) const;
   std::vector<std::string> names_on_disk() const;
+  void choose_path();
   void set_earlier_run_aside();
   void unmark();
   void join(Patience patience = Patience::training);
@@ -75,11 +76,12 @@ class BestFiles {
   std::string_view owner_;
   Mode mode_;
   std::string metric_;
-  /// Where a release has left files under a name with control characters, that name stays in use.
-  std::filesystem::path verbatim_path_;
-  std::filesystem::path printable_path_;
-  /// One of those two.
-  std::filesystem::path path_;
+  std::string key_;
+  std::string usual_path_;
+  /// Where an earlier release or another system has left files under one of these, that name stays in use.
+  std::vector<std::string> other_paths_;
+  /// One of those.
+  std::string path_;
   std::size_t keep_;
   std::shared_ptr<DirectoryLock> lock_;
   Log* log_ = nullptr;
@@ -121,6 +123,12 @@ TENTER_COLD inline std::string printable_name(std::string_view name) {
   return printable;
 }
 
+TENTER_COLD inline std::string name_for_windows(std::string_view name) {
+  std::string allowed = printable_name(name);
+  std::replace_if(allowed.begin(), allowed.end(), windows_forbids, '_');
+  return allowed;
+}
+
 TENTER_ENTRY_BODY BestFiles::BestFiles(std::string_view owner, Mode mode, std::string metric,
                                        const std::filesystem::path& logdir, const std::string& filename,
                                        std::int64_t keep, bool background)
@@ -141,15 +149,18 @@ TENTER_ENTRY_BODY BestFiles::BestFiles(std::string_view owner, Mode mode, std::s
   if (name_of(name).size() > longest || name.find('\0') != std::string::npos) {
     throw ValueError("{}: '{}' cannot be a file's name; give it a 'filename' of up to {} bytes", owner, name, longest);
   }
-  verbatim_path_ = logdir / name;
-  printable_path_ = logdir / (filename.empty() ? printable_name(name) : name);
-  path_ = printable_path_;
+  key_ = name.substr(name.rfind('/') + 1);
+  if (key_ != weights_extension) key_.resize(key_.size() - weights_extension.size());
+  const auto in_logdir = [&](const std::string& each) { return path_text(logdir / path_from(each)); };
+  const std::string usual_name = !filename.empty() ? name : is_windows ? name_for_windows(name) : printable_name(name);
+  path_ = usual_path_ = in_logdir(usual_name);
+  if (filename.empty() && !is_windows) other_paths_ = {in_logdir(name), in_logdir(name_for_windows(name))};
+  std::erase(other_paths_, usual_path_);
 }
 
 TENTER_COLD_BODY std::string BestFiles::path_of(const Entry& entry) const {
-  const std::string_view plain = path_.native();
   if (entry.has_plain_name) return path_;
-  return fmt::format("{}-step-{}{}", plain.substr(0, plain.rfind('.')), entry.step, weights_extension);
+  return fmt::format("{}-step-{}{}", path_.substr(0, path_.rfind('.')), entry.step, weights_extension);
 }
 
 TENTER_COLD_BODY std::optional<std::int64_t> BestFiles::step_of_runner_up(const std::string& name) const {
@@ -159,9 +170,16 @@ TENTER_COLD_BODY std::optional<std::int64_t> BestFiles::step_of_runner_up(const 
 
 TENTER_COLD_BODY std::vector<std::string> BestFiles::names_on_disk() const {
   std::vector<std::string> names = list_folder(folder());
-  std::erase_if(names,
-                [&](const std::string& name) { return name != name_of(path_.native()) && !step_of_runner_up(name); });
+  std::erase_if(names, [&](const std::string& name) { return name != name_of(path_) && !step_of_runner_up(name); });
   return names;
+}
+
+TENTER_COLD_BODY void BestFiles::choose_path() {
+  for (const std::string& other : other_paths_) {
+    path_ = other;
+    if (!names_on_disk().empty()) return;
+  }
+  path_ = usual_path_;
 }
 
 TENTER_COLD_BODY void BestFiles::open(std::shared_ptr<DirectoryLock> lock, std::shared_ptr<SessionFiles> session,
@@ -173,14 +191,13 @@ TENTER_COLD_BODY void BestFiles::open(std::shared_ptr<DirectoryLock> lock, std::
   if (!lock_) return;
   slot_.open(std::move(session), clock, log);
   slot_.session().on_fresh_start.emplace_back([this] { set_earlier_run_aside(); });
-  path_ = verbatim_path_;
-  if (path_ != printable_path_ && names_on_disk().empty()) path_ = printable_path_;
+  choose_path();
   const std::string me = fmt::format("{} for '{}'", owner_, metric_);
-  const std::string other = lock_->claim(name_of(path_.native()), me);
+  const std::string other = lock_->claim(name_of(path_), me);
   if (!other.empty() && (other != me || keep_ > 1)) {
-    throw ValueError("the {} and the {} would both write '{}'; give one a 'filename'", other, me, path_.native());
+    throw ValueError("the {} and the {} would both write '{}'; give one a 'filename'", other, me, path_);
   }
-  lock_->claim(fmt::format("{}-step-*{}", path_.stem().native(), weights_extension), me);
+  lock_->claim(fmt::format("{}-step-*{}", name_of(path_.substr(0, path_.rfind('.'))), weights_extension), me);
   const std::optional<Entry> best = file_exists(path_) ? read(path_) : std::nullopt;
   if (best) add(*best);
   if (keep_ == 1) return;
@@ -207,7 +224,7 @@ TENTER_COLD_BODY void BestFiles::set_earlier_run_aside() {
   if (marked_) return arrange();
   for (const std::string& name : names_on_disk()) lock_->archive().take(name, *log_);
   entries_.clear();
-  path_ = printable_path_;
+  path_ = usual_path_;
 }
 
 TENTER_COLD_BODY void BestFiles::unmark() {
@@ -292,7 +309,7 @@ TENTER_COLD_BODY void BestFiles::arrange() {
 }
 
 TENTER_COLD_BODY void BestFiles::join(Patience patience) {
-  if (slot_.join(patience) && fault_) log_->warn("not saving '{}': '{}' is not finite", path_.native(), *fault_);
+  if (slot_.join(patience) && fault_) log_->warn("not saving '{}': '{}' is not finite", path_, *fault_);
 }
 
 TENTER_COLD_BODY void BestFiles::close() {

@@ -52,8 +52,6 @@ class BranchOrigin {
 
 #ifdef TENTER_CORE_BODIES
 
-#include <filesystem>
-
 #include "tenter/core/detail/digest.hpp"
 #include "tenter/io/checkpoint.hpp"
 
@@ -77,7 +75,7 @@ TENTER_COLD_BODY std::optional<StateDict> BranchOrigin::read(Log& log) {
   if (wanted_.empty()) return std::nullopt;
   std::string path = file_exists(wanted_) || fork_copy_.empty() ? wanted_ : fork_copy_;
   if (!file_exists(path)) throw NotFoundError("start_from: '{}' does not exist", wanted_);
-  source_logdir_ = (std::filesystem::path(wanted_).parent_path() / "..").lexically_normal().string();
+  source_logdir_ = normal_path(path_in(folder_of(wanted_), ".."));
   if (is_folder(wanted_)) {
     const std::vector<std::int64_t> steps = checkpoint_steps(wanted_);
     if (steps.empty()) throw NotFoundError("start_from: '{}' has no checkpoints/step-N.safetensors", wanted_);

@@ -220,8 +220,8 @@ TENTER_ENTRY_BODY Checkpointer::Checkpointer(std::string_view owner, const std::
                                              std::optional<std::int64_t> keep, DefaultKeep default_keep,
                                              const Every& keep_every, bool background,
                                              const std::filesystem::path& start_from)
-    : logdir_(logdir),
-      origin_(start_from),
+    : logdir_(path_text(logdir)),
+      origin_(path_text(start_from)),
       keep_{.newest = keep.value_or(default_keep.count), .lowest_loss = !keep},
       slot_(background) {
   if (logdir_.empty()) throw ValueError("{}: 'logdir' is empty; give it a folder", owner);
