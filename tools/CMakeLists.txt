@@ -16,6 +16,10 @@ set_target_properties(tenter_tool PROPERTIES OUTPUT_NAME tenter RUNTIME_OUTPUT_D
                                              UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(tenter_tool PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+if(WIN32)
+  # The macros of <windows.h> must not reach the other files.
+  set_source_files_properties(system_windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 if(TENTER_INSTALL)
   # Only on request, so that the headers install without a build: cmake --install BUILD --component tool

@@ -6,6 +6,7 @@
 #include <tenter/version.hpp>
 
 #include "commands.hpp"
+#include "system.hpp"
 
 namespace {
 
@@ -89,13 +90,16 @@ int run(int argc, char** argv) {
 
   app.footer(overview);
   try {
-    app.parse(argc, argv);
+    const std::vector<std::string> arguments = tool::command_line(argc, argv);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     tool::complain(std::string(error.what()) + "; see --help");
     return tool::could_not_try;
   }
+  tool::expand_wildcards(table.runs);
+  tool::expand_wildcards(figure.runs);
   if (*verify) return tool::verify(rehearsal);
   if (*status) return tool::status(table);
   if (*plot) return tool::plot(figure);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
+#include <tenter/os/path.hpp>
 
 namespace tool {
 namespace {
@@ -61,7 +62,7 @@ double distance(const Fingerprint& a, const Fingerprint& b) {
 void Trace::add_launch(const std::string& path) {
   has_started = was_restored = false;
   ending = Ending::none;
-  std::ifstream file(path);
+  std::ifstream file(tenter::detail::path_from(path), std::ios::binary);
   for (std::string text; std::getline(file, text);) {
     std::istringstream line(text);
     std::string word;

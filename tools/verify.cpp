@@ -1,10 +1,10 @@
 // `tenter verify`: runs a program twice unbroken and once with several resumes, and compares their traces.
 #include <algorithm>
 #include <deque>
-#include <filesystem>
 #include <fstream>
 #include <set>
 #include <tenter/core/errors.hpp>
+#include <tenter/os/path.hpp>
 #include <tenter/os/rehearsal.hpp>
 
 #include "commands.hpp"
@@ -28,7 +28,7 @@ class Rehearser {
   /// One run from the start, which is preempted and launched again after each of these hooked runs. It ends early if a
   /// launch fails, or finds no checkpoint.
   Trace rehearse(const std::set<std::int64_t>& pauses) {
-    std::filesystem::remove_all(path_of(Plan::files_name));
+    remove(Plan::files_name);
     Trace trace;
     for (const std::int64_t pause : pauses) {
       launch(pause, trace);
@@ -48,7 +48,7 @@ class Rehearser {
     say(fmt::format("{}: {}", heading, why));
     if (trace.ending == Trace::Ending::refused) return;
     std::deque<std::string> lines;
-    std::ifstream output(path_of("output"));
+    std::ifstream output(tenter::detail::path_from(path_of("output")));
     for (std::string line; std::getline(output, line);) {
       lines.push_back(line.substr(0, 500));
       if (lines.size() > 10) lines.pop_front();
@@ -59,8 +59,12 @@ class Rehearser {
  private:
   std::string path_of(const char* name) const { return scratch_.path() + "/" + name; }
 
+  void remove(const char* name) const {
+    if (!remove_with_contents(path_of(name))) throw tenter::IoError("cannot remove '{}'", path_of(name));
+  }
+
   void launch(std::int64_t pause, Trace& trace) {
-    std::filesystem::remove(path_of(Plan::trace_name));
+    remove(Plan::trace_name);
     ending_ = run_program(options_.command,
                           {{Plan::folder_variable, scratch_.path()},
                            {Plan::steps_variable, std::to_string(options_.steps)},
