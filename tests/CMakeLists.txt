@@ -82,6 +82,13 @@ foreach(source ${unit_sources})
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600 FAIL_REGULAR_EXPRESSION "No tests ran")
 endforeach()
 
+if(WIN32)
+  add_executable(win32_tests windows/win32_tests.cpp)
+  target_link_libraries(win32_tests PRIVATE test_main)
+  add_test(NAME windows/win32 COMMAND win32_tests --order decl)
+  set_tests_properties(windows/win32 PROPERTIES LABELS unit TIMEOUT 600)
+endif()
+
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(conformance ${conformance_sources})
 target_link_libraries(conformance PRIVATE test_settings)

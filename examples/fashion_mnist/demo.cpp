@@ -63,9 +63,13 @@ void report_on(const Examples& set, Session<>& session, Node logits) {
 }
 
 std::string quoted_for_shell(const std::string& path) {
+#ifdef _WIN32
+  return '"' + path + '"';  // no name there has a double quote
+#else
   std::string quoted = path.starts_with('-') ? "'./" : "'";
   for (const char letter : path) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return quoted + "'";
+#endif
 }
 
 int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
@@ -92,16 +96,20 @@ int train(const Flags& flags, const std::shared_ptr<Workers>& workers) {
   trainer.add<InferenceRunner>(
       {.input = batches_of(all.rows(all.size() - held_out, held_out), 100), .names = {"loss", "accuracy"}});
   trainer.add<WeightHistogramHook>({.every = {.epochs = 1}});
+  std::vector<int> signals{SIGTERM, SIGINT};
+#ifdef SIGUSR1
+  signals.push_back(SIGUSR1);  // the one that mpirun passes on
+#endif
   add_defaults(trainer, {.logdir = flags.logdir,
                          .names = {{"loss", "accuracy"}},
                          .checkpoint_every = {.steps = flags.checkpoint_every.value_or(0)},
                          .keep = flags.keep,
-                         .signals = {SIGTERM, SIGINT, SIGUSR1}});  // the one that mpirun passes on
+                         .signals = signals});
   const char* tracker = std::getenv("MLFLOW_TRACKING_URI");
   if (rank == 0 && tracker != nullptr && *tracker != '\0') report_to_mlflow(trainer, flags, epochs);
 
   const std::int64_t first_step = trainer.step();
-  if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir {}", quoted_for_shell(flags.logdir));
+  if (rank == 0) trainer.log().info("watch it with: tensorboard --logdir {}", quoted_for_shell(flags.logdir.string()));
   const Outcome outcome = trainer.train();
   if (!outcome.ok() || rank != 0) return outcome.exit_code();
 

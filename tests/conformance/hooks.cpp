@@ -96,7 +96,7 @@ Piece profiler_hook(World& world, const Json& spec, const std::string& who) {
   const auto look_for_files = [&world, who, folder, known = std::set<std::string>()](std::string_view) mutable {
     if (!std::filesystem::exists(folder)) return;
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      const std::string file = entry.path().filename();
+      const std::string file = entry.path().filename().string();
       if (known.insert(file).second)
         world.trace.emit(who, "timeline", {{"step", world.model.graph.step()}, {"file", file}});
     }

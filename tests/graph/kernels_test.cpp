@@ -101,9 +101,17 @@ std::string resume_kernels(Graph& graph, const std::string& name) {
   return detail::notes(graph).kernels_remark;
 }
 
+void force_kernels(const std::string& name) {
+#ifdef _WIN32
+  _putenv_s("TENTER_KERNELS", name.c_str());
+#else
+  setenv("TENTER_KERNELS", name.c_str(), 1);
+#endif
+}
+
 TEST_CASE("TENTER_KERNELS forces a set, and a resume keeps the checkpoint's unless it cannot", "[promise7]") {
   const std::string outer(detail::forced_kernel_set());
-  unsetenv("TENTER_KERNELS");
+  force_kernels("");
   Graph graph;
   CHECK(kernels(graph) == name_of(usable_kernel_sets().back()));
   CHECK(resume_kernels(graph, kernels(graph)).empty());
@@ -111,14 +119,14 @@ TEST_CASE("TENTER_KERNELS forces a set, and a resume keeps the checkpoint's unle
   resume_kernels(graph, "portable");
   CHECK(kernels(graph) == "portable");
   for (const auto set : usable_kernel_sets()) {
-    setenv("TENTER_KERNELS", std::string(name_of(set)).c_str(), 1);
+    force_kernels(std::string(name_of(set)));
     Graph forced;
     CHECK(resume_kernels(forced, "portable").empty() == (set == detail::KernelSet::portable));
     CHECK(kernels(forced) == name_of(set));
   }
-  setenv("TENTER_KERNELS", "abacus", 1);
+  force_kernels("abacus");
   CHECK_ERROR(Graph(), ValueError, "choose one of: portable");
-  setenv("TENTER_KERNELS", outer.c_str(), 1);
+  force_kernels(outer);
 }
 
 TEST_CASE("a convolution over many channels and images equals a sum of shifted products") {

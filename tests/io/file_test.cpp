@@ -1,7 +1,9 @@
 #include "tenter/os/file.hpp"
 
+#ifdef __linux__
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <random>
 
@@ -15,6 +17,7 @@ namespace file_test {
 using namespace tenter;
 using detail::AtomicFile;
 using detail::File;
+using detail::path_text;
 using support::Call;
 using support::FaultyDisk;
 
@@ -24,7 +27,7 @@ auto count_files(const support::TempDir& dir) {
 
 TEST_CASE("a file writes, truncates and reads at an offset") {
   const support::TempDir dir;
-  File file(dir / "a", File::Mode::update);
+  File file(path_text(dir / "a"), File::Mode::update);
   file.write(0, "hello world");
   file.truncate(5);
   file.write(5, "!");
@@ -36,16 +39,17 @@ TEST_CASE("a file writes, truncates and reads at an offset") {
 
 TEST_CASE("a file error names the path and the reason") {
   const support::TempDir dir;
-  CHECK_ERROR(File(dir / "gone", File::Mode::read), IoError, "gone': No such file or directory");
+  CHECK_ERROR(File(path_text(dir / "gone"), File::Mode::read), IoError, "gone': No such file or directory");
   support::write_file(dir / "plain", "");
-  CHECK_ERROR(detail::create_folder(dir / "plain/sub"), IoError, "plain/sub': Not a directory");
+  CHECK_ERROR(detail::create_folder(path_text(dir / "plain/sub")), IoError,
+              detail::is_windows ? "plain/sub': No such file" : "plain/sub': Not a directory");
 }
 
 TEST_CASE("an interrupted system call is made again at once, however often") {
   const support::TempDir dir;
   int calls = 0;
   const FaultyDisk disk([&](Call) { return ++calls % 10 != 0 ? EINTR : 0; });
-  File(dir / "a", File::Mode::write).write(0, "whole");
+  File(path_text(dir / "a"), File::Mode::write).write(0, "whole");
   CHECK(support::read_file(dir / "a") == "whole");
   CHECK(disk.milliseconds_paused == 0);
 }
@@ -53,8 +57,8 @@ TEST_CASE("an interrupted system call is made again at once, however often") {
 TEST_CASE("an atomic write outlasts a call that fails once", "[promise11]") {
   const Call failing = GENERATE(Call::open, Call::write, Call::sync, Call::close, Call::rename, Call::inspect);
   const support::TempDir dir;
-  const FaultyDisk disk(support::once(failing, GENERATE(EIO, ENOSPC, ESTALE)));
-  detail::write_atomically(dir / "a", "new");
+  const FaultyDisk disk(support::once(failing, GENERATE(EIO, ENOSPC, ETIMEDOUT)));
+  detail::write_atomically(path_text(dir / "a"), "new");
   CHECK(support::read_file(dir / "a") == "new");
   CHECK(count_files(dir) == 1);
 }
@@ -62,9 +66,9 @@ TEST_CASE("an atomic write outlasts a call that fails once", "[promise11]") {
 TEST_CASE("an atomic write that keeps failing soon gives up, and keeps the old file and no temporary") {
   const Call failing = GENERATE(Call::open, Call::write, Call::sync, Call::close, Call::rename);
   const support::TempDir dir;
-  detail::write_atomically(dir / "a", "old");
+  detail::write_atomically(path_text(dir / "a"), "old");
   const FaultyDisk disk(support::always(failing, ENOSPC));
-  CHECK_ERROR(detail::write_atomically(dir / "a", "new"), IoError, "No space left on device");
+  CHECK_ERROR(detail::write_atomically(path_text(dir / "a"), "new"), IoError, "No space left on device");
   CHECK(disk.milliseconds_paused == 1110);
   CHECK(support::read_file(dir / "a") == "old");
   CHECK(count_files(dir) == 1);
@@ -72,27 +76,28 @@ TEST_CASE("an atomic write that keeps failing soon gives up, and keeps the old f
 
 TEST_CASE("an error from the system is never taken for a missing file or an empty folder") {
   const support::TempDir dir;
-  CHECK_FALSE(detail::file_exists(dir / "a"));
-  CHECK(detail::list_folder(dir / "a").empty());
+  CHECK_FALSE(detail::file_exists(path_text(dir / "a")));
+  CHECK(detail::list_folder(path_text(dir / "a")).empty());
   const FaultyDisk disk([](Call) { return EIO; });
-  CHECK_ERROR(detail::file_exists(dir / "a"), IoError, "Input/output error");
-  CHECK_ERROR(detail::list_folder(dir / "a"), IoError, "Input/output error");
+  CHECK_ERROR(detail::file_exists(path_text(dir / "a")), IoError, "Input/output error");
+  CHECK_ERROR(detail::list_folder(path_text(dir / "a")), IoError, "Input/output error");
 }
 
 TEST_CASE("a file may have the longest name that its folder allows") {
   const support::TempDir dir;
-  detail::write_atomically(dir / "new/" / std::string(255, 'a'), "whole");
-  CHECK(support::read_file(dir / "new" / std::string(255, 'a')) == "whole");
+  detail::write_atomically(path_text(dir / "new/" / std::string(255, 'a')), "whole");
+  CHECK(File(path_text(dir / "new" / std::string(255, 'a')), File::Mode::read).size() == 5);
 }
 
 TEST_CASE("only the temporaries of unfinished atomic writes count as leftovers") {
+  constexpr int system_process = detail::is_windows ? 4 : 1;
   const support::TempDir dir;
   support::write_file(dir / "notes.tmp", "mine");
-  const AtomicFile first(dir / "a");
-  const AtomicFile second(dir / "a");
-  support::write_file(dir / "of a live process.1-0.tenter-tmp", "");
+  const AtomicFile first(path_text(dir / "a"));
+  const AtomicFile second(path_text(dir / "a"));
+  support::write_file(dir / fmt::format("of a live process.{}-0.tenter-tmp", system_process), "");
   CHECK(count_files(dir) == 4);
-  detail::remove_leftovers(dir.path());
+  detail::remove_leftovers(path_text(dir.path()));
   CHECK(count_files(dir) == 2);
 }
 
@@ -104,7 +109,7 @@ TEST_CASE("a writer that has ended counts as gone before anybody has collected i
   REQUIRE(::waitid(P_PID, child, &info, WEXITED | WNOWAIT) == 0);
   const support::TempDir dir;
   support::write_file(dir / fmt::format("a.{}-0.tenter-tmp", child), "");
-  detail::remove_leftovers(dir.path());
+  detail::remove_leftovers(path_text(dir.path()));
   CHECK(count_files(dir) == 0);
   ::waitpid(child, nullptr, 0);
 }

@@ -189,7 +189,7 @@ TEST_CASE("random tensors come back bit for bit, and a mangled file is read whol
 TEST_CASE("a checkpoint with any one byte changed is refused as damaged") {
   const Scratch scratch;
   const StateDict snapshot{{"w", Tensor::of<float>({2}, {1, 2})}, {"tenter/step", 3}};
-  detail::write_checkpoint(scratch.path, snapshot);
+  detail::write_checkpoint(detail::path_text(scratch.path), snapshot);
   CHECK(read_checkpoint(scratch.path) == snapshot);
   const std::string whole = support::read_file(scratch.path);
   for (std::size_t i = 0; i < whole.size(); ++i) {
@@ -202,7 +202,7 @@ TEST_CASE("a checkpoint with any one byte changed is refused as damaged") {
 
 TEST_CASE("a sound file of another version, or of weights alone, is not called damaged") {
   const Scratch scratch;
-  detail::write_checkpoint(scratch.path, {{"w", 1.0}});
+  detail::write_checkpoint(detail::path_text(scratch.path), {{"w", 1.0}});
   std::string newer = support::read_file(scratch.path);
   newer.replace(newer.find(R"(:"2")"), 4, R"(:"3")").resize(newer.size() - 4);
   support::write_file(scratch.path, newer + bytes_of({detail::crc32c(newer)}));

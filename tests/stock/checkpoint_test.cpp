@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/wait.h>
+#endif
 
 #include <cmath>
 #include <csignal>
@@ -209,6 +211,7 @@ BACKEND_TEST("a save that fails ends the run with the reason", "") {
   CHECK(read_checkpoint(dir / "checkpoints/step-2.safetensors").at("w").scalar() == 2);
 }
 
+#ifndef _WIN32
 BACKEND_TEST("a process that dies at any call of a save leaves a whole old or a whole new checkpoint", "") {
   const TempDir source;
   Launch<TestType>(source.path(), 1).trainer.train();
@@ -233,6 +236,7 @@ BACKEND_TEST("a process that dies at any call of a save leaves a whole old or a 
   }
   CHECK(resumed_at == std::set<std::int64_t>{1, 2});
 }
+#endif
 
 BACKEND_TEST("a second run is refused a folder before it writes, while one session's savers share it", "") {
   const TempDir dir;

@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <cstring>
@@ -266,6 +268,7 @@ TEST_CASE("a second sink of a kind in one folder is refused before it harms the 
   CHECK_FALSE(fs::exists(dir / "earlier-1"));
 }
 
+#ifndef _WIN32
 TEST_CASE("a failed write names the path and the reason, and leaves whole records") {
   const TempDir dir;
   support::Rig<Loop<>> rig;
@@ -289,6 +292,7 @@ TEST_CASE("a failed write names the path and the reason, and leaves whole record
   session.close();
   CHECK(read_file(dir / "metrics.jsonl") == json_lines(1, 2));
 }
+#endif
 
 TEST_CASE("a sink needs a folder, and only the chief touches it") {
   CHECK_ERROR(CsvSink<Loop<>>({}), ValueError, "CsvSink: give it a logdir");

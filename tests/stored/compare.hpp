@@ -67,7 +67,7 @@ inline void compare_tensors(const std::string& file, const tenter::StateDict& go
 
 inline void compare_weights_files(const std::filesystem::path& got, const std::filesystem::path& expected,
                                   Differences& differences) {
-  const std::string name = expected.filename();
+  const std::string name = expected.filename().string();
   if (!std::filesystem::exists(got)) {
     differences.push_back(name + " is gone");
     return;

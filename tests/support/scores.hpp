@@ -47,7 +47,8 @@ inline std::map<std::string, std::string> files_in(const TempDir& folder) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path())) {
     if (!entry.is_regular_file()) continue;
     const auto changed = static_cast<std::int64_t>(entry.last_write_time().time_since_epoch().count());
-    files[entry.path().lexically_relative(folder.path())] = read_file(entry.path()) + std::to_string(changed);
+    files[entry.path().lexically_relative(folder.path()).generic_string()] =
+        read_file(entry.path()) + std::to_string(changed);
   }
   return files;
 }
