@@ -70,6 +70,18 @@ TENTER_COLD TENTER_NOINLINE inline void runs_seldom() {
 #endif
 }
 
+/// Asks for the cache line at `place`, which need not exist: for the first-level cache, or for the second.
+TENTER_ALWAYS_INLINE inline void prefetch([[maybe_unused]] const void* place) {
+#ifdef TENTER_GNU
+  __builtin_prefetch(place);
+#endif
+}
+TENTER_ALWAYS_INLINE inline void prefetch_far([[maybe_unused]] const void* place) {
+#ifdef TENTER_GNU
+  __builtin_prefetch(place, 0, 2);
+#endif
+}
+
 /// Multiplies `product` by `factor`, neither of which is negative. Returns false if the result does not fit.
 template <class Integer>
 [[nodiscard]] constexpr bool multiply_within_range(Integer& product, Integer factor) {

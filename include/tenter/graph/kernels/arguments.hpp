@@ -84,6 +84,8 @@ struct Product {
   /// Adds to what c holds.
   bool accumulate = false;
   Finish<T> finish{};
+ /// A promise that the rows of a follow each other: `a_rows[i + 1]` is `a_rows[i] + 1`.
+ bool a_transposed = false;
 
   /// The part that gives rows, or columns, [begin, end) of the result.
   Product rows(std::int64_t begin, std::int64_t end) const {
@@ -104,33 +106,52 @@ struct Product {
   }
 };
 
-/// A product works on one panel of b at a time, against one block of a's rows. No set's panels are larger.
-inline constexpr std::int64_t widest_panel = 64;
-inline constexpr std::int64_t panel_depth = 320;
-inline constexpr std::int64_t block_height = 240;
-/// The working memory of a product, in elements: room for several panels.
-inline constexpr std::int64_t product_memory = 4 * widest_panel * panel_depth;
+/// Rounds up, so that rows or threads' shares of working memory lie in cache lines of their own.
+constexpr std::int64_t whole_lines(std::int64_t elements) { return (elements + 15) / 16 * 16; }
 
-/// Memory that a tile asks for as it goes: one cache line for each step along k.
-struct Prefetch {
-  const char* start = nullptr;
-  std::int64_t stride = 0;
+/// A product works on one panel of b at a time. No set's panels are larger.
+inline constexpr std::int64_t widest_panel = 64;
+inline constexpr std::int64_t panel_depth = 256;
+/// Where a product finds b: element (p, j) of panel i is `start[i * step + p * stride + j]`.
+template <class T>
+struct Panels {
+  const T* start;
+  std::int64_t stride;
+  std::int64_t step;
 };
 
 /// What one instruction set brings to a product.
 template <class T>
 struct ProductKernels {
-  /// In elements: a register, the narrowest tile and the widest.
+  /// In elements, and powers of two: a register, the narrowest tile and the widest.
   std::int64_t lanes;
   std::int64_t least_width;
   std::int64_t panel_width;
   /// Whether a b that is narrower than a register can be read in place.
   bool reads_part_of_a_pack;
-  void (*panel)(const Product<T>& p, Prefetch next);
-  void (*pack)(const Product<T>& p, T* packed, std::int64_t width);
+  /// Takes b from `panels`.
+  void (*multiply)(const Product<T>& p, const Panels<T>& panels);
+  void (*pack)(const Product<T>& p, T* to, std::int64_t stride, std::int64_t step);
 
-  /// The width of the copy of a panel with `n` columns.
-  std::int64_t width_for(std::int64_t n) const { return n < least_width ? least_width : (n + lanes - 1) & -lanes; }
+  /// Whether tiles can read a b of `n` columns without passing the end of its rows.
+  bool reads_in_place(std::int64_t n) const {
+    return (n & (least_width - 1)) == 0 || (reads_part_of_a_pack && (n & (panel_width - 1)) < lanes);
+  }
+
+  /// The layout of the copy of a b of [k, n]. The spare line keeps its panels from falling into the same sets of the
+  /// cache.
+  Panels<T> layout(const T* start, std::int64_t k, std::int64_t n) const {
+    const std::int64_t stride = n < panel_width ? (n + least_width - 1) & -least_width : panel_width;
+    return {start, stride, whole_lines(k) * stride + 16};
+  }
+  std::int64_t size_of_copy(std::int64_t k, std::int64_t n) const {
+    return (n + panel_width - 1) / panel_width * layout(nullptr, k, n).step;
+  }
+  Panels<T> copy(const Product<T>& p, T* to) const {
+    const Panels<T> panels = layout(to, p.k, p.n);
+    pack(p, to, panels.stride, panels.step);
+    return panels;
+  }
 };
 
 /// The size of the fewest equal pieces of at most `limit` that cover `total`.
@@ -142,9 +163,6 @@ inline std::int64_t even_share(std::int64_t total, std::int64_t limit) {
 
 /// About how long a product takes, for `parts_for`.
 inline std::int64_t product_cycles(std::int64_t m, std::int64_t n, std::int64_t k) { return m * k * (n / 16 + 1); }
-
-/// Rounds up, so that rows or threads' shares of working memory lie in cache lines of their own.
-inline std::int64_t whole_lines(std::int64_t elements) { return (elements + 15) / 16 * 16; }
 
 /// A walk over squares of cells that start at every second row and column of NHWC images.
 struct Squares {

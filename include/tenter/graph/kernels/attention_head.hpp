@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "tenter/graph/kernels/parallel.hpp"
-#include "tenter/graph/kernels/table.hpp"
+#include "tenter/graph/kernels/multiply.hpp"
 
 namespace tenter::detail {
 
@@ -39,7 +39,7 @@ struct HeadLayout {
   }
 
   /// The working memory of one thread, in elements.
-  std::int64_t memory() const { return product_memory + 2 * band * pitch; }
+  std::int64_t memory() const { return kernels::product_memory + 2 * band * pitch; }
   /// How many keys a query sees.
   std::int64_t visible(std::int64_t query) const { return causal ? query + 1 + keys - queries : keys; }
 
@@ -115,7 +115,7 @@ struct Head {
   /// A head's rows are short and far apart, so the processor would otherwise wait for them one by one.
   [[gnu::always_inline]] void fetch(const T* rows, std::int64_t count, std::int64_t stride) const {
     for (std::int64_t i = 0; i < count; ++i) {
-      for (std::int64_t j = 0; j < l.depth; j += 64 / sizeof(T)) __builtin_prefetch(rows + i * stride + j, 0, 2);
+      for (std::int64_t j = 0; j < l.depth; j += 64 / sizeof(T)) prefetch_far(rows + i * stride + j);
     }
   }
   [[gnu::always_inline]] void fetch_operands() const {
@@ -125,7 +125,7 @@ struct Head {
   }
 
   T sharpness() const { return 1 / std::sqrt(static_cast<T>(l.depth)); }
-  T* weights() const { return memory + product_memory; }
+  T* weights() const { return memory + kernels::product_memory; }
   void multiply(const Product<T>& product) const { kernels::multiply(set, product, memory); }
 
   const HeadLayout& l;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "tenter/graph/kernels/multiply.hpp"
 #include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
 #include "tenter/graph/ops/padding.hpp"
@@ -89,11 +90,11 @@ struct Patches : Window {
   template <class T, class Visit>
   void for_each_group(Runtime& runtime, const T* images, Visit visit) const {
     const bool pads = padded_size() != image_size();
-    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + product_memory;
+    const std::int64_t room = whole_lines(pads ? group() * padded_size() : 0) + kernels::product_memory;
     T* memory = scratch<T>(runtime, 1, parts(runtime) * room);
     parallel_for(runtime, parts(runtime), batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* padded = work + product_memory;
+      T* padded = work + kernels::product_memory;
       std::fill(padded, work + room, T{});
       for (std::int64_t first = begin; first < end; first += group()) {
         const std::int64_t count = std::min(group(), end - first);
@@ -202,12 +203,12 @@ class ImageGradient final : public Finishing<ImageGradient, 3> {
     auto* dense = scratch<std::int64_t>(context, 2, height + p.filters);
     for (std::int64_t i = 0; i < height + p.filters; ++i) dense[i] = i < height ? i * p.filters : i - height;
     const std::int64_t patches_size = whole_lines(height * p.size());
-    const std::int64_t room = product_memory + patches_size + whole_lines(p.group() * p.padded_size());
+    const std::int64_t room = kernels::product_memory + patches_size + whole_lines(p.group() * p.padded_size());
     T* memory = scratch<T>(context, 1, p.parts(context) * room);
     T* result = out.mutable_values<T>().data();
     parallel_for(context, p.parts(context), p.batch, [&](std::int64_t begin, std::int64_t end, int part) {
       T* work = memory + part * room;
-      T* patches = work + product_memory;
+      T* patches = work + kernels::product_memory;
       T* padded = patches + patches_size;
       for (std::int64_t first = begin; first < end; first += p.group()) {
         const std::int64_t count = std::min(p.group(), end - first);

@@ -22,6 +22,7 @@ Node matmul(Node a, Node b, const MatmulOptions& options = {});
 #include <cstdint>
 #include <vector>
 
+#include "tenter/graph/kernels/multiply.hpp"
 #include "tenter/graph/ops/detail/finishing.hpp"
 #ifdef TENTER_EIGEN_PRODUCT
 #include "tenter/graph/kernels/eigen_product.hpp"
@@ -86,7 +87,7 @@ class Matmul final : public Finishing<Matmul, 2> {
                      .b_transposed = options_.transpose_b,
                      .c = out.mutable_values<T>().data(),
                      .c_stride = n,
-                     .finish = finish});
+                     .finish = finish, .a_transposed = ta});
   }
 
   TENTER_COLD std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {
@@ -123,7 +124,7 @@ class Matmul final : public Finishing<Matmul, 2> {
     const std::int64_t size = std::max(p.n, p.m);
     const std::int64_t units = count > 1 ? count : by_columns ? (size - 1) / widest_panel + 1 : (size - 1) / 8 + 1;
     const int parts = parts_for(runtime, units, count * product_cycles(p.m, p.n, p.k));
-    T* work = scratch<T>(runtime, 1, parts * product_memory);
+    T* work = scratch<T>(runtime, 1, parts * kernels::product_memory);
 #ifdef TENTER_EIGEN_PRODUCT
     const auto multiply = multiply_with_eigen<T>;
 #else
@@ -135,7 +136,7 @@ class Matmul final : public Finishing<Matmul, 2> {
         const std::int64_t unit = by_columns ? widest_panel : 8;
         end = std::min(end * unit, size);
         return multiply(by_columns ? p.columns(begin * unit, end) : p.rows(begin * unit, end),
-                        work + part * product_memory);
+                        work + part * kernels::product_memory);
       }
       for (std::int64_t i = begin; i < end; ++i) {
         Product<T> one = p;
@@ -143,7 +144,7 @@ class Matmul final : public Finishing<Matmul, 2> {
         one.b += i * b_stride;
         one.c += i * p.m * p.n;
         one.finish = p.finish.at(i * p.m * p.n, 0);
-        multiply(one, work + part * product_memory);
+        multiply(one, work + part * kernels::product_memory);
       }
     });
   }

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "tenter/graph/kernels/parallel.hpp"
-#include "tenter/graph/kernels/table.hpp"
+#include "tenter/graph/kernels/multiply.hpp"
 
 namespace tenter::detail {
 
@@ -47,18 +47,14 @@ class Winograd {
   void convolve(const T* images, const T* filter, T* result, const Finish<T>& finish) const {
     const ProductKernels<T>& own = *kernels::product<T>[set_];
     const T* const panels = pack_filter(filter);
+const std::int64_t size = own.size_of_copy(from_.channels, to_.channels);
     for_each_group(images, [&](std::int64_t first, Planes<T> inputs, Planes<T> sums, T*, int) {
-      const T* b = panels;
       for (int i = 0; i < 16; ++i) {
-        for (std::int64_t left = 0; left < to_.channels; left += own.panel_width) {
-          const std::int64_t n = std::min(own.panel_width, to_.channels - left);
-          own.panel({sums.rows, n, from_.channels, inputs.plane(i), by_row_, by_one_, b, own.width_for(n), false,
-                     sums.plane(i) + left, sums.pitch},
-                    {});
-          b += own.width_for(n) * whole_lines(from_.channels);
-        }
+        own.multiply({.m = sums.rows, .n = to_.channels, .k = from_.channels, .a = inputs.plane(i), .a_rows = by_row_, .a_columns = by_one_, .c = sums.plane(i), .c_stride = sums.pitch},
+                     own.layout(panels + i * size, from_.channels, to_.channels));
       }
-      kernels::narrow_squares<T, 2>[set_](to_.from_square(first), result, finish, sums);
+
+kernels::narrow_squares<T, 2>[set_](to_.from_square(first), result, finish, sums);
     });
   }
 
@@ -70,7 +66,7 @@ class Winograd {
       std::fill_n(total.start + part * total.room(), total.room(), T{});
     });
     for_each_group(images, [&](std::int64_t first, Planes<T> inputs, Planes<T> slopes, T* work, int part) {
-      kernels::widen_squares<T, 2>[set_](to_.from_square(first), upstream, work + product_memory, slopes);
+      kernels::widen_squares<T, 2>[set_](to_.from_square(first), upstream, work + kernels::product_memory, slopes);
       for (int i = 0; i < 16; ++i) {
         kernels::multiply<T>(
             set_,
@@ -91,27 +87,19 @@ class Winograd {
   /// The planes of the filter as the panels that a product reads, one after the other.
   const T* pack_filter(const T* filter) const {
     const ProductKernels<T>& own = *kernels::product<T>[set_];
-    const std::int64_t rest = to_.channels % own.panel_width;
-    const std::int64_t size = (to_.channels - rest + (rest ? own.width_for(rest) : 0)) * whole_lines(from_.channels);
-    Planes<T> planes(1, from_.channels * to_.channels);
+    const std::int64_t size = own.size_of_copy(from_.channels, to_.channels);
+
+Planes<T> planes(1, from_.channels * to_.channels);
     planes.start = scratch<T>(runtime_, 2, planes.room() + 16 * size);
     kernels::widen_squares<T, 3>[set_](whole_filter(), filter, nullptr, planes);
     T* const panels = planes.start + planes.room();
     parallel_rows(runtime_, 16, size / 8, [&](std::int64_t i) {
       // Going backward takes the filter turned by half a circle, which swaps the first plane of an axis with the last.
       const auto turned = [&](std::int64_t plane) { return backward_ && plane % 3 == 0 ? 3 - plane : plane; };
-      const Product<T> whole{.n = to_.channels,
-                             .k = from_.channels,
-                             .b = planes.plane(4 * turned(i / 4) + turned(i % 4)),
-                             .b_stride = backward_ ? from_.channels : to_.channels,
-                             .b_transposed = backward_,
-                             .c = panels};
-      for (std::int64_t left = 0; left < whole.n; left += own.panel_width) {
-        const Product<T> p = whole.columns(left, std::min(left + own.panel_width, whole.n));
-        own.pack(p, panels + i * size + left * whole_lines(p.k), own.width_for(p.n));
-      }
+      own.copy({.n = to_.channels, .k = from_.channels, .b = planes.plane(4 * turned(i / 4) + turned(i % 4)), .b_stride = backward_ ? from_.channels : to_.channels, .b_transposed = backward_}, panels + i * size);
     });
-    return panels;
+
+return panels;
   }
 
   /// Shares out the squares, and calls `visit(first square, its group's planes of the images, as many for the results,
@@ -121,17 +109,17 @@ class Winograd {
     const std::int64_t zeros = whole_lines(std::max(from_.channels, to_.channels));
     const Planes<T> blank_inputs(group_, from_.channels);
     const Planes<T> blank_results(group_, to_.channels);
-    const std::int64_t room = product_memory + zeros + blank_inputs.room() + blank_results.room();
+    const std::int64_t room = kernels::product_memory + zeros + blank_inputs.room() + blank_results.room();
     T* const memory = scratch<T>(runtime_, 1, parts_ * room);
     parallel_for(runtime_, parts_, count_, [&](std::int64_t begin, std::int64_t end, int part) {
       T* const work = memory + part * room;
       Planes<T> inputs = blank_inputs;
       Planes<T> results = blank_results;
-      inputs.start = std::fill_n(work + product_memory, zeros, T{});
+      inputs.start = std::fill_n(work + kernels::product_memory, zeros, T{});
       results.start = inputs.start + inputs.room();
       for (std::int64_t first = begin; first < end; first += group_) {
         inputs.rows = results.rows = std::min(group_, end - first);
-        kernels::widen_squares<T, 4>[set_](from_.from_square(first), images, work + product_memory, inputs);
+        kernels::widen_squares<T, 4>[set_](from_.from_square(first), images, work + kernels::product_memory, inputs);
         visit(first, inputs, results, work, part);
       }
     });
