@@ -13,25 +13,25 @@ constexpr int chains = 12;
 volatile float start = 0.5F;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define PEAK(set, target)                                                            \
-  [[gnu::noinline, target]] double spin_##set() {                                    \
-    using namespace kernels::set;                                                    \
-    Floats sums[chains];                                                             \
-    for (Floats & sum : sums) sum = Floats{} + start;                                \
-    const Floats half = Floats{} + start;                                            \
-    for (int round = 0; round < rounds; ++round) {                                   \
-      _Pragma("GCC unroll 12") for (Floats & sum : sums) sum = fma(sum, half, half); \
-    }                                                                                \
-    _Pragma("GCC unroll 12") for (const Floats& sum : sums) start = sum[0] / 2;      \
-    return 2.0 * rounds * chains * register_bytes / sizeof(float);                   \
+#define PEAK(set, target)                                                     \
+  TENTER_NOINLINE target double spin_##set() {                                \
+    using namespace kernels::set;                                             \
+    Floats sums[chains];                                                      \
+    for (Floats & sum : sums) sum = Floats{} + start;                         \
+    const Floats half = Floats{} + start;                                     \
+    for (int round = 0; round < rounds; ++round) {                            \
+      TENTER_UNROLL(12) for (Floats & sum : sums) sum = fma(sum, half, half); \
+    }                                                                         \
+    TENTER_UNROLL(12) for (const Floats& sum : sums) start = sum[0] / 2;      \
+    return 2.0 * rounds * chains * register_bytes / sizeof(float);            \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 PEAK(portable, )
-#if defined(__x86_64__)
+#if defined(TENTER_GNU_X86)
 PEAK(avx2, TENTER_AVX2)
 PEAK(avx512, TENTER_AVX512)
-#elif defined(__aarch64__)
+#elif defined(TENTER_GNU_ARM)
 PEAK(neon, )
 #endif
 
@@ -44,10 +44,10 @@ void report(KernelSet set, double (*spin)()) {
 
 int main() {
   report(KernelSet::portable, spin_portable);
-#if defined(__x86_64__)
+#if defined(TENTER_GNU_X86)
   report(KernelSet::avx2, spin_avx2);
   report(KernelSet::avx512, spin_avx512);
-#elif defined(__aarch64__)
+#elif defined(TENTER_GNU_ARM)
   report(KernelSet::neon, spin_neon);
 #endif
 }

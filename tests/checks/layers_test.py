@@ -30,7 +30,7 @@ PRIVATE_DOOR = re.compile(r"core/engine/|\b(HookSlot|HookList|Binding|Parts|Engi
 FILE_OPERATION = re.compile(r"filesystem::(?!path\b)\w+|\b[io]?fstream\b|\bfopen\b")
 GNU_EXTENSION = re.compile(r"\bgnu::\w+|\b__(attribute__|builtin_|atomic_|int128|restrict|PRETTY_FUNCTION)\w*|\bcxxabi\b"
                            r"|\bpragma (GCC|clang)\b|\b_Pragma\b|\b(__)?asm(__)?\b")
-MAY_SPELL_EXTENSIONS = ("core/detail/compiler.hpp", "graph/kernels/")
+MAY_SPELL_EXTENSIONS = ("core/detail/compiler.hpp", "graph/kernels/instructions.hpp")
 
 
 def layer_of(path):

@@ -46,6 +46,7 @@
 #define TENTER_PRAGMA(text) _Pragma(#text)
 /// Stands before a loop.
 #define TENTER_UNROLL(times) TENTER_PRAGMA(GCC unroll times)
+#define TENTER_LIKELY(condition) __builtin_expect(condition, 1)
 #else
 #define TENTER_COLD
 #define TENTER_NOINLINE
@@ -54,10 +55,16 @@
 #define TENTER_ALWAYS_INLINE_LAMBDA
 #define TENTER_OPAQUE
 #define TENTER_UNROLL(times)
+#define TENTER_LIKELY(condition) (condition)
 #endif
 
 #if defined(TENTER_GNU) && defined(__x86_64__)
+#define TENTER_GNU_X86
 #define TENTER_CRC32C_INSTRUCTION [[gnu::target("sse4.2")]]
+/// It asks the processor first, since it may be called before `main`.
+#define TENTER_PROCESSOR_HAS(feature) (__builtin_cpu_init(), __builtin_cpu_supports(feature) != 0)
+#elif defined(TENTER_GNU) && defined(__aarch64__)
+#define TENTER_GNU_ARM
 #endif
 
 namespace tenter::detail {
@@ -116,7 +123,7 @@ inline std::string spelling_of(const std::type_info& type) {
 
 // The standard way is crc32c_portable, in io/crc32c.hpp.
 #ifdef TENTER_CRC32C_INSTRUCTION
-inline bool has_crc32c_instruction() { return __builtin_cpu_supports("sse4.2") != 0; }
+inline bool has_crc32c_instruction() { return TENTER_PROCESSOR_HAS("sse4.2"); }
 TENTER_CRC32C_INSTRUCTION inline std::uint64_t crc32c_of_word(std::uint64_t crc, std::uint64_t word) {
   return __builtin_ia32_crc32di(crc, word);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include "tenter/core/detail/compiler.hpp"
 
 namespace tenter::detail {
 
@@ -84,8 +85,8 @@ struct Product {
   /// Adds to what c holds.
   bool accumulate = false;
   Finish<T> finish{};
- /// A promise that the rows of a follow each other: `a_rows[i + 1]` is `a_rows[i] + 1`.
- bool a_transposed = false;
+  /// A promise that the rows of a follow each other: `a_rows[i + 1]` is `a_rows[i] + 1`.
+  bool a_transposed = false;
 
   /// The part that gives rows, or columns, [begin, end) of the result.
   Product rows(std::int64_t begin, std::int64_t end) const {
@@ -183,16 +184,16 @@ struct Squares {
     return {height,         width, channels, margin, down, across, number / across / down, number / across % down,
             number % across};
   }
-  [[gnu::always_inline]] void advance() {
+  TENTER_ALWAYS_INLINE void advance() {
     if (++column == across) column = 0, ++row;
     if (row == down) row = 0, ++image;
   }
   /// Whether a cell of the current square lies within the image, and where.
-  [[gnu::always_inline]] bool has(std::int64_t i, std::int64_t j) const {
+  TENTER_ALWAYS_INLINE bool has(std::int64_t i, std::int64_t j) const {
     const auto within = [](std::uint64_t place, std::uint64_t size) { return place < size; };
     return within(2 * row - margin + i, height) && within(2 * column - margin + j, width);
   }
-  [[gnu::always_inline]] std::int64_t offset(std::int64_t i, std::int64_t j) const {
+  TENTER_ALWAYS_INLINE std::int64_t offset(std::int64_t i, std::int64_t j) const {
     return ((image * height + 2 * row - margin + i) * width + 2 * column - margin + j) * channels;
   }
 };

@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "tenter/graph/kernels/parallel.hpp"
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/kernels/multiply.hpp"
+#include "tenter/graph/kernels/parallel.hpp"
 
 namespace tenter::detail {
 
@@ -113,12 +114,12 @@ struct Head {
   }
 
   /// A head's rows are short and far apart, so the processor would otherwise wait for them one by one.
-  [[gnu::always_inline]] void fetch(const T* rows, std::int64_t count, std::int64_t stride) const {
+  TENTER_ALWAYS_INLINE void fetch(const T* rows, std::int64_t count, std::int64_t stride) const {
     for (std::int64_t i = 0; i < count; ++i) {
       for (std::int64_t j = 0; j < l.depth; j += 64 / sizeof(T)) prefetch_far(rows + i * stride + j);
     }
   }
-  [[gnu::always_inline]] void fetch_operands() const {
+  TENTER_ALWAYS_INLINE void fetch_operands() const {
     fetch(keys, l.keys, l.stride);
     fetch(queries, l.queries, l.stride);
     fetch(values, l.keys, l.stride);

@@ -3,7 +3,7 @@
 /// A slot whose gradient stays zero decays into subnormal numbers and sticks there, where arithmetic is very slow.
 template <class T>
 TENTER_INLINE void store_slot(T* to, Pack<T> x, std::int64_t count) {
-  store(to, abs(x) < std::numeric_limits<T>::min() ? Pack<T>{} : x, count);
+  store(to, TENTER_SELECT(abs(x) < std::numeric_limits<T>::min(), Pack<T>{}, x), count);
 }
 
 template <class T, Descent Rule>

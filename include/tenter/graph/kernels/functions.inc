@@ -15,16 +15,16 @@ TENTER_INLINE P clamp(P x, double least, double most) {
 /// Zero where `a` is, even if `b` is infinite.
 template <class P>
 TENTER_INLINE P multiply_unless_zero(P a, P b) {
-  return P(BitsOf<P>(abs(a)) == 0 ? BitsOf<P>{} : BitsOf<P>(a * b));
+  return from_bits<P>(TENTER_SELECT(bits_of(abs(a)) == 0, BitsOf<P>{}, bits_of(a * b)));
 }
 
-/// `first * (1 + x / Degree * (1 + x / (Degree + 1) * ...))`, as far as matters for |x| up to half of ln 2.
-template <int Degree, class P>
-TENTER_INLINE P exp_series(P x, double first) {
-  if constexpr (Degree == (is_single<P> ? 8 : 14)) {
+/// `first * (1 + y / Degree * (1 + y / (Degree + 1) * ...))` for `y = x * scale`, up to the division by `Last`.
+template <int Degree, int Last, class P>
+TENTER_INLINE P exp_series(P x, double first, double scale) {
+  if constexpr (Degree > Last) {
     return all<P>(first);
   } else {
-    return fma(exp_series<Degree + 1>(x, first / Degree), x, all<P>(first));
+    return fma(exp_series<Degree + 1, Last>(x, first * scale / Degree, scale), x, all<P>(first));
   }
 }
 
@@ -32,13 +32,12 @@ TENTER_INLINE P exp_series(P x, double first) {
 template <class P>
 TENTER_INLINE P split_exp(P x, P& half_power) {
   // Truncation rounds to nearest here, since the bias makes the number positive.
-  const auto biased =
-      __builtin_convertvector(fma(x, all<P>(std::numbers::log2e), all<P>(exponent_bias<P> - 0.5)), BitsOf<P>);
-  half_power = P(biased << mantissa_bits<P>);
-  const P n = __builtin_convertvector(biased, P) - (exponent_bias<P> - 1);
+  const auto biased = TENTER_CONVERT(BitsOf<P>, fma(x, all<P>(std::numbers::log2e), all<P>(exponent_bias<P> - 0.5)));
+  half_power = from_bits<P>(biased << mantissa_bits<P>);
+  const P n = TENTER_CONVERT(P, biased) - (exponent_bias<P> - 1);
   // ln 2 in two parts, of which the first has so few bits that its product is exact.
   const P rest = fma(n, all<P>(-1.42860682030941723e-6), fma(n, all<P>(-0.693145751953125), x));
-  return rest * exp_series<2>(rest, 1);
+  return rest * exp_series < 2, is_single<P> ? 7 : 13 > (rest, 1, 1);
 }
 
 /// Zero where the result would be subnormal.
@@ -53,7 +52,7 @@ TENTER_INLINE P exp(P x) {
 template <class P>
 TENTER_INLINE P log_ratio(P s) {
   P sum{};
-#pragma GCC unroll 18
+  TENTER_UNROLL(18)
   for (int odd = is_single<P> ? 15 : 35; odd > 0; odd -= 2) sum = fma(sum, s * s, all<P>(2.0 / odd));
   return s * sum;
 }
@@ -63,14 +62,14 @@ TENTER_INLINE P log(P x) {
   using Bits = BitsOf<P>;
   constexpr auto infinity = infinity_bits<P>;
   const auto is_subnormal = abs(x) < std::numeric_limits<ScalarOf<P>>::min();
-  const Bits bits = Bits(abs(is_subnormal ? x * all<P>(0x1p64) : x));
-  const Bits exponent = (bits - Bits(all<P>(std::numbers::sqrt2 / 2))) >> mantissa_bits<P>;
-  const P mantissa = P(bits - (exponent << mantissa_bits<P>));
-  const P power = __builtin_convertvector(exponent, P) - (is_subnormal ? all<P>(64) : P{});
-  Bits result = Bits(fma(power, all<P>(std::numbers::ln2), log_ratio(divide(mantissa - 1, mantissa + 1))));
-  result = Bits(x) >= infinity ? Bits(x) : result;
-  result = Bits(x) < 0 ? Bits{} + (infinity | infinity >> 1) : result;
-  return P(bits == 0 ? Bits{} + (infinity | infinity << 1) : result);
+  const Bits bits = bits_of(abs(TENTER_SELECT(is_subnormal, x * all<P>(0x1p64), x)));
+  const Bits exponent = (bits - bits_of(all<P>(std::numbers::sqrt2 / 2))) >> mantissa_bits<P>;
+  const P mantissa = from_bits<P>(bits - (exponent << mantissa_bits<P>));
+  const P power = TENTER_CONVERT(P, exponent) - TENTER_SELECT(is_subnormal, all<P>(64), P{});
+  Bits result = bits_of(fma(power, all<P>(std::numbers::ln2), log_ratio(divide(mantissa - 1, mantissa + 1))));
+  result = TENTER_SELECT(bits_of(x) >= infinity, bits_of(x), result);
+  result = TENTER_SELECT(bits_of(x) < 0, Bits{} + (infinity | infinity >> 1), result);
+  return from_bits<P>(TENTER_SELECT(bits == 0, Bits{} + (infinity | infinity << 1), result));
 }
 
 /// log(1 + e^-|x|).
@@ -83,7 +82,7 @@ TENTER_INLINE P softplus_tail(P x) {
 template <class P>
 TENTER_INLINE P sigmoid(P x) {
   const P tail = exp(-abs(x));
-  return divide(x < 0 ? tail : all<P>(1), tail + 1);
+  return divide(TENTER_SELECT(x < 0, tail, all<P>(1)), tail + 1);
 }
 
 template <class P>
@@ -91,7 +90,7 @@ TENTER_INLINE P tanh(P x) {
   P half_power;
   const P fraction = split_exp(larger(all<P>(-80), abs(x) * -2), half_power);
   const P less_one = fma(half_power * 2, fraction, half_power * 2 - 1);
-  return P(BitsOf<P>(abs(divide(less_one, less_one + 2))) | (BitsOf<P>(x) ^ BitsOf<P>(abs(x))));
+  return from_bits<P>(bits_of(abs(divide(less_one, less_one + 2))) | (bits_of(x) ^ bits_of(abs(x))));
 }
 
 /// For floats, the tail is a least-squares fit in t whose relative error is below that of their rounding.
@@ -103,14 +102,30 @@ TENTER_INLINE P normal_cdf(P x) {
     constexpr double fit[] = {-0.0299906886, 0.144419208, -0.247800894, 0.143574114, -0.0162426424,
                               0.102493183,   0.121285302, 0.141220884,  0.14104151};
     P sum{};
-#pragma GCC unroll 10
+    TENTER_UNROLL(10)
     for (const double coefficient : fit) sum = fma(sum, t, all<P>(coefficient));
     const P tail = sum * t * exp(z * z * -0.5F);
-    return x < 0 ? tail : 1 - tail;
+    return TENTER_SELECT(x < 0, tail, 1 - tail);
   } else {
     for (int i = 0; i < lanes<double>; ++i) x[i] = std::erfc(-x[i] / std::numbers::sqrt2) / 2;
     return x;
   }
+}
+
+/// Beyond this, the sigmoid within the approximate gelu is taken for 0 or 1. Its exponential is still a normal number.
+template <class P>
+inline constexpr double gelu_reach = is_single<P> ? 9.9 : 21;
+
+/// One over that sigmoid, for `x` within reach. A power of 2 takes half the steps of `exp`, whose care is lost here:
+/// the exponent has been rounded already.
+template <class P>
+TENTER_INLINE P gelu_divisor(P x) {
+  using std::numbers::log2e;
+  const P exponent = x * fma(x * x, all<P>(-gelu_cubic * log2e), all<P>(-gelu_linear * log2e));
+  const auto biased = TENTER_CONVERT(BitsOf<P>, exponent + all<P>(exponent_bias<P> + 0.5));
+  const P rest = exponent - TENTER_CONVERT(P, biased - exponent_bias<P>);
+  const P mantissa = exp_series < 1, is_single<P> ? 6 : 13 > (rest, 1, std::numbers::ln2);
+  return fma(mantissa, from_bits<P>(biased << mantissa_bits<P>), all<P>(1));
 }
 
 template <Formula F, class P>
@@ -136,16 +151,17 @@ TENTER_INLINE P evaluate(P x, [[maybe_unused]] P y) {
     return x * fma(v * all<P>(normal_density_at_zero), exp(v * v * all<P>(-0.5)), normal_cdf(v));
   }
   if constexpr (F == Formula::tanh_gelu) {
-    const P v = clamp(x, -40, 40);
-    return larger(all<P>(-40), x) * sigmoid(v * fma(v * v, all<P>(gelu_cubic), all<P>(gelu_linear)));
+    const P v = clamp(x, -gelu_reach<P>, gelu_reach<P>);
+    return divide(TENTER_SELECT(x < v, P{}, x), gelu_divisor(v));
   }
   if constexpr (F == Formula::tanh_gelu_gradient) {
-    const P v = clamp(y, -40, 40);
-    const P s = sigmoid(v * fma(v * v, all<P>(gelu_cubic), all<P>(gelu_linear)));
+    const P v = clamp(y, -gelu_reach<P>, gelu_reach<P>);
+    const P s = divide(TENTER_SELECT(y < v, P{}, all<P>(1)), gelu_divisor(v));
     return x * fma(s * (1 - s), v * fma(v * v, all<P>(3 * gelu_cubic), all<P>(gelu_linear)), s);
   }
+
   if constexpr (F == Formula::sigmoid_cross_entropy) {
-    return multiply_unless_zero(x < 0 ? y : 1 - y, abs(x)) + softplus_tail(x);
+    return multiply_unless_zero(TENTER_SELECT(x < 0, y, 1 - y), abs(x)) + softplus_tail(x);
   }
   if constexpr (F == Formula::huber) {
     const P within = smaller(y, abs(x));

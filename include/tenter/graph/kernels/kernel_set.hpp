@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/core/errors.hpp"
 
 namespace tenter::detail {
@@ -20,13 +21,12 @@ inline std::string_view name_of(KernelSet set) {
   return names[static_cast<int>(set)];
 }
 
-[[gnu::noinline]] inline bool machine_has(KernelSet set) {
-#if defined(__x86_64__)
-  __builtin_cpu_init();  // a graph may be made before main
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+TENTER_NOINLINE inline bool machine_has(KernelSet set) {
+#if defined(TENTER_GNU_X86)
+  const bool avx2 = TENTER_PROCESSOR_HAS("avx2") && TENTER_PROCESSOR_HAS("fma");
   if (set == KernelSet::avx2) return avx2;
-  if (set == KernelSet::avx512) return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
-#elif defined(__aarch64__)
+  if (set == KernelSet::avx512) return avx2 && TENTER_PROCESSOR_HAS("avx512f") && TENTER_PROCESSOR_HAS("avx512dq");
+#elif defined(TENTER_GNU_ARM)
   if (set == KernelSet::neon) return true;
 #endif
   return set == KernelSet::portable;
@@ -46,7 +46,7 @@ inline std::string_view forced_kernel_set() {
   return name ? name : "";
 }
 
-[[gnu::cold]] inline KernelSet choose_kernel_set() {
+TENTER_COLD inline KernelSet choose_kernel_set() {
   const std::string_view forced = forced_kernel_set();
   if (const auto set = usable_kernel_set(forced)) return *set;
   KernelSet fastest = KernelSet::portable;

@@ -8,10 +8,20 @@ template <class T>
 inline constexpr std::int64_t lanes = register_bytes / sizeof(T);
 
 /// A pack's bits, as signed integers.
-using Int32s [[gnu::vector_size(register_bytes)]] = std::int32_t;
-using Int64s [[gnu::vector_size(register_bytes)]] = std::int64_t;
+TENTER_VECTOR(Int32s, std::int32_t);
+TENTER_VECTOR(Int64s, std::int64_t);
 template <class P>
 using BitsOf = std::conditional_t<std::is_same_v<P, Floats>, Int32s, Int64s>;
+
+template <class P>
+TENTER_INLINE BitsOf<P> bits_of(P x) {
+  return TENTER_BIT_CAST(BitsOf<P>, x);
+}
+
+template <class P>
+TENTER_INLINE P from_bits(BitsOf<P> bits) {
+  return TENTER_BIT_CAST(P, bits);
+}
 
 /// Subtracting zero keeps the sign of a zero, which adding it would not.
 template <class T>
@@ -40,18 +50,18 @@ TENTER_INLINE void store(T* to, Pack<T> pack) {
 /// and no result depends on where a block or a thread's share ends.
 template <class T>
 TENTER_INLINE Pack<T> load(const T* from, std::int64_t count) {
-  return __builtin_expect(count >= lanes<T>, 1) ? load(from) : load_first(from, count);
+  return TENTER_LIKELY(count >= lanes<T>) ? load(from) : load_first(from, count);
 }
 
 template <class T>
 TENTER_INLINE void store(T* to, Pack<T> pack, std::int64_t count) {
-  __builtin_expect(count >= lanes<T>, 1) ? store(to, pack) : store_first(to, pack, count);
+  TENTER_LIKELY(count >= lanes<T>) ? store(to, pack) : store_first(to, pack, count);
 }
 
 /// Asks for the memory that a pass will come to soon. The processor's own guess ends at each page.
 TENTER_INLINE void prefetch_after(const void* place, std::int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
+  prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
 }
 
 /// The first `count` lanes of `pack`, and those of `rest` after them.
@@ -59,17 +69,13 @@ template <class P>
 TENTER_INLINE P first_lanes(P pack, std::int64_t count, P rest) {
   using T = ScalarOf<P>;
   static constexpr T positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return count >= lanes<T> ? pack : load(positions) < static_cast<T>(count) ? pack : rest;
+  return count >= lanes<T> ? pack : TENTER_SELECT(load(positions) < static_cast<T>(count), pack, rest);
 }
 
 /// Lane i of the result is lane `Lane[i]` of `a` followed by `b`.
 template <int... Lane, class P>
 TENTER_INLINE P permute(P a, P b) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Lane...);
-#else
-  return __builtin_shuffle(a, b, BitsOf<P>{Lane...});
-#endif
+  return TENTER_PERMUTE(BitsOf<P>, a, b, Lane...);
 }
 
 template <class T>
@@ -98,7 +104,7 @@ TENTER_INLINE P max_of_lanes(P x) {
 
 template <class P>
 TENTER_INLINE P abs(P x) {
-  return P(BitsOf<P>(x) & std::numeric_limits<std::remove_cvref_t<decltype(BitsOf<P>{}[0])>>::max());
+  return from_bits<P>(bits_of(x) & std::numeric_limits<std::remove_cvref_t<decltype(BitsOf<P>{}[0])>>::max());
 }
 
 /// The bits of infinity. Tests on bits survive -ffast-math.
@@ -109,7 +115,7 @@ inline constexpr std::conditional_t<std::is_same_v<P, Floats>, std::int32_t, std
 /// NaN if either is.
 template <class P>
 TENTER_INLINE P max(P a, P b) {
-  return BitsOf<P>(abs(a)) > infinity_bits<P> ? a : larger(a, b);
+  return TENTER_SELECT(bits_of(abs(a)) > infinity_bits<P>, a, larger(a, b));
 }
 
 /// Lets a NaN through.
@@ -121,5 +127,5 @@ TENTER_INLINE P relu(P x) {
 /// `upstream` where relu's result is positive.
 template <class P>
 TENTER_INLINE P relu_gradient(P upstream, P result) {
-  return result > 0 ? upstream : P{};
+  return TENTER_SELECT(result > 0, upstream, P{});
 }

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/op.hpp"
 
 namespace tenter::detail {
@@ -28,7 +29,7 @@ class Threads {
   Threads& operator=(const Threads&) = delete;
 
   /// Returns once all parts have ended, and then throws what one of them threw.
-  [[gnu::noinline]] void run(int parts, Job job, const void* closure) {
+  TENTER_NOINLINE void run(int parts, Job job, const void* closure) {
     for (int part = 1; part < parts; ++part) {
       if (!seats_[part].helper.joinable()) seats_[part].helper = std::thread([this, part] { serve(part); });
     }
@@ -121,8 +122,7 @@ inline int parts_for(const Runtime& runtime, std::int64_t count, std::int64_t cy
 /// A body for `parallel_for`, without its type.
 using Share = void (*)(const void* body, std::int64_t begin, std::int64_t end, int part);
 
-[[gnu::noinline]] inline void share_out(Runtime& runtime, int parts, std::int64_t count, Share share,
-                                        const void* body) {
+TENTER_NOINLINE inline void share_out(Runtime& runtime, int parts, std::int64_t count, Share share, const void* body) {
   if (parts == 1) return share(body, 0, count, 0);
   if (!runtime.pool) runtime.pool = std::make_shared<Threads>(runtime.threads);
   const auto job = [&](int part) { share(body, count * part / parts, count * (part + 1) / parts, part); };
@@ -156,7 +156,7 @@ void parallel_rows(Runtime& runtime, std::int64_t rows, std::int64_t width, cons
   });
 }
 
-[[gnu::noinline]] inline std::byte* scratch_bytes(Runtime& runtime, std::size_t index, std::int64_t size) {
+TENTER_NOINLINE inline std::byte* scratch_bytes(Runtime& runtime, std::size_t index, std::int64_t size) {
   Tensor& block = runtime.scratch[index];
   // Never so small that it would live inside the tensor, which is not aligned for packs.
   if (block.size() < size + 64) block.reset(DType::uint8, {size + 64});

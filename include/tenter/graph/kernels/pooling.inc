@@ -48,8 +48,8 @@ TENTER_KERNEL void unpool_image(const Window w, const T* x, const T* pooled, con
             Pack<T> share = unspent;
             if constexpr (IsMax) {
               const auto wins = load(x + cell, left) == top;
-              share = wins ? unspent : Pack<T>{};
-              unspent = wins ? Pack<T>{} : unspent;
+              share = TENTER_SELECT(wins, unspent, Pack<T>{});
+              unspent = TENTER_SELECT(wins, Pack<T>{}, unspent);
             }
             share += once ? Pack<T>{} : load(result + cell, left);
             if (once && mask) share = relu_gradient(share, load(mask + cell, left));

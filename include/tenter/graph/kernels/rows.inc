@@ -65,7 +65,7 @@ TENTER_KERNEL void short_logit_rows(LogitRows<T> r) {
     for (std::int64_t j = 0; j < r.width; ++j) {
       const T* from = r.x + first * r.width + j;
       store(columns[j], Pack<T>{});
-#pragma GCC unroll 4
+      TENTER_UNROLL(4)
       for (std::int64_t i = 0; i < count; ++i) columns[j][i] = from[i * r.width];
     }
     Pack<T> top = load(columns[0]);
@@ -84,7 +84,7 @@ TENTER_KERNEL void short_logit_rows(LogitRows<T> r) {
     for (std::int64_t j = 0; j < r.width; ++j) {
       T* to = r.out + first * r.width + j;
       store(columns[j], load(columns[j]) * factor);
-#pragma GCC unroll 4
+      TENTER_UNROLL(4)
       for (std::int64_t i = 0; i < count; ++i) to[i * r.width] = columns[j][i];
     }
   }
@@ -123,27 +123,62 @@ TENTER_KERNEL void softmax_gradient_row(const T* p, T* gradient, std::int64_t si
   }
 }
 
-/// Gives the mean of a row, and sets `scale` to one over its standard deviation.
+/// Each sum along a row waits for its own last addition, so layer norm takes this many rows side by side.
+inline constexpr std::int64_t norm_group = 4;
+#define TENTER_EACH_ROW TENTER_UNROLL(4) for (int row = 0; row < norm_group; ++row)
+
 template <class T>
-TENTER_INLINE Pack<T> row_moments(const T* x, std::int64_t size, T epsilon, Pack<T>& scale) {
-  const Pack<T> count = splat(static_cast<T>(size));
-  Pack<T> sums{};
-  for (std::int64_t i = 0; i < size; i += lanes<T>) sums += load(x + i, size - i);
-  const Pack<T> mean = divide(sum_of_lanes(sums), count);
-  sums = Pack<T>{};
-  for (std::int64_t i = 0; i < size; i += lanes<T>) {
-    const Pack<T> centered = first_lanes(load(x + i, size - i) - mean, size - i, Pack<T>{});
-    sums = fma(centered, centered, sums);
+struct RowMoments {
+  T means[norm_group];
+  /// One over the standard deviation.
+  T scales[norm_group];
+};
+
+/// Of the first rows of a matrix. Rows past the last repeat it.
+template <class T>
+TENTER_KERNEL RowMoments<T> row_moments(const T* matrix, std::int64_t height, std::int64_t width, T epsilon) {
+  const Pack<T> count = splat(static_cast<T>(width));
+  const std::int64_t whole = width & -lanes<T>;
+  const T* x[norm_group];
+  Pack<T> means[norm_group];
+  Pack<T> sums[norm_group];
+  TENTER_EACH_ROW {
+    x[row] = matrix + (row < height ? row : height - 1) * width;
+    sums[row] = Pack<T>{};
   }
-  scale = root(divide(count, fma(count, splat(epsilon), sum_of_lanes(sums))));
-  return mean;
+  for (std::int64_t i = 0; i < whole; i += lanes<T>) TENTER_EACH_ROW sums[row] += load(x[row] + i);
+  if (whole < width) TENTER_EACH_ROW sums[row] += load_first(x[row] + whole, width - whole);
+  TENTER_EACH_ROW {
+    means[row] = divide(sum_of_lanes(sums[row]), count);
+    sums[row] = Pack<T>{};
+  }
+  for (std::int64_t i = 0; i < whole; i += lanes<T>) {
+    TENTER_EACH_ROW {
+      const Pack<T> centered = load(x[row] + i) - means[row];
+      sums[row] = fma(centered, centered, sums[row]);
+    }
+  }
+  RowMoments<T> moments;
+  TENTER_EACH_ROW {
+    if (const std::int64_t left = width - whole; left > 0) {
+      const Pack<T> centered = first_lanes(load_first(x[row] + whole, left) - means[row], left, Pack<T>{});
+      sums[row] = fma(centered, centered, sums[row]);
+    }
+    moments.means[row] = means[row][0];
+    moments.scales[row] = root(divide(count, fma(count, splat(epsilon), sum_of_lanes(sums[row]))))[0];
+  }
+  return moments;
 }
+
+#undef TENTER_EACH_ROW
 
 template <class T>
 TENTER_KERNEL void normalize_rows(NormRows<T> r) {
+  RowMoments<T> moments{};
   for (std::int64_t row = 0; row < r.count; ++row, r.x += r.width, r.out += r.width) {
-    Pack<T> scale;
-    const Pack<T> mean = row_moments(r.x, r.width, r.epsilon, scale);
+    if (row % norm_group == 0) moments = row_moments(r.x, r.count - row, r.width, r.epsilon);
+    const Pack<T> mean = splat(moments.means[row % norm_group]);
+    const Pack<T> scale = splat(moments.scales[row % norm_group]);
     for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
       const std::int64_t left = r.width - i;
       store(r.out + i, fma((load(r.x + i, left) - mean) * scale, load(r.gamma + i, left), load(r.beta + i, left)),
@@ -155,20 +190,26 @@ TENTER_KERNEL void normalize_rows(NormRows<T> r) {
 template <class T>
 TENTER_KERNEL void normalize_gradient_rows(NormRows<T> r) {
   const T share = T{1} / static_cast<T>(r.width);
-  for (std::int64_t at = 0; at < r.count * r.width; at += r.width) {
-    Pack<T> scale;
-    const Pack<T> mean = row_moments(r.x + at, r.width, r.epsilon, scale);
+  RowMoments<T> moments{};
+  for (std::int64_t row = 0, at = 0; row < r.count; ++row, at += r.width) {
+    if (row % norm_group == 0) moments = row_moments(r.x + at, r.count - row, r.width, r.epsilon);
+    const Pack<T> mean = splat(moments.means[row % norm_group]);
+    const Pack<T> scale = splat(moments.scales[row % norm_group]);
+    for (std::int64_t i = 0; r.gamma_gradient && i < r.width; i += lanes<T>) {
+      const std::int64_t left = r.width - i;
+      const Pack<T> along = load(r.upstream + at + i, left) * ((load(r.x + at + i, left) - mean) * scale);
+      store(r.gamma_gradient + i, load(r.gamma_gradient + i, left) + along, left);
+    }
+    if (!r.out) continue;
     Pack<T> shift{};
     Pack<T> stretch{};
     for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
       const std::int64_t left = r.width - i;
       const Pack<T> upstream = load(r.upstream + at + i, left);
-      const Pack<T> along = upstream * ((load(r.x + at + i, left) - mean) * scale);
-      shift = fma(upstream, load(r.gamma + i, left), shift);
-      stretch = fma(along, load(r.gamma + i, left), stretch);
-      if (r.gamma_gradient) store(r.gamma_gradient + i, load(r.gamma_gradient + i, left) + along, left);
+      const Pack<T> gamma = load(r.gamma + i, left);
+      shift = fma(upstream, gamma, shift);
+      stretch = fma(upstream * ((load(r.x + at + i, left) - mean) * scale), gamma, stretch);
     }
-    if (!r.out) continue;
     shift = sum_of_lanes(shift) * share;
     stretch = sum_of_lanes(stretch) * share * scale;
     for (std::int64_t i = 0; i < r.width; i += lanes<T>) {

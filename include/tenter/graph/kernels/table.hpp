@@ -12,14 +12,15 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/kernels/arguments.hpp"
 #include "tenter/graph/kernels/instructions.hpp"
 #include "tenter/graph/kernels/kernel_set.hpp"
 #include "tenter/graph/kernels/window.hpp"
 
 // Every function in an .inc file starts with one of these. A lambda would not inherit the target, so they have none.
-#define TENTER_KERNEL [[gnu::noinline, TENTER_TARGET]]
-#define TENTER_INLINE [[gnu::always_inline, TENTER_TARGET]] inline
+#define TENTER_KERNEL TENTER_NOINLINE TENTER_TARGET
+#define TENTER_INLINE TENTER_ALWAYS_INLINE TENTER_TARGET inline
 
 namespace tenter::detail::kernels {
 
@@ -28,7 +29,7 @@ namespace portable {
 #include "tenter/graph/kernels/set.inc"
 }  // namespace portable
 
-#if defined(__x86_64__)
+#if defined(TENTER_GNU_X86)
 namespace avx2 {
 #define TENTER_TARGET TENTER_AVX2
 #include "tenter/graph/kernels/set.inc"
@@ -39,7 +40,7 @@ namespace avx512 {
 }  // namespace avx512
 namespace neon = portable;
 #else
-#if defined(__aarch64__)
+#if defined(TENTER_GNU_ARM)
 namespace neon {
 #define TENTER_TARGET
 #include "tenter/graph/kernels/set.inc"

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/detail/kernel.hpp"
 #include "tenter/graph/ops/padding.hpp"
 
@@ -59,7 +60,7 @@ struct Window {
   std::int64_t image_size() const { return rows.in * columns.in * channels; }
   std::int64_t places() const { return rows.out * columns.out; }
 
-  [[gnu::always_inline]] Cells cells(std::int64_t row, std::int64_t column) const {
+  TENTER_ALWAYS_INLINE Cells cells(std::int64_t row, std::int64_t column) const {
     return {(rows.begin(row) * columns.in + columns.begin(column)) * channels, rows.end(row) - rows.begin(row),
             columns.end(column) - columns.begin(column)};
   }

@@ -31,10 +31,10 @@ TENTER_INLINE void narrow(P* v, std::int64_t step) {
 
 /// A plain constant, since GCC 11 ignores the pragma below on a loop whose bound makes a temporary.
 template <int Side>
-inline constexpr int area = Side * Side;
+inline constexpr int area = Side* Side;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define TENTER_EACH(i, count) _Pragma("GCC unroll 16") for (std::int64_t i = 0; i < (count); ++i)
+#define TENTER_EACH(i, count) TENTER_UNROLL(16) for (std::int64_t i = 0; i < (count); ++i)
 
 template <class T, int Side>
 TENTER_KERNEL void widen_squares(Squares squares, const T* images, const T* zeros, Planes<T> planes) {
