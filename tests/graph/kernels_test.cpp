@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "graph/helpers.hpp"
-#include "tenter/graph/kernels/arguments.hpp"
+#include "tenter/graph/kernels/multiply.hpp"
 #include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/ops/detail/winograd.hpp"
 
@@ -19,7 +19,12 @@ TEST_CASE("the tiled product agrees with plain sums at every edge of its tiles a
                                    {9, wide * 3 / 4, 4},
                                    {17, 24, 3},
                                    {9, 5, 2 * detail::panel_depth + 1},
-                                   {detail::block_height + 9, 4, 3}};
+                                   {26, wide + 8, 2},
+                                   {32, wide - 4, 2},
+                                   {4 * detail::kernels::band_height + 9, 4, 3},
+                                   // Wide enough for a copy of a transposed a, and then for two blocks of b.
+                                   {detail::kernels::band_height + 7, 7 * wide + 3, 3},
+                                   {2, detail::kernels::block_size / 16 + 5, 2}};
   for (const auto& [m, n, k] : sizes) {
     for (const auto [ta, tb] : {MatmulOptions{false, false}, {false, true}, {true, false}, {true, true}}) {
       const Tensor a = noise(DType::float64, ta ? Shape{k, m} : Shape{m, k}, 1);
@@ -62,7 +67,10 @@ TEST_CASE("the vector functions are within a few roundings of the C library's, o
       {[](Node x) { return tanh(x); }, [](double x) { return std::tanh(x); }, -1e-4, 1e-4, 3},
       {[](Node x) { return sigmoid(x); }, [](double x) { return 1 / (1 + std::exp(-x)); }, -80, 80, 3},
       {[](Node x) { return softplus(x); }, [](double x) { return std::log1p(std::exp(x)); }, -80, 80, 4},
-      {[](Node x) { return gelu(x); }, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, -5, 9, 16}};
+      {[](Node x) { return gelu(x); }, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, -5, 9, 16},
+      {[](Node x) { return gelu(x, {.approximate = true}); },
+       [](double x) { return x / (1 + std::exp(-x * (detail::gelu_linear + detail::gelu_cubic * x * x))); }, -3, 30,
+       16}};
   for (const Function& f : functions) {
     Tensor points(DType::float32, {1001});
     for (int i = 0; i <= 1000; ++i)

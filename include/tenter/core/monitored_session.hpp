@@ -23,7 +23,7 @@ class MonitoredSession : public HookHost<B> {
   }
 
   /// One step of one run, which merges these arguments with every hook's.
-  RunResults<B> run(Fetches<B> fetches, Feeds<B> feeds = {}, RunOptions options = {}) {
+  RunResults<B> run(Fetches<B> fetches, Feeds<B> feeds = {}, const RunOptions& options = {}) {
     SessionRunArgs<B> args{std::move(fetches), std::move(feeds), options};
     RunResults<B> results;
     engine().run_step([&] { binding_.run(args, results); });

@@ -200,7 +200,7 @@ void Binding<B>::run(SessionRunArgs<B>& args, RunResults<B>& results) {
 template <class B>
 void Binding<B>::begin_run(SessionRunArgs<B>& args) {
   Limits& limits = parts_.limits;
-  if (limits.run_timeout() > Seconds(0) || args.options.timeout > Seconds(0)) [[unlikely]] {
+  if (limits.run_timeout().count() > 0 || args.options.timeout.count() > 0) [[unlikely]] {
     merged_.add(RunOptions{.timeout = limits.run_timeout()}, the_caller);
     merged_.add(RunOptions{.timeout = args.options.timeout}, the_caller);
     limits.tighten_deadline(session_.clock(), merged_.options().timeout);

@@ -94,9 +94,9 @@ class Engine {
   /// Goes back to the last checkpoint, or else to the very start. False if neither can be done.
   bool restart();
   /// Returns false if `body` met a passing fault, and the session has started over.
-  bool run_with_recovery(FunctionRef body);
+  inline bool run_with_recovery(FunctionRef body);
   bool recover(const Ending& fault);
-  void step(FunctionRef body);
+  inline void step(FunctionRef body);
   void send_pending_events();
   void stop_at_max_steps() {
     if (parts_.position.max_steps() && parts_.position.is_last(model_.step())) [[unlikely]]
@@ -174,7 +174,7 @@ TENTER_BODY bool Engine::should_stop() {
 
 // Steps and epochs
 
-TENTER_BODY void Engine::step(FunctionRef body) {
+TENTER_ALWAYS_INLINE inline void Engine::step(FunctionRef body) {
   begin_step();
   const Ending ending = parts_.endings.attempt(body);
   if (!ending) return finish_step();
@@ -300,7 +300,7 @@ TENTER_BODY void Engine::write_metrics() {
 // Recovery
 
 /// A stop that has come in by then rules out another attempt, and is thrown as `StopTraining`.
-TENTER_BODY bool Engine::run_with_recovery(FunctionRef body) {
+TENTER_ALWAYS_INLINE inline bool Engine::run_with_recovery(FunctionRef body) {
   const Ending ending = parts_.endings.attempt(body);
   if (!ending) return true;
   if (ending.kind != Ending::Kind::passing_fault || !recover(ending)) ending.rethrow();

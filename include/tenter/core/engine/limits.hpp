@@ -30,7 +30,7 @@ class Limits {
   const Deadline& deadline() const { return deadline_; }
   /// Brings it forward to `timeout` from now, unless that is zero or later.
   void tighten_deadline(const Clock& clock, Seconds timeout) {
-    if (timeout > Seconds(0) && timeout < deadline_.remaining()) deadline_ = Deadline(clock, timeout);
+    if (timeout.count() > 0 && timeout < deadline_.remaining()) deadline_ = Deadline(clock, timeout);
   }
   void lift_deadline() { deadline_ = {}; }
 

@@ -175,17 +175,17 @@ TENTER_KERNEL void multiply_panels(const Product<T>& whole, const Panels<T>& pan
 template <int Distance = 1, class P, int... Lane>
 TENTER_INLINE void transpose(P* rows, std::integer_sequence<int, Lane...> each) {
   constexpr int size = sizeof...(Lane);
-  constexpr int small = 16 / sizeof(ScalarOf<P>);
+  constexpr int group = 16 / sizeof(ScalarOf<P>);
   if constexpr (Distance < size) {
     P mixed[size];
     TENTER_UNROLL(8) for (int pair = 0; pair < size / 2; ++pair) {
-      constexpr int apart = Distance < small ? small / 2 : Distance;
+      constexpr int apart = Distance < group ? group / 2 : Distance;
       const int i = pair / apart * 2 * apart + pair % apart;
       const P a = rows[i];
       const P b = rows[i + apart];
-      if constexpr (Distance < small) {
-        mixed[2 * pair] = permute<(Lane / small * small + Lane % small / 2 + Lane % 2 * size)...>(a, b);
-        mixed[2 * pair + 1] = permute<(Lane / small * small + Lane % small / 2 + Lane % 2 * size + apart)...>(a, b);
+      if constexpr (Distance < group) {
+        mixed[2 * pair] = permute<(Lane / group * group + Lane % group / 2 + Lane % 2 * size)...>(a, b);
+        mixed[2 * pair + 1] = permute<(Lane / group * group + Lane % group / 2 + Lane % 2 * size + apart)...>(a, b);
       } else {
         mixed[i] = permute<((Lane & apart) != 0 ? size + Lane - apart : Lane)...>(a, b);
         mixed[i + apart] = permute<((Lane & apart) != 0 ? size + Lane : Lane + apart)...>(a, b);
@@ -209,36 +209,39 @@ TENTER_KERNEL void pack_panels(const Product<T>& p, T* packed, std::int64_t widt
       const T* const from = b + row * stride;
       T* to = packed + row * width;
       std::int64_t left = 0;
-      for (constexpr std::int64_t widest = max_packs<T> * lanes<T>; width == widest && left + widest <= n; left += widest, to += step) {
+      for (constexpr std::int64_t widest = max_packs<T> * lanes<T>; width == widest && left + widest <= n;
+           left += widest, to += step) {
         prefetch_after(from + left, 4 * stride * sizeof(T));
-        TENTER_UNROLL(4) for (int j = 0; j < max_packs<T>; ++j) store(to + j * lanes<T>, load(from + left + j * lanes<T>));
+        TENTER_UNROLL(4)
+        for (int j = 0; j < max_packs<T>; ++j) store(to + j * lanes<T>, load(from + left + j * lanes<T>));
       }
       if (left == n) continue;
-      for (std::int64_t j = 0; j < width; j += lanes<T>) store(to + j, left + j < n ? load(from + left + j, n - left - j) : Pack<T>{});
+      for (std::int64_t j = 0; j < width; j += lanes<T>)
+        store(to + j, left + j < n ? load(from + left + j, n - left - j) : Pack<T>{});
     }
     return;
   }
   for (std::int64_t left = 0; left < n; left += width, packed += step) {
-  for (std::int64_t j = left; j < left + width; j += lanes<T>) {
-    for (std::int64_t row = 0; row < k; row += lanes<T>) {
-      // Columns past the last repeat it, which keeps the square in registers.
-      Pack<T> square[lanes<T>];
-      const T* from = b + std::min(j, n - 1) * stride + row;
-      const std::int64_t count = std::min(k - row, lanes<T>);
-      TENTER_UNROLL(16)
-      for (std::int64_t i = 0; i < lanes<T>; ++i) {
-        square[i] = register_bytes > 16 ? load_first(from, count) : load(from, count);
-        from += j + i + 1 < n ? stride : 0;
+    for (std::int64_t j = left; j < left + width; j += lanes<T>) {
+      for (std::int64_t row = 0; row < k; row += lanes<T>) {
+        // Columns past the last repeat it, which keeps the square in registers.
+        Pack<T> square[lanes<T>];
+        const T* from = b + std::min(j, n - 1) * stride + row;
+        const std::int64_t count = std::min(k - row, lanes<T>);
+        TENTER_UNROLL(16)
+        for (std::int64_t i = 0; i < lanes<T>; ++i) {
+          square[i] = register_bytes > 16 ? load_first(from, count) : load(from, count);
+          from += j + i + 1 < n ? stride : 0;
+        }
+        transpose(square, EachLane<T>());
+        TENTER_UNROLL(16)
+        for (std::int64_t i = 0; i < lanes<T>; ++i) store(packed + (row + i) * width + j - left, square[i]);
       }
-      transpose(square, EachLane<T>());
-      TENTER_UNROLL(16)
-      for (std::int64_t i = 0; i < lanes<T>; ++i) store(packed + (row + i) * width + j - left, square[i]);
     }
-  }
   }
 }
 
 template <class T, auto... /*as for any row of the table*/>
 inline constexpr ProductKernels<T> product{
-    lanes<T>, min_packs<T>* lanes<T>, max_packs<T>* lanes<T>, masks_are_free&& min_packs<T> == 1,
+    lanes<T>,           min_packs<T>* lanes<T>, max_packs<T>* lanes<T>, masks_are_free&& min_packs<T> == 1,
     multiply_panels<T>, pack_panels<T>};

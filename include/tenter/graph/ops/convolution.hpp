@@ -5,9 +5,9 @@
 #include <array>
 #include <cstdint>
 
-#include "tenter/graph/kernels/multiply.hpp"
 #include "tenter/core/detail/compiler.hpp"
 #include "tenter/graph/graph.hpp"
+#include "tenter/graph/kernels/multiply.hpp"
 #include "tenter/graph/ops/padding.hpp"
 
 namespace tenter {

@@ -87,7 +87,8 @@ class Matmul final : public Finishing<Matmul, 2> {
                      .b_transposed = options_.transpose_b,
                      .c = out.mutable_values<T>().data(),
                      .c_stride = n,
-                     .finish = finish, .a_transposed = ta});
+                     .finish = finish,
+                     .a_transposed = ta});
   }
 
   TENTER_COLD std::vector<Node> gradient(std::span<const Node> in, Node, Node upstream) const override {

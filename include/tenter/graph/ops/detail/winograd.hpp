@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "tenter/graph/kernels/parallel.hpp"
 #include "tenter/graph/kernels/multiply.hpp"
+#include "tenter/graph/kernels/parallel.hpp"
 
 namespace tenter::detail {
 
@@ -47,14 +47,21 @@ class Winograd {
   void convolve(const T* images, const T* filter, T* result, const Finish<T>& finish) const {
     const ProductKernels<T>& own = *kernels::product<T>[set_];
     const T* const panels = pack_filter(filter);
-const std::int64_t size = own.size_of_copy(from_.channels, to_.channels);
+    const std::int64_t size = own.size_of_copy(from_.channels, to_.channels);
     for_each_group(images, [&](std::int64_t first, Planes<T> inputs, Planes<T> sums, T*, int) {
       for (int i = 0; i < 16; ++i) {
-        own.multiply({.m = sums.rows, .n = to_.channels, .k = from_.channels, .a = inputs.plane(i), .a_rows = by_row_, .a_columns = by_one_, .c = sums.plane(i), .c_stride = sums.pitch},
+        own.multiply({.m = sums.rows,
+                      .n = to_.channels,
+                      .k = from_.channels,
+                      .a = inputs.plane(i),
+                      .a_rows = by_row_,
+                      .a_columns = by_one_,
+                      .c = sums.plane(i),
+                      .c_stride = sums.pitch},
                      own.layout(panels + i * size, from_.channels, to_.channels));
       }
 
-kernels::narrow_squares<T, 2>[set_](to_.from_square(first), result, finish, sums);
+      kernels::narrow_squares<T, 2>[set_](to_.from_square(first), result, finish, sums);
     });
   }
 
@@ -89,17 +96,22 @@ kernels::narrow_squares<T, 2>[set_](to_.from_square(first), result, finish, sums
     const ProductKernels<T>& own = *kernels::product<T>[set_];
     const std::int64_t size = own.size_of_copy(from_.channels, to_.channels);
 
-Planes<T> planes(1, from_.channels * to_.channels);
+    Planes<T> planes(1, from_.channels * to_.channels);
     planes.start = scratch<T>(runtime_, 2, planes.room() + 16 * size);
     kernels::widen_squares<T, 3>[set_](whole_filter(), filter, nullptr, planes);
     T* const panels = planes.start + planes.room();
     parallel_rows(runtime_, 16, size / 8, [&](std::int64_t i) {
       // Going backward takes the filter turned by half a circle, which swaps the first plane of an axis with the last.
       const auto turned = [&](std::int64_t plane) { return backward_ && plane % 3 == 0 ? 3 - plane : plane; };
-      own.copy({.n = to_.channels, .k = from_.channels, .b = planes.plane(4 * turned(i / 4) + turned(i % 4)), .b_stride = backward_ ? from_.channels : to_.channels, .b_transposed = backward_}, panels + i * size);
+      own.copy({.n = to_.channels,
+                .k = from_.channels,
+                .b = planes.plane(4 * turned(i / 4) + turned(i % 4)),
+                .b_stride = backward_ ? from_.channels : to_.channels,
+                .b_transposed = backward_},
+               panels + i * size);
     });
 
-return panels;
+    return panels;
   }
 
   /// Shares out the squares, and calls `visit(first square, its group's planes of the images, as many for the results,
