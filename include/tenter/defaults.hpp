@@ -34,6 +34,7 @@ struct DefaultsOptions {
   /// When `names`, the model's summary ops, its learning rates and the speed are recorded.
   Every summary_every{.steps = 100};
   /// If empty, every ten minutes, and under a `Trainer` after each epoch too, or each 1,000 steps of a run by steps.
+  /// After a launch's first 20 checkpoints, short epochs get at most one a second.
   Every checkpoint_every{};
   /// How many of the newest checkpoints stay, besides milestones; 0 makes each one a milestone. If empty, 3 stay, and
   /// so does the one with the lowest mean loss, so that a run which blows up can go back.
@@ -80,7 +81,8 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
   host.add(detail::MeanCurves<B>(options.names, options.summary_every));
   host.add(SummarySaverHook<B>({.every = options.summary_every, .all = true}));
   host.add(detail::DefaultCurves<B>(options.summary_every));
-  if (prints(Role::metric_table)) host.add(MetricTable<B>({.every = periodically, .without_epochs = without_epochs}));
+  if (prints(Role::metric_table))
+    host.add(MetricTable<B>({.every = periodically, .without_epochs = without_epochs, .thins_out = true}));
   if (!added.has_role(Role::sink, "tensorboard")) host.add(TensorBoardSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::sink, "jsonl")) host.add(JsonLinesSink<B>({.logdir = options.logdir}));
   if (!added.has_role(Role::sink, "csv")) host.add(CsvSink<B>({.logdir = options.logdir}));
@@ -92,7 +94,8 @@ void add_defaults(HookHost<B>& host, const DefaultsOptions& options) {
                                      .background = options.background,
                                      .keep_every = options.keep_every,
                                      .without_epochs = options.checkpoint_every.empty() ? without_epochs : Every(),
-                                     .start_from = options.start_from},
+                                     .start_from = options.start_from,
+                                     .thins_out = options.checkpoint_every.empty()},
                                     {.keep = {3}}));
   }
   if (!added.has_role(Role::guard)) host.add(NonFiniteGuard<B>({.names = names, .rollbacks = options.rollbacks}));

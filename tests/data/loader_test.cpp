@@ -332,4 +332,87 @@ TEST_CASE("a stream without a cursor is read past what was trained on") {
   CHECK(loaded(1, {.stream = std::make_shared<Live>(9), .size = 2}, &snapshots).at(0) == whole.at(2));
 }
 
+TEST_CASE("a computed shuffle is a permutation, and a new one for each pass") {
+  const std::int64_t count = GENERATE(1, 2, 5, 64, 1000);
+  std::vector<std::int64_t> order(count);
+  int moved = 0;
+  for (std::int64_t place = 0; place < count; ++place) {
+    order[place] = detail::shuffled_place(place, count, 3, 0);
+    if (order[place] != detail::shuffled_place(place, count, 3, 1)) ++moved;
+  }
+  if (count == 1000) CHECK(moved > 990);
+  std::sort(order.begin(), order.end());
+  for (std::int64_t place = 0; place < count; ++place) REQUIRE(order[place] == place);
+}
+
+TEST_CASE("a shuffle of billions needs no table, and resumes", "[promise7]") {
+  const auto example = [](ExampleRequest request) {
+    return Example{{"data", static_cast<double>(request.index % 1000)}};
+  };
+  const LoaderOptions options{.example = example, .examples = 5'000'000'000, .size = 2, .shuffle = true};
+  Snapshots snapshots;
+  // Computed apart from the library. Saved runs go on with this order, so it must never change.
+  CHECK(loaded(1, options, &snapshots) == Strings{"[216, 257]"});
+  CHECK(loaded(1, options, &snapshots) == Strings{"[844, 595]"});
+}
+
+TEST_CASE("a large shuffle that an earlier release has begun keeps its order") {
+  constexpr std::int64_t count = detail::largest_shuffle_table + 1;
+  const auto first_after = [&](std::int64_t taken) {
+    detail::BatchPlan plan("Loader", {.examples = count, .size = 1, .shuffle = true});
+    const StateDict saved{{"taken", taken}};
+    State state = State::restoring_from(saved);
+    plan.state(state);
+    plan.select(0);
+    return plan.example(count - 1);
+  };
+  // The first swap of Fisher and Yates settles the last place.
+  CHECK(first_after(1) == static_cast<std::int64_t>(detail::SplitMix64{0}.branch(0)() % count));
+  CHECK(first_after(0) == detail::shuffled_place(count - 1, count, 0, 0));
+}
+
+/// Has a cursor of 80 kB, as large as 10,000 of its examples.
+struct Buffered : Numbers {
+  using Numbers::Numbers;
+  void state(State& state) override {
+    ++visits;
+    Numbers::state(state);
+    state("pool", pool);
+  }
+  std::vector<double> pool = std::vector<double>(10'000);
+  std::atomic<int> visits = 0;
+};
+
+TEST_CASE("a stream's large cursor is not copied for each batch, and a resume is still exact", "[threads][promise7]") {
+  const int threads = GENERATE(0, 2);
+  const std::int64_t length = GENERATE(50, 1000);
+  Snapshots snapshots;
+  const auto first = std::make_shared<Buffered>(length);
+  Strings seen = loaded(40, {.stream = first, .size = 2, .threads = threads}, &snapshots);
+  CHECK(first->visits <= 5);
+  const auto second = std::make_shared<Buffered>(length);
+  for (const std::string& batch : loaded(2, {.stream = second, .size = 2}, &snapshots)) seen.push_back(batch);
+  CHECK(second->reads == (threads == 0 ? 4 : 80 % length + 4));
+  CHECK(seen == loaded(42, {.stream = std::make_shared<Numbers>(length), .size = 2}));
+}
+
+TEST_CASE("a reader that is interrupted gives up a stream's batch") {
+  struct Interrupting : Numbers {
+    using Numbers::Numbers;
+    std::optional<Example> next(ExampleRequest request) override {
+      if (request.index == 2) reader->interrupt();
+      return Numbers::next(request);
+    }
+    detail::ExampleReader* reader = nullptr;
+  };
+  const auto stream = std::make_shared<Interrupting>(999);
+  detail::ExampleReader reader({.stream = stream, .size = 256});
+  stream->reader = &reader;
+  reader.start(0, {}, reader.beginning());
+  detail::LoadedBatch batch;
+  reader.choose(batch);
+  CHECK(batch.indices.empty());
+  CHECK(stream->reads == 3);
+}
+
 }  // namespace loader_test

@@ -186,6 +186,21 @@ TEST_CASE("a resume drops the records past the checkpoint, and a torn one, also 
   CHECK(job.log->text().empty());
 }
 
+TEST_CASE("a resume needs no room for a copy of the event file", "[promise7]") {
+  const TempDir dir;
+  const auto checkpoint = overrun_checkpoint(dir.path());
+  const auto is_copying = [&] {
+    return std::any_of(fs::directory_iterator(dir.path()), {},
+                       [](const fs::directory_entry& file) { return file.path().extension() == ".tenter-tmp"; });
+  };
+  const support::FaultyDisk disk(
+      [&](support::Call call) { return call == support::Call::write && is_copying() ? ENOSPC : 0; });
+  Job job(dir.path(), checkpoint);
+  job.finish_at(4);
+  CHECK(events_in(dir.path()) == "version start@0 graph 1 2 3 4");
+  CHECK_THAT(job.log->text(), has("is cut back and renamed") && !has("warning"));
+}
+
 TEST_CASE("a roll-back within the process drops the sinks' records past the checkpoint", "[promise7]") {
   const TempDir dir;
   Job job(dir.path());

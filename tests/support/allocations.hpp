@@ -1,6 +1,7 @@
 // Counts heap allocations, for the promise that a steady step makes none.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace support {
@@ -13,6 +14,16 @@ std::int64_t allocations_in(Function&& function) {
   const std::int64_t before = allocation_count();
   function();
   return allocation_count() - before;
+}
+
+/// The size of the largest of those since the last call.
+std::size_t take_largest_allocation();
+
+template <class Function>
+std::size_t largest_allocation_in(Function&& function) {
+  take_largest_allocation();
+  function();
+  return take_largest_allocation();
 }
 
 }  // namespace support

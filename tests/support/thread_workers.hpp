@@ -56,6 +56,14 @@ class ThreadWorkers : public tenter::Workers {
   void broadcast(std::string& bytes, int from) override {
     if (from == rank_) bytes_sent += std::ssize(bytes);
     bytes = data_.exchange(rank_, bytes)[from];
+    if (from != rank_) bytes_received += std::ssize(bytes);
+  }
+  void send(std::string& bytes, int from, int to) override {
+    if (from == rank_) bytes_sent += std::ssize(bytes);
+    const std::vector<std::string> all = data_.exchange(rank_, bytes);
+    if (to != rank_) return;
+    bytes = all[from];
+    bytes_received += std::ssize(bytes);
   }
   void vote(std::span<std::int64_t> values, std::optional<tenter::Seconds> patience) override {
     if (patience) waits.emplace_back(patience->count(), exit_code());
@@ -64,6 +72,7 @@ class ThreadWorkers : public tenter::Workers {
 
   bool forbids_threads = false;
   std::int64_t bytes_sent = 0;
+  std::int64_t bytes_received = 0;
   int float_averages = 0;
   /// The patience and exit code of each vote that would have ended the job.
   std::vector<std::pair<double, int>> waits;

@@ -80,6 +80,10 @@ class SessionRunContext {
   bool on_all_workers() const { return parts_.calls.hook() && parts_.calls.hook()->on_all_workers; }
   /// What each worker gives, by rank. All must call it in the same event. A worker's failure is thrown on the others.
   std::vector<StateDict> gather(const StateDict& own) const { return parts_.coordinator->gather(own); }
+  /// The same where only the chief needs them, as for large values. The other workers get nothing.
+  std::vector<StateDict> gather_on_chief(const StateDict& own) const {
+    return parts_.coordinator->gather_on_chief(own);
+  }
   /// For an input, in `before_run`: this worker's share of the batch over the mean share, for `weighted_average`.
   void weigh_share(double weight) const { parts_.coordinator->weigh_share(weight); }
   /// For a piece that starts a thread. It warns once if the workers' transport does not allow that.

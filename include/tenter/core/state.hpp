@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <span>
@@ -15,6 +17,7 @@
 #include "tenter/core/codec/columns.hpp"
 #include "tenter/core/codec/containers.hpp"
 #include "tenter/core/codec/field_codec.hpp"
+#include "tenter/core/codec/views.hpp"
 #include "tenter/core/data_digest.hpp"
 #include "tenter/core/snapshot.hpp"
 
@@ -37,6 +40,17 @@ struct Recording {
 /// The engine's visitors, for the fields of one owner of a snapshot.
 State saving_to(Recording& recording, Owner owner, std::string_view piece);
 State restoring_from(const StateDict& source, Owner owner, std::string_view piece);
+
+/// A field that is stored as a `StateDict` is. It is restored without a copy, so it may borrow, or be still in the
+/// file.
+struct UnreadEntries {
+  StateDict& entries;
+};
+
+/// Adds the fields that `visit` names to `target`. Large ones that lie within `object`, or in its vectors, are
+/// borrowed, unless `visit` changes one after it has named it.
+void save_without_copies(StateDict& target, std::span<const std::byte> object,
+                         const std::function<void(State&)>& visit);
 
 }  // namespace detail
 
@@ -73,12 +87,14 @@ class State {
     } else if constexpr (std::is_same_v<T, StateDict>) {
       if (columns_) return child(name).visit_parts(field);
       visit_all(name, field);
+    } else if constexpr (std::is_same_v<T, detail::UnreadEntries>) {
+      visit_unread(name, field.entries);
     } else if constexpr (detail::Composite<T>) {
       child(name).visit_parts(field);
     } else if (restoring()) {
       take(name, &field, [](const Tensor& saved, void* to) { detail::decode_field(saved, *static_cast<T*>(to)); });
     } else {
-      put(name, EntryKind::state, detail::encode_field(field));
+      put(name, EntryKind::state, view_or_copy(field));
     }
   }
 
@@ -134,8 +150,40 @@ class State {
  private:
   friend State detail::saving_to(detail::Recording& recording, Owner owner, std::string_view piece);
   friend State detail::restoring_from(const StateDict& source, Owner owner, std::string_view piece);
+  friend void detail::save_without_copies(StateDict& target, std::span<const std::byte> object,
+                                          const std::function<void(State&)>& visit);
 
   State() = default;
+
+  bool outlives_visit(const void* field) const {
+    return !lasting_.empty() &&
+           reinterpret_cast<std::uintptr_t>(field) - reinterpret_cast<std::uintptr_t>(lasting_.data()) <
+               lasting_.size();
+  }
+
+  template <class T>
+  Tensor view_or_copy(const T& field) {
+    if constexpr (detail::Viewable<T>) {
+      if (outlives_visit(&field) && detail::own_bytes(field).size() >= detail::smallest_view) {
+        checks_of_views_->emplace_back(
+            [&field, digest = detail::digest_of_memory(field)] { return detail::digest_of_memory(field) == digest; });
+        return detail::view_of(field);
+      }
+    }
+    return detail::encode_field(field);
+  }
+
+  /// The items of a vector that outlives the visit do too, as long as it stays as it is.
+  template <class T>
+  void trust_items_of(const T& whole) {
+    if constexpr (requires { requires std::is_pointer_v<decltype(whole.data())>; }) {
+      if (!outlives_visit(&whole)) return;
+      checks_of_views_->emplace_back([&whole, items = whole.data(), size = whole.size()] {
+        return whole.data() == items && whole.size() == size;
+      });
+      lasting_ = std::as_bytes(std::span(whole.data(), whole.size()));
+    }
+  }
 
   template <class T>
   static std::string text_of(const T& value) {
@@ -157,6 +205,7 @@ class State {
   template <class T>
   void visit_parts(T& whole) {
     if constexpr (detail::Optional<T>) {
+      lasting_ = {};
       bool has_value = whole.has_value();
       (*this)("has_value", has_value);
       if (!has_value) return whole.reset();
@@ -165,6 +214,7 @@ class State {
       std::int64_t size = std::ssize(whole);
       (*this)("size", size);
       if (size != std::ssize(whole)) whole.resize(static_cast<std::size_t>(size));
+      trust_items_of(whole);
       auto item = whole.begin();
       // A model's list of tensors keeps an entry for each, which an optimizer can find and a save need not copy.
       const bool is_short = size <= (detail::Foreign<typename T::value_type> ? 1024 : 16);
@@ -230,6 +280,7 @@ class State {
   void take(std::string_view name, void* field, void (*decode)(const Tensor&, void*)) const;
   bool differs_from_saved_setting(std::string_view name, const std::string& text) const;
   void visit_all(std::string_view name, StateDict& field, EntryKind kind = EntryKind::state);
+  void visit_unread(std::string_view name, StateDict& field);
 
   /// One of these three is set.
   const StateDict* source_ = nullptr;
@@ -243,6 +294,10 @@ class State {
   bool marks_only_ = false;
   /// Within the items of a long container.
   detail::Columns* columns_ = nullptr;
+  /// For `save_without_copies`: memory whose objects outlive the visit, and what must hold after it. A check may rely
+  /// on those before it.
+  std::span<const std::byte> lasting_;
+  std::vector<std::function<bool()>>* checks_of_views_ = nullptr;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -364,17 +419,40 @@ TENTER_COLD_BODY void State::visit_all(std::string_view name, StateDict& field, 
     for (const auto& [member, tensor] : field) part.put(member, kind, tensor);
     return;
   }
-  const std::string prefix = entry(name, EntryKind::state).key() + "/";
+  StateDict saved;
+  visit_unread(name, saved);
   StateDict before = std::exchange(field, {});
-  for (auto it = source_->lower_bound(prefix); it != source_->end() && it->first.starts_with(prefix); ++it) {
-    const std::string member = it->first.substr(prefix.size());
+  for (const auto& [member, value] : saved) {
     Tensor& tensor = field[member] = std::move(before[member]);
-    if (tensor.has_value() && !detail::lazy_elements(tensor) && !detail::lazy_elements(it->second)) {
-      detail::decode_tensor(it->second, tensor);
+    const bool is_as_wide =
+        !detail::lazy_elements(value) || (detail::is_in_file(value) && !detail::stored_type_of(value).is_narrow());
+    if (tensor.has_value() && !detail::lazy_elements(tensor) && is_as_wide) {
+      detail::decode_tensor(value, tensor);
     } else {
-      tensor = it->second.owned();
+      tensor = value.owned();
     }
   }
+}
+
+TENTER_COLD_BODY void State::visit_unread(std::string_view name, StateDict& field) {
+  if (!restoring()) return visit_all(name, field);
+  field.clear();
+  const std::string prefix = entry(name, EntryKind::state).key() + "/";
+  for (auto it = source_->lower_bound(prefix); it != source_->end() && it->first.starts_with(prefix); ++it)
+    field[it->first.substr(prefix.size())] = it->second;
+}
+
+TENTER_BODY void detail::save_without_copies(StateDict& target, std::span<const std::byte> object,
+                                             const std::function<void(State&)>& visit) {
+  std::vector<std::function<bool()>> checks;
+  StateDict views;
+  State lending = State::saving_to(views);
+  lending.lasting_ = object;
+  lending.checks_of_views_ = &checks;
+  visit(lending);
+  if (std::all_of(checks.begin(), checks.end(), [](const auto& check) { return check(); })) return target.merge(views);
+  State copying = State::saving_to(target);
+  visit(copying);
 }
 
 #endif

@@ -169,7 +169,7 @@ class Tensor {
   Tensor clone() const { return lazy() ? lazy()->owned() : plain_copy(); }
 
   /// True for a view that `borrow` made, until it is written to.
-  bool borrows() const { return borrowed_ != nullptr && !buffer_ && has_value(); }
+  bool borrows() const { return borrowed_ != nullptr && has_value() && (!buffer_ || buffer_.lazy()->borrows()); }
 
   /// This tensor if it owns its memory, and a copy if it borrows it: safe to keep.
   Tensor owned() const { return borrowed_ ? clone() : *this; }
@@ -177,8 +177,9 @@ class Tensor {
   /// Equal in dtype, shape and every bit, so NaN equals itself.
   friend bool operator==(const Tensor& a, const Tensor& b) {
     if (!a.has_value() || !b.has_value()) return a.has_value() == b.has_value();
-    return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
-           std::memcmp(a.widened().bytes().data(), b.widened().bytes().data(), a.byte_count()) == 0;
+    if (a.dtype_ != b.dtype_ || a.shape_ != b.shape_) return false;
+    if (a.lazy() || b.lazy()) return a.lazy() ? a.has_lazy_bytes_of(b.widened()) : b.has_lazy_bytes_of(a);
+    return std::memcmp(a.bytes().data(), b.bytes().data(), a.byte_count()) == 0;
   }
 
  private:
@@ -186,6 +187,16 @@ class Tensor {
   const detail::LazyElements* lazy() const { return borrowed_ && buffer_ ? buffer_.lazy() : nullptr; }
   /// Unlike `bytes`, it leaves no wide copy of lazy elements behind.
   Tensor widened() const { return lazy() ? lazy()->widened() : *this; }
+
+  bool has_lazy_bytes_of(const Tensor& plain) const {
+    const std::byte* next = plain.bytes().data();
+    bool is_same = true;
+    lazy()->read_widened([&](std::span<const std::byte> piece) {
+      is_same = is_same && std::memcmp(piece.data(), next, piece.size()) == 0;
+      next += piece.size();
+    });
+    return is_same;
+  }
 
   Tensor plain_copy() const {
     Tensor result;
@@ -262,6 +273,22 @@ namespace detail {
 
 inline const LazyElements* lazy_elements(const Tensor& tensor) { return tensor.lazy(); }
 
+/// Hands `take` the elements in order, as spans. Unlike `values`, it never holds all of a lazy tensor's at once.
+template <Element T, class Take>
+void for_each_run(const Tensor& tensor, Take take) {
+  const LazyElements* lazy = lazy_elements(tensor);
+  if (!lazy || tensor.dtype() != dtype_of<T>) return take(tensor.values<T>());
+  lazy->read_widened([&take](std::span<const std::byte> piece) {
+    take(std::span(reinterpret_cast<const T*>(piece.data()), piece.size() / sizeof(T)));
+  });
+}
+
+/// Throws what `values<T>` would, and reads nothing.
+template <Element T>
+void require_dtype(const Tensor& tensor) {
+  if (tensor.dtype() != dtype_of<T> || !tensor.has_value()) static_cast<void>(tensor.values<T>());
+}
+
 /// Whether floating-point numbers are all finite, by the bits of their exponent: that vectorizes, and survives
 /// -ffast-math.
 template <class Bits>
@@ -300,11 +327,19 @@ void copy_to_matrix(const Tensor& tensor, M& matrix) {
       !fits(room[1], M::MaxColsAtCompileTime, cols)) {
     throw ValueError("a tensor of shape {} does not fit a matrix of shape {}", to_string(shape), to_string(room));
   }
-  const auto* next = tensor.values<ElementFor<typename M::Scalar>>().data();
+  using T = ElementFor<typename M::Scalar>;
+  require_dtype<T>(tensor);
   matrix.resize(rows, cols);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t col = 0; col < cols; ++col) matrix(row, col) = static_cast<typename M::Scalar>(*next++);
-  }
+  std::int64_t row = 0;
+  std::int64_t col = 0;
+  for_each_run<T>(tensor, [&](std::span<const T> run) {
+    for (const T value : run) {
+      matrix(row, col++) = static_cast<typename M::Scalar>(value);
+      if (col < cols) continue;
+      col = 0;
+      ++row;
+    }
+  });
 }
 
 }  // namespace detail

@@ -32,6 +32,8 @@ struct Timing {
   /// Also ticks after `after_loop` or `end`, unless it has at that step.
   bool at_end = false;
   Moment moment = Moment::after_step;
+  /// Once the launch has had 20 ticks, an epoch that closes within a second of the last one gets none.
+  bool thins_out = false;
 
   bool empty() const { return every.empty() && !at_start && !at_end; }
   bool needs_steps() const { return every.counts_steps() || without_epochs.counts_steps(); }
@@ -68,9 +70,9 @@ class Ticker {
       case Phase::after_step:
         return !is_early && cadence_.due(context);
       case Phase::after_epoch:
-        return is_early && cadence_.due_epoch(context);
+        return is_early && is_due_for_epoch(context);
       case Phase::trigger_epoch:
-        return !is_early && cadence_.due_epoch(context);
+        return !is_early && is_due_for_epoch(context);
       case Phase::after_loop:
       case Phase::end:
         return timing_.at_end && last_tick() != context.step();
@@ -105,14 +107,28 @@ class Ticker {
   }
   template <class Context>
   void count_tick(const Context& context) {
+    if (timing_.thins_out) {
+      if (last_tick() != context.step()) ++ticks_;
+      time_of_last_tick_ = context.now();
+    }
     cadence_.mark(context);
   }
 
   void state(State& state);
 
  private:
+  template <class Context>
+  bool is_due_for_epoch(const Context& context) const {
+    constexpr std::int64_t ticks_before_thinning = 20;
+    if (!cadence_.due_epoch(context)) return false;
+    return ticks_ < ticks_before_thinning || context.now() - time_of_last_tick_ >= Seconds(1);
+  }
+
   Timing timing_;
   Cadence cadence_;
+  /// Of this launch, and only for a timing that thins out.
+  std::int64_t ticks_ = 0;
+  Seconds time_of_last_tick_{};
 };
 
 }  // namespace detail

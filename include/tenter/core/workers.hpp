@@ -31,6 +31,9 @@ class Workers {
   /// Gives everyone the bytes of worker `from`.
   virtual void broadcast(std::string& bytes, int from) = 0;
 
+  /// Gives worker `to` the bytes of worker `from`. The others call it too, and need not wait or get anything.
+  virtual void send(std::string& bytes, int from, int /*to*/) { broadcast(bytes, from); }
+
   /// Replaces each element by its maximum over the workers. It must not pair up with any of the calls above, since a
   /// worker that has failed votes without knowing where the others are. If they have not all voted within
   /// `patience`, it ends the whole job, with `exit_code()`.

@@ -65,10 +65,13 @@ struct StreamPosition {
     state("index", index);
     state("pass_is_over", pass_is_over);
     state("first_example", first_example);
+    if (state.restoring()) past_cursor = 0;
+    if (state.restoring() || past_cursor > 0) state("past_cursor", past_cursor);
   }
 
-  /// What the stream's `state` visits.
+  /// What the stream's `state` visited, `past_cursor` examples before this place.
   StateDict cursor{};
+  std::int64_t past_cursor = 0;
   std::int64_t pass = 0;
   std::int64_t index = 0;
   bool pass_is_over = false;
@@ -104,6 +107,10 @@ class ExampleStream : public detail::WithStreamUse {
   virtual std::optional<Example> next(ExampleRequest request) = 0;
   /// Visits the cursor: whatever says where the next example is. Once that has been restored, seek there. Each pass
   /// starts by restoring the cursor that the stream had before its first use.
+  ///
+  /// It may be large, as with a shuffle buffer. Without threads it is visited for each checkpoint. Threads read ahead
+  /// of the checkpoints, so they copy it after each batch, or if it has over 64 kB, once they have read as many bytes.
+  /// A resume then reads past the examples since that copy.
   virtual void state(State& state) = 0;
 };
 

@@ -20,11 +20,11 @@ namespace tenter {
 /// - The examples of one batch need the same nodes, types and shapes, but for the sizes that `pad` evens out.
 ///   Batches may differ.
 /// - At most `read_ahead` + 1 batches are held, each as examples and stacked, and for a stream as read. A shuffle also
-///   takes 8 bytes for each example of the set.
+///   takes 8 bytes for each example of a set of up to 4,194,304, and nothing for a larger one.
 /// - tenter's errors keep their type, so an `UnavailableError` goes back to the last checkpoint. Others become an
 ///   `Error`, with the original nested. An `OutOfRangeError` is a failure here, and not the end of the input.
 /// - With threads, a deadline, a signal or a stop handle ends the wait for a batch.
-/// - A resume reads nothing again that was trained on.
+/// - A resume reads nothing again that was trained on, but for what `ExampleStream::state` says.
 template <class B = Graph>
 class Loader : public SessionRunHook<B> {
  public:
@@ -50,6 +50,7 @@ class Loader : public SessionRunHook<B> {
       reader_->plan().state(state);
       return cursor_.state(state);
     }
+    if (!state.restoring()) reader_->catch_up_cursor(position_);
     state("position", position_);
     state.setting("size", options().size);
     state.identity("the seed", options().seed);
@@ -102,8 +103,10 @@ class Loader : public SessionRunHook<B> {
 
   /// Waits for the calls of the user's functions that are under way.
   void cleanup(const Outcome&) override {
-    pipeline_.reset();
-    if (is_stream()) reader_->last_used() = position_;
+    const auto stops_on_return = std::move(pipeline_);
+    if (!is_stream()) return;
+    reader_->catch_up_cursor(position_);
+    reader_->last_used() = position_;
   }
 
  private:

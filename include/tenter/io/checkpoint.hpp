@@ -36,7 +36,7 @@ SafetensorsReader open_tensors(const std::string& path);
 /// The chief's entries, without their values: only the manifest is read.
 Entries list_entries(const SafetensorsReader& file);
 
-/// As `read_checkpoint`, for a resume: large tensors are read as they are restored.
+/// As `read_checkpoint`, for a resume: past the first 8 MiB, tensors are read as they are restored.
 StateDict open_checkpoint(const std::string& path);
 /// Adds the opening of its epoch, if it needs that and `logdir` still has it.
 StateDict join_epoch_opening(StateDict checkpoint, const std::string& logdir);
@@ -150,7 +150,13 @@ TENTER_COLD_BODY StateDict detail::open_checkpoint(const std::string& path) {
   }
   verify_checkpoint(*file, path);
   StateDict snapshot;
-  for (const std::string& name : file->names()) snapshot[name] = read_on_demand(file, name);
+  std::size_t room = 2 * piece_size;
+  for (const std::string& name : file->names()) {
+    Tensor& tensor = snapshot[name] = read_on_demand(file, name);
+    if (!is_in_file(tensor) || stored_size(tensor) > room) continue;
+    room -= stored_size(tensor);
+    tensor = tensor.owned();
+  }
   snapshot.erase(checksum_key);
   return snapshot;
 }

@@ -49,7 +49,8 @@ struct SessionFiles {
 ///
 /// With a '*' in the name, for a time stamp, the file never shrinks, because its readers never go back. To drop
 /// records, those that stay are copied to a later name. An empty file is left in the old one's place until the next
-/// time, since TensorBoard waits for ever on a file that vanishes under it.
+/// time, since TensorBoard waits for ever on a file that vanishes under it. Where the disk has no room for the copy,
+/// the file itself is cut and renamed.
 class Journal {
  public:
   /// Appends one record to the text.
@@ -99,7 +100,9 @@ class Journal {
   std::string next_name(const std::vector<std::string>& names) const;
   bool resume();
   bool append_history(const Encoder& encode, std::string& contents) const;
-  void start(std::string_view contents);
+  void continue_under_later_name(const File& file, const std::string& name);
+  /// `write` makes the file of that path, with `extent`.
+  void start(Extent extent, const std::function<void(const std::string&)>& write);
   void open_file(const std::string& name, Extent kept);
   void drop(const std::vector<std::string>& names, std::string_view first);
   void set_aside(const std::vector<std::string>& names);
@@ -210,7 +213,9 @@ TENTER_COLD_BODY void Journal::open(const std::function<std::string()>& header, 
       log_.warn("{}; starting a new file", fault);
     }
   }
-  session_->queue.write_when_there_is_room([&] { start(contents); });
+  session_->queue.write_when_there_is_room([&] {
+    start({contents.size(), crc32c(contents)}, [&](const std::string& to) { write_atomically(to, contents); });
+  });
 }
 
 /// Starts a branch's file with what the other run's held at the checkpoint. False if that is no longer there.
@@ -218,9 +223,8 @@ TENTER_COLD_BODY bool Journal::copy_from_source() {
   for (const std::string& name : saved_.size > 0 ? names_in(session_->branched_from) : std::vector<std::string>()) {
     const File file(path_in(session_->branched_from, name), OpenMode::read);
     if (extent_of(file, saved_.size) != saved_) continue;
-    std::string contents(saved_.size, '\0');
-    file.read(0, std::as_writable_bytes(std::span(contents)));
-    session_->queue.write_when_there_is_room([&] { start(contents); });
+    session_->queue.write_when_there_is_room(
+        [&] { start(saved_, [&](const std::string& to) { copy_start(file, saved_.size, to); }); });
     return true;
   }
   return false;
@@ -249,7 +253,7 @@ TENTER_COLD_BODY bool Journal::resume() {
     if (extent_of(file, saved_.size) != saved_) continue;
     const bool in_place = !is_series() || (name == found.rbegin() && file.size() == saved_.size);
     const std::string target = in_place ? *name : next_name(found);
-    if (!in_place) copy_start(file, saved_.size, path(target));
+    if (!in_place) continue_under_later_name(file, target);
     const std::string first = name_;
     open_file(target, saved_);
     drop(found, first);
@@ -260,7 +264,22 @@ TENTER_COLD_BODY bool Journal::resume() {
   return false;
 }
 
-TENTER_COLD_BODY void Journal::start(std::string_view contents) {
+TENTER_COLD_BODY void Journal::continue_under_later_name(const File& file, const std::string& name) {
+  try {
+    const NoPauseForRoom no_pause;
+    return copy_start(file, saved_.size, path(name));
+  } catch (const DiskFullError&) {
+    cut_file(File(file.path(), OpenMode::update), saved_.size);
+  }
+  move_file(file.path(), path(name));
+  log_.info(
+      "the disk has no room for a copy of '{}', so it is cut back and renamed; restart a TensorBoard that is showing "
+      "it",
+      file.path());
+  const File empty_in_its_place(file.path(), OpenMode::update);
+}
+
+TENTER_COLD_BODY void Journal::start(Extent extent, const std::function<void(const std::string&)>& write) {
   const std::vector<std::string> found = names();
   const bool awaits_checkpoint = session_->awaits_first_checkpoint;
   if (!wrote_everything_ && !(awaits_checkpoint && file_exists(marker()))) set_aside(found);
@@ -268,8 +287,8 @@ TENTER_COLD_BODY void Journal::start(std::string_view contents) {
   marked_ = awaits_checkpoint;
   marked_ ? write_atomically(marker(), "") : unmark();
   const std::string name = next_name(found);
-  write_atomically(path(name), contents);
-  open_file(name, {contents.size(), crc32c(contents)});
+  write(path(name));
+  open_file(name, extent);
   drop(found, "");
 }
 

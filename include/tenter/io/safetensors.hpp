@@ -49,7 +49,7 @@ inline SafetensorsMetadata with_format(SafetensorsMetadata metadata) {
 }
 /// Half precision and small integers stay that narrow, until their elements are asked for.
 Tensor read_lazily(const SafetensorsReader& file, std::string_view name);
-/// The same, but a tensor of over 16 MiB stays in the file, which it keeps open, until its elements are asked for.
+/// The same, but a tensor of over 1 kB stays in the file, which it keeps open, until its elements are asked for.
 Tensor read_on_demand(const std::shared_ptr<const SafetensorsReader>& file, std::string_view name);
 
 }  // namespace detail
@@ -81,9 +81,13 @@ class SafetensorsReader {
   void read_header(std::uint64_t limit);
   void read_index(const Options& options);
   Tensor read(std::string_view name, bool lazily) const;
+  detail::File reopen() const;
   void check_memory(double bytes) const;
 
+  /// A shard's is closed between reads, since there may be more shards than a process can have open files.
   detail::File file_;
+  /// As the header was read.
+  detail::FileStatus status_;
   std::uint64_t max_tensor_bytes_;
   std::uint64_t data_start_ = 0;
   std::shared_ptr<const detail::SafetensorsHeader> header_;
@@ -226,6 +230,7 @@ class FileElements final : public ElementsInPieces {
  public:
   FileElements(const StoredType& type, const Shape& shape, std::shared_ptr<const File> file, std::uint64_t start)
       : ElementsInPieces(type, shape), file_(std::move(file)), start_(start) {}
+  bool is_in_file() const override { return true; }
 
  private:
   void read(std::size_t offset, std::span<std::byte> piece) const override {
@@ -238,9 +243,10 @@ class FileElements final : public ElementsInPieces {
 };
 
 TENTER_COLD_BODY Tensor read_on_demand(const std::shared_ptr<const SafetensorsReader>& file, std::string_view name) {
+  if (!file->shards_.empty()) return read_lazily(*file, name);
   const StoredTensor& stored = file->header_->tensors.find(name)->second;
   const bool is_verbatim = stored.type->dtype && (stored.type->is_narrow() || !stored.type->widen);
-  if (!is_verbatim || stored.end() - stored.begin() <= 4 * piece_size) return read_lazily(*file, name);
+  if (!is_verbatim || stored.end() - stored.begin() <= 1024) return read_lazily(*file, name);
   Shape shape;
   for (const std::uint64_t size : *stored.shape) shape.push_back(static_cast<std::int64_t>(size));
   return lazy_tensor(std::make_unique<FileElements>(
@@ -302,11 +308,19 @@ TENTER_COLD_BODY Tensor SafetensorsReader::read(std::string_view name, bool lazi
   const auto found = header_->tensors.find(name);
   if (found == header_->tensors.end()) throw NotFoundError("'{}' has no tensor '{}'", file_.path(), name);
   check_memory(detail::memory_for(found->second, lazily));
+  const detail::File shard = file_.is_open() ? detail::File() : reopen();
   try {
-    return detail::load_tensor(file_, data_start_, found->second, lazily);
+    return detail::load_tensor(shard.is_open() ? shard : file_, data_start_, found->second, lazily);
   } catch (const ValueError& error) {
     throw ValueError("cannot read '{}' from '{}': {}", detail::excerpt(name), file_.path(), error.what());
   }
+}
+
+TENTER_COLD_BODY detail::File SafetensorsReader::reopen() const {
+  detail::File file(file_.path(), detail::OpenMode::read);
+  const detail::FileStatus now = file.status();
+  if (now.is_same_file(status_) && now.size == status_.size) return file;
+  throw DataLossError("'{}' was replaced while it was read", file_.path());
 }
 
 TENTER_ENTRY_BODY StateDict SafetensorsReader::read_all() const {
@@ -319,7 +333,8 @@ TENTER_ENTRY_BODY StateDict SafetensorsReader::read_all() const {
 }
 
 TENTER_COLD_BODY void SafetensorsReader::read_header(std::uint64_t limit) {
-  const std::uint64_t size = file_.size();
+  status_ = file_.status();
+  const std::uint64_t size = status_.size;
   std::uint64_t length = 0;
   if (file_.read(0, std::as_writable_bytes(std::span(&length, 1))) < sizeof(length) || size < sizeof(length)) {
     throw DataLossError("it is truncated: it has only {} bytes", size);
@@ -357,7 +372,9 @@ TENTER_COLD_BODY void SafetensorsReader::read_index(const Options& options) {
     if (!shard) {
       const std::string path = detail::path_in(detail::folder_of(file_.path()), file);
       if (!detail::file_exists(path)) throw NotFoundError("'{}' lists '{}', which is missing", file_.path(), path);
-      shard = std::make_shared<SafetensorsReader>(path, options);
+      const auto reader = std::make_shared<SafetensorsReader>(path, options);
+      reader->file_.close();
+      shard = reader;
       header->metadata.insert(shard->metadata().begin(), shard->metadata().end());
     }
     if (!shard->contains(name)) {

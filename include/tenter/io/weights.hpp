@@ -268,7 +268,7 @@ TENTER_ENTRY_BODY WeightsReport read_weights(const std::string& file_or_folder, 
     if (skipped || source == sources.end()) {
       if (!skipped) lacking.push_back(target);
       // Loading a lazy weight into itself changes nothing, where a copy would undo what a tied one was given.
-      if (!stored_elements(weight)) weight = weight.owned();
+      if (!stored_elements(weight) || weight.borrows()) weight = weight.owned();
       continue;
     }
     const std::string& name = kept_names.contains(source->second) ? kept_names[source->second] : source->second;

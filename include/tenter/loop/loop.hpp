@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -199,6 +200,8 @@ class Loop {
     }
     if (scope == StateScope::all) tainted_ = replaying_ = false;
   }
+  /// For a piece that changes these entries in every step, and so must leave the other objects alone.
+  detail::StatePart part_with(const std::set<std::string>& entries) const { return trackers_.part_with(entries); }
   std::shared_ptr<void> evaluation_scope() { return trackers_.evaluation_scope(); }
 
   bool has_parameter(std::string_view name) const { return parameters_.contains(name); }

@@ -38,7 +38,11 @@ struct Untrackable {
 /// So pointers into them stay valid, and the memory of a `Tensor::borrow` is written: do not track one that views a
 /// data set. A struct is stored as its bytes, and needs the same layout on resume; one with a pointer does not compile,
 /// where that is among the first 64 values of an aggregate. No guard or average sees the numbers in those bytes, so a
-/// struct of weights is refused unless it has a member `state(State&)`. A column-major matrix is copied for a save.
+/// struct of weights is refused unless it has a member `state(State&)`.
+///
+/// A save reads large vectors, arrays, matrices and tensors where they are, also those that are members of the object
+/// or of the items of its short vectors. It copies all else, such as a deque, a map, or over 16 items that are not
+/// plain.
 template <class V, detail::Trackable T>
 void track(Loop<V>& loop, const std::string& name, T& object, std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::tracker_for(name, object);

@@ -49,7 +49,8 @@ concept OtherThanLoop = !is_loop<B>;
 TENTER_BODY void visit_tracked(const Tracker& tracker, State& state) {
   StateDict entries;
   if (!state.restoring()) tracker.save(entries);
-  state("entries", entries);
+  UnreadEntries unread{entries};
+  state("entries", unread);
   State marks = state.child("entries").marks_only();
   if (tracker.mark && !state.restoring()) tracker.mark(marks);
   if (!state.restoring()) return;

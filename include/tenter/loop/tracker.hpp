@@ -61,6 +61,8 @@ class TrackerList {
   std::string starting_shapes() const;
   void save(StateDict& state, StateScope scope) const;
   void load(const StateDict& state, StateScope scope) const;
+  /// The objects that have any of these entries.
+  StatePart part_with(const std::set<std::string>& entries) const;
   /// For a branch. It passes over each object that cannot take its entries, but for weights.
   void load_what_fits(const StateDict& state);
   /// The first call notes what the program starts with.
@@ -77,13 +79,18 @@ class TrackerList {
  private:
   template <class Function>
   void each(StateScope scope, Function function) const {
-    for (const auto& [name, tracker] : trackers_) {
-      try {
-        if (scope == StateScope::all || scope == tracker.scope) function(tracker);
-      } catch (Error& error) {
-        error.locate("the tracked object '" + name + "'");
-        throw;
-      }
+    for (std::size_t i = 0; i < trackers_.size(); ++i) {
+      if (scope == StateScope::all || scope == trackers_[i].second.scope) with(i, function);
+    }
+  }
+
+  template <class Function>
+  void with(std::size_t number, const Function& function) const {
+    try {
+      function(trackers_[number].second);
+    } catch (Error& error) {
+      error.locate("the tracked object '" + trackers_[number].first + "'");
+      throw;
     }
   }
 
@@ -123,6 +130,29 @@ TENTER_BODY void TrackerList::save(StateDict& state, StateScope scope) const {
     state.merge(own);
     if (!own.empty()) throw ValueError("the entry '{}' belongs to another object too", own.begin()->first);
   });
+}
+
+TENTER_COLD_BODY StatePart TrackerList::part_with(const std::set<std::string>& entries) const {
+  std::vector<std::size_t> owners;
+  for (std::size_t i = 0; i < trackers_.size(); ++i) {
+    StateDict own;
+    with(i, [&](const Tracker& tracker) { tracker.save(own); });
+    bool has_any = false;
+    for (const auto& entry : own) has_any = has_any || entries.contains(entry.first);
+    if (has_any) owners.push_back(i);
+  }
+  const auto save = [this, owners](StateDict& state) {
+    for (const std::size_t owner : owners) with(owner, [&](const Tracker& tracker) { tracker.save(state); });
+  };
+  const auto load = [this, owners](const StateDict& state) {
+    for (const std::size_t owner : owners) {
+      with(owner, [&](const Tracker& tracker) {
+        if (tracker.check) tracker.check(state);
+        tracker.load(state);
+      });
+    }
+  };
+  return {save, load};
 }
 
 TENTER_COLD_BODY void TrackerList::open() {

@@ -72,6 +72,20 @@ class MpiWorkers final : public Workers {
     if (from == rank_) bytes_sent_ += length;
   }
 
+  void send(std::string& bytes, int from, int to) override {
+    if (from == to || (rank_ != from && rank_ != to)) return;
+    check_thread();
+    const auto pass = [&](void* data, int count, MPI_Datatype type) {
+      if (rank_ == from) return check(MPI_Send(data, count, type, to, 0, data_), "MPI_Send");
+      check(MPI_Recv(data, count, type, from, 0, data_, MPI_STATUS_IGNORE), "MPI_Recv");
+    };
+    auto length = static_cast<std::int64_t>(bytes.size());
+    pass(&length, 1, MPI_INT64_T);
+    bytes.resize(static_cast<std::size_t>(length));
+    in_chunks(std::span(bytes), [&](char* chunk, int count) { pass(chunk, count, MPI_CHAR); });
+    if (from == rank_) bytes_sent_ += length;
+  }
+
   void vote(std::span<std::int64_t> values, std::optional<Seconds> patience) override {
     check_thread();
     bytes_sent_ += static_cast<std::int64_t>(values.size_bytes());

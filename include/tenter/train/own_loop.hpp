@@ -327,6 +327,7 @@ TENTER_BODY void OwnLoop::begin_step_unless_stopping() {
 
 TENTER_BODY void OwnLoop::begin_step() {
   engine_.begin_step();
+  parts_.opening.release_files();
   model_.begin_empty_run();
   place_ = Place::in_step;
   held_ = false;
@@ -437,7 +438,7 @@ TENTER_COLD_BODY void OwnLoop::warn_of_inexact_resume() const {
 }
 
 TENTER_COLD_BODY void OwnLoop::keep_state_and_metrics() {
-  kept_ = copy_of(StateScope::all);
+  kept_ = parts_.opening.keep_state_of(model_);
   kept_metrics_ = parts_.metrics.mark();
 }
 

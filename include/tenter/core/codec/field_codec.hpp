@@ -1,6 +1,7 @@
 // How a field of a hook or of a tracked object becomes a tensor, and back. Checkpoints depend on it never changing.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <sstream>  // with std::locale; all of <locale> would slow down each file that defines a hook
@@ -77,37 +78,63 @@ T stored_number(const Tensor& saved) {
 }
 
 template <class T>
+concept ContiguousSequence = PlainSequence<T> && requires(T& sequence) {
+  requires std::is_pointer_v<decltype(sequence.data())>;
+};
+
+template <class T>
 Tensor encode_sequence(const T& sequence) {
   using Items = PlainItems<typename T::value_type>;
   Tensor stored;
   stored.reset(dtype_of<typename Items::Stored>, Items::shape({std::ssize(sequence)}));
-  auto* next = stored.mutable_values<typename Items::Stored>().data();
-  if constexpr (requires { requires std::is_pointer_v<decltype(sequence.data())>; }) {
-    Items::store(sequence.data(), sequence.size(), next);
-    return stored;
-  }
-  for (const typename T::value_type& item : sequence) {
-    Items::store(&item, 1, next);
-    next += Items::stored_per_item;
+  auto rest = stored.mutable_values<typename Items::Stored>();
+  if constexpr (ContiguousSequence<T>) {
+    Items::store(sequence.data(), 0, rest);
+  } else {
+    for (const typename T::value_type& item : sequence) {
+      Items::store(&item, 0, rest.first(Items::stored_per_item));
+      rest = rest.subspan(Items::stored_per_item);
+    }
   }
   return stored;
+}
+
+/// Throws `ValueError` unless `saved` is a row of such items.
+template <class Item>
+std::size_t count_items(const Tensor& saved) {
+  using Items = PlainItems<Item>;
+  require_dtype<typename Items::Stored>(saved);
+  const std::size_t count = static_cast<std::size_t>(saved.size()) / Items::stored_per_item;
+  if constexpr (!std::is_arithmetic_v<Item>) {
+    require_layout(saved, saved.dtype(), Items::shape({static_cast<std::int64_t>(count)}));
+  }
+  return count;
 }
 
 template <class T>
 void decode_sequence(const Tensor& saved, T& sequence) {
   using Item = typename T::value_type;
   using Items = PlainItems<Item>;
-  const auto stored = saved.values<typename Items::Stored>();
-  const std::size_t count = stored.size() / Items::stored_per_item;
-  if constexpr (!std::is_arithmetic_v<Item>) {
-    require_layout(saved, saved.dtype(), Items::shape({static_cast<std::int64_t>(count)}));
-  }
-  sequence.clear();
-  for (std::size_t i = 0; i < count; ++i) {
+  const std::size_t count = count_items<Item>(saved);
+  if constexpr (ContiguousSequence<T> && std::is_default_constructible_v<Item> &&
+                requires { sequence.resize(count); }) {
+    if (count > static_cast<std::size_t>(sequence.size())) sequence.clear();  // so that growing copies nothing
+    sequence.resize(count);
+    Items::load_all(saved, sequence.data());
+  } else {
+    sequence.clear();
     alignas(Item) std::byte bytes[sizeof(Item)];  // an item need not have a default constructor
     auto* item = reinterpret_cast<Item*>(bytes);
-    Items::load(&stored[i * Items::stored_per_item], 1, item);
-    sequence.push_back(*item);
+    std::size_t filled = 0;
+    for_each_run<typename Items::Stored>(saved, [&](std::span<const typename Items::Stored> run) {
+      while (!run.empty()) {
+        const auto part = run.first(std::min(run.size(), Items::stored_per_item - filled));
+        Items::load(part, filled, item);
+        run = run.subspan(part.size());
+        filled = (filled + part.size()) % Items::stored_per_item;
+        if (filled == 0) sequence.push_back(*item);
+      }
+    });
   }
 }
 
@@ -160,8 +187,8 @@ void decode_field(const Tensor& saved, T& field) {
   } else if constexpr (EigenDense<T>) {
     copy_to_matrix(saved, field);
   } else if constexpr (std::is_same_v<T, std::string>) {
-    const auto letters = saved.values<std::uint8_t>();
-    field.assign(letters.begin(), letters.end());
+    field.resize(count_items<std::uint8_t>(saved));
+    PlainItems<std::uint8_t>::load_all(saved, reinterpret_cast<std::uint8_t*>(field.data()));
   } else if constexpr (Duration<T>) {
     field = T(stored_number<typename T::rep>(saved));
   } else if constexpr (Optional<T>) {
@@ -200,14 +227,17 @@ TENTER_BODY void decode_tensor(const Tensor& saved, Tensor& field) {
   if (lazy_elements(field)) return void(field = is_absent(saved) ? Tensor() : saved.owned());
   // Also spares borrowed memory that is read-only, and so cannot have changed.
   if (field == saved) return;
+  const auto fill = [&saved](std::byte* memory) {
+    dispatch(saved.dtype(), [&]<class T>(T) { PlainItems<T>::load_all(saved, reinterpret_cast<T*>(memory)); });
+  };
   if (field.borrows()) {
     require_layout(saved, field.dtype(), field.shape());
-    std::memmove(const_cast<std::byte*>(field.bytes().data()), saved.bytes().data(), saved.bytes().size());
+    fill(const_cast<std::byte*>(field.bytes().data()));
   } else if (saved == absent_field()) {
     field = Tensor();
   } else {
     field.reset(saved.dtype(), saved.shape());
-    std::memmove(field.mutable_bytes().data(), saved.bytes().data(), saved.bytes().size());
+    fill(field.mutable_bytes().data());
   }
 }
 

@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenter/core/detail/stored_elements.hpp"
 #include "tenter/core/tensor.hpp"
 
 namespace tenter::detail {
@@ -114,23 +115,34 @@ struct PlainItems {
     return outer;
   }
 
-  static void store(const Item* items, std::size_t count, Stored* stored) {
+  /// These two copy the elements of the tensor of `items` that start at the one numbered `first`.
+  static void store(const Item* items, std::size_t first, std::span<Stored> stored) {
     if constexpr (verbatim) {
-      if (count > 0) std::memcpy(stored, items, count * sizeof(Item));
+      if (!stored.empty())
+        std::memcpy(stored.data(), reinterpret_cast<const Stored*>(items) + first, stored.size_bytes());
     } else {
-      const auto* leaves = reinterpret_cast<const Leaf*>(items);
+      const auto* leaves = reinterpret_cast<const Leaf*>(items) + first;
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
-      for (std::size_t i = 0; i < count * stored_per_item; ++i) stored[i] = static_cast<Stored>(leaves[i]);
+      for (std::size_t i = 0; i < stored.size(); ++i) stored[i] = static_cast<Stored>(leaves[i]);
     }
   }
 
-  static void load(const Stored* stored, std::size_t count, Item* items) {
+  static void load(std::span<const Stored> stored, std::size_t first, Item* items) {
     if constexpr (verbatim) {
-      if (count > 0) std::memmove(static_cast<void*>(items), stored, count * sizeof(Item));
+      if (!stored.empty()) std::memmove(reinterpret_cast<Stored*>(items) + first, stored.data(), stored.size_bytes());
     } else {
-      auto* leaves = reinterpret_cast<Leaf*>(items);
-      for (std::size_t i = 0; i < count * stored_per_item; ++i) leaves[i] = static_cast<Leaf>(stored[i]);
+      auto* leaves = reinterpret_cast<Leaf*>(items) + first;
+      for (std::size_t i = 0; i < stored.size(); ++i) leaves[i] = static_cast<Leaf>(stored[i]);
     }
+  }
+
+  /// `items` has room for all of `saved`.
+  static void load_all(const Tensor& saved, Item* items) {
+    std::size_t first = 0;
+    for_each_run<Stored>(saved, [&](std::span<const Stored> run) {
+      load(run, first, items);
+      first += run.size();
+    });
   }
 };
 
@@ -146,21 +158,22 @@ class MemoryView {
  public:
   MemoryView(std::span<Item> items, const Shape& outer) : items_(items), shape_(Items::shape(outer)) {}
 
-  /// Borrows the memory, unless its numbers must be widened.
+  /// It may borrow the memory.
   Tensor tensor() const {
     if (Items::verbatim && !items_.empty()) {
       return Tensor::borrow(shape_, reinterpret_cast<const Stored*>(items_.data()));
     }
-    Tensor widened(dtype_of<Stored>, shape_);
-    Items::store(items_.data(), items_.size(), widened.mutable_values<Stored>().data());
-    return widened;
+    return converted_view(
+        dtype_of<Stored>, shape_, [items = items_.data()](std::size_t first, std::span<std::byte> piece) {
+          Items::store(items, first, {reinterpret_cast<Stored*>(piece.data()), piece.size() / sizeof(Stored)});
+        });
   }
 
   void check(const Tensor& saved) const { require_layout(saved, dtype_of<Stored>, shape_); }
 
   void load(const Tensor& saved) const {
     check(saved);
-    Items::load(saved.values<Stored>().data(), items_.size(), items_.data());
+    Items::load_all(saved, items_.data());
   }
 
  private:

@@ -37,11 +37,13 @@ class FiniteCheck {
 #ifdef TENTER_CORE_BODIES
 
 inline bool has_nan(const Tensor& tensor) {
-  const Tensor numbers = stored_elements(tensor) ? stored_elements(tensor)->widened() : tensor;
-  for (std::int64_t i = 0; i < numbers.size(); ++i) {
-    if (is_nan(numbers.at(i))) return true;
-  }
-  return false;
+  bool has_any = false;
+  const auto search = [&](auto run) {
+    for (const auto number : run) has_any = has_any || is_nan(number);
+  };
+  if (tensor.size() > 0 && tensor.dtype() == DType::float32) for_each_run<float>(tensor, search);
+  if (tensor.size() > 0 && tensor.dtype() == DType::float64) for_each_run<double>(tensor, search);
+  return has_any;
 }
 
 TENTER_COLD_BODY void FiniteCheck::start(const StateDict& state, bool restored) {

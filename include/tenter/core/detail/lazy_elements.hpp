@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <span>
 
 namespace tenter {
 class Tensor;
@@ -9,8 +11,10 @@ class Tensor;
 
 namespace tenter::detail {
 
-/// Half-precision weights, or those on a GPU. Their tensor reads and widens them only when its elements are asked for,
-/// so a state can be listed, checked and written without that.
+using TakePiece = std::function<void(std::span<const std::byte>)>;
+
+/// Half-precision weights, or those on a GPU or in a file. Their tensor reads and widens them only when its elements
+/// are asked for, so a state can be listed, checked and written without that.
 class LazyElements {
  public:
   LazyElements() = default;
@@ -22,6 +26,10 @@ class LazyElements {
   virtual Tensor widened() const = 0;
   /// The memory of `widened()`, which is kept from the first call on.
   virtual const std::byte* data() const = 0;
+  /// The bytes of `widened()`, a few MB of whole elements at a time.
+  virtual void read_widened(const TakePiece& take) const = 0;
+  /// Whether they are read from memory that they do not keep alive.
+  virtual bool borrows() const { return false; }
   /// A copy in host memory that follows no later change, and is as narrow as these are.
   virtual Tensor owned() const = 0;
   virtual bool all_finite() const = 0;

@@ -1,9 +1,17 @@
 // A model's state as a value. It may borrow the model's memory.
 #pragma once
 
+#include <functional>
+
 #include "tenter/core/state.hpp"
 
 namespace tenter::detail {
+
+/// Saves and loads some of a model's entries, with those that cannot be saved or loaded apart from them.
+struct StatePart {
+  std::function<void(StateDict&)> save{};
+  std::function<void(const StateDict&)> load{};
+};
 
 template <class B>
 StateDict state_of(const B& backend, StateScope scope = StateScope::all) {

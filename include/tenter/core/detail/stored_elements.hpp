@@ -31,7 +31,6 @@ struct MemoryRange {
 
 /// The most that passes between a device or a file and the host at a time.
 inline constexpr std::size_t piece_size = std::size_t{4} << 20U;
-using TakePiece = std::function<void(std::span<const std::byte>)>;
 
 /// The base of all lazy elements.
 class StoredElements : public LazyElements {
@@ -47,6 +46,9 @@ class StoredElements : public LazyElements {
   /// The bytes of `stored()`, `piece_size` at a time.
   virtual void read_pieces(const TakePiece& take) const;
 
+  /// If so they never change, and can be kept without a copy, at the price of an open file.
+  virtual bool is_in_file() const { return false; }
+
   /// If so, reading means waiting, and the three functions below compute on the device instead, as `ValueTraits` says.
   virtual bool is_on_device() const { return false; }
   /// `other` may have no value.
@@ -58,6 +60,7 @@ class StoredElements : public LazyElements {
 
   Tensor widened() const final;
   const std::byte* data() const final;
+  void read_widened(const TakePiece& take) const final;
   Tensor owned() const final;
   bool all_finite() const final;
 
@@ -88,11 +91,22 @@ inline const StoredElements* stored_elements(const Tensor& tensor) {
   return static_cast<const StoredElements*>(lazy_elements(tensor));
 }
 
+inline bool is_in_file(const Tensor& tensor) {
+  return stored_elements(tensor) && stored_elements(tensor)->is_in_file();
+}
+
 /// Null unless they are real numbers on a device.
 inline const StoredElements* device_elements(const Tensor& tensor) {
   const StoredElements* elements = stored_elements(tensor);
   return elements && is_floating(tensor.dtype()) && elements->is_on_device() ? elements : nullptr;
 }
+
+/// Fills a piece with the elements from the one numbered `first` on.
+using ConvertElements = std::function<void(std::size_t first, std::span<std::byte> piece)>;
+/// Borrows memory that has another layout or type than a tensor's. Only a small one is converted at once.
+Tensor converted_view(DType dtype, const Shape& shape, ConvertElements convert);
+/// What has fewer bytes than this is quicker to copy than to view.
+inline constexpr std::size_t smallest_view = std::size_t{256} << 10U;
 
 /// These three take a tensor apart into what a file or a message holds, and put it together again.
 inline const StoredType& stored_type_of(const Tensor& tensor) {
@@ -102,6 +116,9 @@ inline Tensor stored_form(const Tensor& tensor) {
   return stored_elements(tensor) ? stored_elements(tensor)->stored() : tensor;
 }
 Tensor from_stored_form(const StoredType& type, const Shape& shape, Tensor stored);
+inline std::size_t stored_size(const Tensor& tensor) {
+  return static_cast<std::size_t>(tensor.size()) * (stored_type_of(tensor).bits / 8);
+}
 /// The bytes of its stored form, `piece_size` at a time.
 void for_each_piece(const Tensor& tensor, const TakePiece& take);
 
@@ -119,6 +136,28 @@ class NarrowElements final : public StoredElements {
  private:
   Tensor bytes_;
 };
+
+class ConvertedElements final : public ElementsInPieces {
+ public:
+  ConvertedElements(DType dtype, const Shape& shape, ConvertElements convert)
+      : ElementsInPieces(stored_type_of(dtype), shape), convert_(std::move(convert)) {}
+  bool borrows() const override { return true; }
+
+ private:
+  void read(std::size_t offset, std::span<std::byte> piece) const override {
+    convert_(offset / (type().bits / 8), piece);
+  }
+
+  ConvertElements convert_;
+};
+
+TENTER_BODY Tensor converted_view(DType dtype, const Shape& shape, ConvertElements convert) {
+  if (static_cast<std::size_t>(shape.count()) * element_size(dtype) >= smallest_view)
+    return lazy_tensor(std::make_unique<ConvertedElements>(dtype, shape, std::move(convert)));
+  Tensor copy(dtype, shape);
+  if (copy.size() > 0) convert(0, copy.mutable_bytes());
+  return copy;
+}
 
 TENTER_BODY Tensor from_stored_form(const StoredType& type, const Shape& shape, Tensor stored) {
   return type.is_narrow() ? lazy_tensor(std::make_unique<NarrowElements>(type, shape, std::move(stored))) : stored;
@@ -177,6 +216,21 @@ TENTER_BODY const std::byte* StoredElements::data() const {
     if (auto* made = new Tensor(widened()); !kept_.compare_exchange_strong(none, made)) delete made;
   }
   return kept_.load()->bytes().data();
+}
+
+TENTER_BODY void StoredElements::read_widened(const TakePiece& take) const {
+  if (!type_.is_narrow()) return read_pieces(take);
+  const std::size_t width = type_.bits / 8;
+  Tensor wide;
+  read_pieces([&](std::span<const std::byte> piece) {
+    while (!piece.empty()) {
+      const std::size_t count = std::min(piece.size() / width, piece_size / sizeof(std::int64_t));
+      wide.reset(type_.dtype.value_or(DType::float32), {static_cast<std::int64_t>(count)});
+      type_.widen(piece.data(), wide.mutable_bytes().data(), count);
+      take(wide.bytes());
+      piece = piece.subspan(count * width);
+    }
+  });
 }
 
 TENTER_BODY Tensor StoredElements::owned() const { return from_stored_form(type_, shape_, stored().owned()); }

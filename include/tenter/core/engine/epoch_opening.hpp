@@ -34,8 +34,18 @@ class EpochOpening {
 
   void state(State& state);
 
+  /// Notes the model's entries that a resume has read from a file, until `release_files`.
+  void note_restored(const Entries& saved);
+  /// A copy of the model's state. What is still as in those entries, or in `saved_state`, stays in the file.
+  StateDict keep_state_of(const Model& model) const;
+  /// Before the first step after a resume, and at the close.
+  void release_files() {
+    if (!restored_.empty()) restored_.clear();
+  }
+
  private:
   StateDict state_;
+  StateDict restored_;
   std::optional<std::int64_t> step_;
   bool is_large_ = false;
 };
@@ -44,17 +54,16 @@ class EpochOpening {
 
 #ifdef TENTER_CORE_BODIES
 
+#include "tenter/core/detail/digest.hpp"
 #include "tenter/core/detail/model_state.hpp"
 #include "tenter/core/detail/stored_elements.hpp"
 
 namespace tenter::detail {
 
 inline bool is_too_large_to_hold(const StateDict& state) {
-  constexpr std::uint64_t most_bits = std::uint64_t{16} << 23U;  // 16 MiB
-  std::uint64_t bits = 0;
-  for (const auto& [name, tensor] : state)
-    bits += static_cast<std::uint64_t>(tensor.size()) * stored_type_of(tensor).bits;
-  return bits > most_bits;
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : state) bytes += stored_size(tensor);
+  return bytes > (std::size_t{16} << 20U);
 }
 
 TENTER_COLD_BODY void EpochOpening::measure(const Model& model) {
@@ -78,7 +87,34 @@ TENTER_COLD_BODY void EpochOpening::state(State& state) {
   state("step", step);
   if (state.restoring()) step_ = step;
   if (state.restoring() && step) is_large_ = true;
-  if (state.restoring() || !step) state("state", state_);
+  UnreadEntries unread{state_};
+  if (state.restoring() || !step) state("state", unread);
+  if (!state.restoring()) return;
+  const bool may_stay_in_file = is_too_large_to_hold(state_);
+  for (auto& [name, tensor] : state_) {
+    if (!may_stay_in_file || !is_in_file(tensor)) tensor = tensor.owned();
+  }
+}
+
+TENTER_COLD_BODY void EpochOpening::note_restored(const Entries& saved) {
+  restored_.clear();
+  for (const auto& [key, entry] : saved) {
+    if (entry.is_of_model() && is_in_file(entry.value)) restored_[key] = entry.value;
+  }
+}
+
+TENTER_COLD_BODY StateDict EpochOpening::keep_state_of(const Model& model) const {
+  StateDict kept = state_of(model);
+  for (auto& [name, tensor] : kept) {
+    for (const StateDict* entries : {&restored_, &state_}) {
+      const auto found = entries->find(name);
+      if (is_in_file(tensor) || found == entries->end() || !is_in_file(found->second)) continue;
+      if (stored_type_of(found->second).name == stored_type_of(tensor).name && digest(found->second) == digest(tensor))
+        tensor = found->second;
+    }
+    if (!is_in_file(tensor)) tensor = tensor.owned();
+  }
+  return kept;
 }
 
 }  // namespace tenter::detail

@@ -233,6 +233,8 @@ TENTER_COLD_BODY void Engine::shut_down() {
   parts_.calls.leave();
   parts_.calls.drop_monitors();
   parts_.stand_in.withdraw();
+  parts_.opening.release_if_large();
+  parts_.opening.release_files();
   const Ending ending = parts_.endings.attempt([&] {
     FirstError errors;
     const bool has_model =

@@ -33,7 +33,7 @@ class Snapshots {
   /// Puts the model and the loop back to that.
   void return_to_start();
 
-  /// Asks the hooks for one. Every worker gets all of it.
+  /// Asks the hooks for one. Every worker gets what it needs of it.
   std::optional<Snapshot> find();
   /// Restores this worker's part of it. Without one, every worker takes over the chief's weights.
   void start_from(std::optional<Snapshot>&& snapshot);
@@ -148,8 +148,10 @@ TENTER_COLD_BODY std::optional<Snapshot> Snapshots::find() {
       newest = std::move(found.snapshot);
     }
   }
-  parts_.coordinator->distribute(newest);
-  return newest ? std::optional(Snapshot::from_tensors(*newest)) : std::nullopt;
+  std::optional<Snapshot> snapshot;
+  if (newest) snapshot = Snapshot::from_tensors(*newest);
+  parts_.coordinator->distribute(snapshot);
+  return snapshot;
 }
 
 TENTER_COLD_BODY void Snapshots::start_from(std::optional<Snapshot>&& snapshot) {
@@ -189,6 +191,7 @@ TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
   relaunch_.settle_verdicts(saved, relaunch_.compare_settings(program_.entries, saved));
   model_.load(values, StateScope::all);
   restore_loop(values);
+  if (parts_.position.own_loop() && !parts_.position.lacks_epochs()) parts_.opening.note_restored(saved);
   const int workers = options_.workers ? options_.workers->size() : 1;
   if (is_another_program || parts_.lifecycle.saved_workers() != workers) parts_.opening.close();
   if (is_another_program && parts_.position.own_loop() && parts_.position.epoch_open() &&
@@ -200,7 +203,9 @@ TENTER_COLD_BODY void Snapshots::resume(const Entries& saved) {
                                 [&](Log::Level level, const std::string& line) { relaunch_.say(level, line); });
   for (const auto& [key, entry] : saved) {
     const bool is_the_runs = entry.owner == Owner::run || entry.owner == Owner::hyperparameter;
-    if (is_the_runs && entry.kind != EntryKind::setting && !is_branch) carried_over_[key] = entry;
+    if (!is_the_runs || entry.kind == EntryKind::setting || is_branch) continue;
+    carried_over_[key] = entry;
+    carried_over_[key].value = entry.value.owned();
   }
 }
 

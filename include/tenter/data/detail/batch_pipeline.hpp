@@ -109,6 +109,7 @@ TENTER_BODY void BatchPipeline::stop() {
     const Lock lock(mutex_);
     stopping_ = true;
   }
+  reader_.interrupt();
   has_work_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   reader_.finish();

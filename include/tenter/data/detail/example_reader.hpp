@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -53,6 +54,10 @@ class ExampleReader {
   /// From `batch` to before `end`; a stream goes by `position` instead. Until `finish`, no other reader may have it.
   void start(std::int64_t batch, std::optional<std::int64_t> end, const StreamPosition& position);
   void finish();
+  /// From any thread: a `choose` that is reading a stream gives up after the example under way, as if that had ended.
+  void interrupt() { is_interrupted_ = true; }
+  /// For a checkpoint: gives `position` the stream's present cursor, if the stream has not been read beyond it.
+  void catch_up_cursor(StreamPosition& position);
 
   /// Before `start`: only every `workers`-th batch is made, whole, from the one numbered `rank` on.
   void take_turns(int rank, int workers) { turn_ = rank, turns_ = workers; }
@@ -74,7 +79,10 @@ class ExampleReader {
   std::int64_t read_from_stream(std::vector<Example>& read);
   std::optional<Example> next_example();
   StateDict stream_cursor() const;
-  void seek(const StateDict& cursor) const;
+  bool is_cursor_worth_copying() const;
+  void copy_cursor();
+  void seek();
+  void count_past_cursor(const Example& example);
   std::optional<double> padding_of(const NodeName& name) const;
   /// The shape that the examples of one node take in the batch. Throws if they do not go together.
   static Shape common_shape(const LoadedBatch& batch, std::size_t column, bool is_padded);
@@ -87,6 +95,11 @@ class ExampleReader {
   std::int64_t next_batch_ = 0;
   std::optional<std::int64_t> end_;
   StreamPosition at_;
+  /// Of the examples that `at_.past_cursor` counts.
+  std::size_t bytes_past_cursor_ = 0;
+  /// The last call of the stream was for the last example of the batch that ends at `at_`, or found the pass over.
+  bool is_between_batches_ = false;
+  std::atomic<bool> is_interrupted_ = false;
   bool must_seek_ = false;
   bool may_have_started_over_ = false;
   bool holds_stream_ = false;
@@ -129,6 +142,7 @@ TENTER_BODY const StreamPosition& ExampleReader::beginning() const {
 
 TENTER_BODY void ExampleReader::start(std::int64_t batch, std::optional<std::int64_t> end,
                                       const StreamPosition& position) {
+  is_interrupted_ = is_between_batches_ = false;
   batches_met_ = 0;
   next_batch_ = batch;
   end_ = end;
@@ -167,15 +181,18 @@ TENTER_BODY void ExampleReader::choose_next(LoadedBatch& batch) {
 TENTER_BODY void ExampleReader::choose_from_stream(LoadedBatch& batch) {
   for (;;) {
     if (at_.pass + (at_.pass_is_over ? 1 : 0) >= options_.passes.value_or(INT64_MAX)) return;
+    is_between_batches_ = false;
     if (at_.pass_is_over) {
       at_ = {.cursor = beginning().cursor, .pass = at_.pass + 1};
       must_seek_ = true;
     }
-    if (std::exchange(must_seek_, false)) seek(at_.cursor);
+    if (std::exchange(must_seek_, false)) seek();
     const std::int64_t first = at_.index;
     const std::int64_t count = read_from_stream(batch.read);
+    if (is_interrupted_) return;
     if (count == options_.size || (count > 0 && !options_.drop_last)) {
-      at_.cursor = stream_cursor();
+      if (is_cursor_worth_copying()) copy_cursor();
+      is_between_batches_ = true;
       batch.after = at_;
       batch.pass = at_.pass;
       const BatchPlan::Share share = plan_.share_of(0, count);
@@ -191,11 +208,12 @@ TENTER_BODY void ExampleReader::choose_from_stream(LoadedBatch& batch) {
 TENTER_BODY std::int64_t ExampleReader::read_from_stream(std::vector<Example>& read) {
   std::size_t count = 0;
   try {
-    for (; count < static_cast<std::size_t>(options_.size); ++count, ++at_.index) {
+    for (; count < static_cast<std::size_t>(options_.size) && !is_interrupted_; ++count, ++at_.index) {
       const std::optional<Example> example = next_example();
       at_.pass_is_over = !example;
       if (!example) break;
       keep(*example, count < read.size() ? read[count] : read.emplace_back());
+      count_past_cursor(*example);
     }
   } catch (...) {
     rethrow_for_example(at_.index);
@@ -214,7 +232,7 @@ TENTER_BODY std::optional<Example> ExampleReader::next_example() {
   std::optional<Example> example = next(is_in_doubt ? 0 : at_.index);
   if (example && at_.index == 0 && at_.cursor.empty()) at_.first_example = digest_of(*example);
   if (!example || !is_in_doubt || at_.first_example != digest_of(*example)) return example;
-  for (std::int64_t index = 1; example && index <= at_.index; ++index) example = next(index);
+  for (std::int64_t index = 1; example && index <= at_.index && !is_interrupted_; ++index) example = next(index);
   return example;
 }
 
@@ -226,9 +244,50 @@ TENTER_BODY StateDict ExampleReader::stream_cursor() const {
   return cursor;
 }
 
-TENTER_BODY void ExampleReader::seek(const StateDict& cursor) const {
-  State state = State::restoring_from(cursor);
+/// The copies then cost no more than the reading, and a resume has no more to read past than a cursor holds.
+TENTER_BODY bool ExampleReader::is_cursor_worth_copying() const {
+  constexpr std::size_t small_cursor = std::size_t{64} << 10U;
+  constexpr std::int64_t batches_between_spare_copies = 64;
+  if (at_.cursor.empty()) return true;
+  // Without threads a checkpoint takes its own copy, unless a batch has been read and not used.
+  if (options_.threads == 0 && at_.past_cursor / options_.size < batches_between_spare_copies) return false;
+  std::size_t size = 0;
+  for (const auto& [name, tensor] : at_.cursor) size += stored_size(tensor);
+  return size <= std::max(small_cursor, bytes_past_cursor_);
+}
+
+TENTER_BODY void ExampleReader::copy_cursor() {
+  at_.cursor = stream_cursor();
+  at_.past_cursor = 0;
+  bytes_past_cursor_ = 0;
+}
+
+TENTER_COLD_BODY void ExampleReader::catch_up_cursor(StreamPosition& position) {
+  if (options_.threads > 0 || !holds_stream_ || !is_between_batches_ || position.past_cursor == 0) return;
+  if (position.pass != at_.pass || position.index != at_.index) return;
+  copy_cursor();
+  position = at_;
+}
+
+TENTER_BODY void ExampleReader::count_past_cursor(const Example& example) {
+  ++at_.past_cursor;
+  for (const auto& [name, value] : example) bytes_past_cursor_ += value.bytes().size();
+}
+
+TENTER_BODY void ExampleReader::seek() {
+  State state = State::restoring_from(at_.cursor);
   options_.stream->state(state);
+  bytes_past_cursor_ = 0;
+  std::int64_t index = at_.index - std::exchange(at_.past_cursor, 0);
+  try {
+    for (; index < at_.index && !is_interrupted_; ++index) {
+      const std::optional<Example> example = options_.stream->next(request(at_.pass, index, reading));
+      if (!example) throw InvalidArgumentError("the stream ends here, but {} examples have been trained on", at_.index);
+      count_past_cursor(*example);
+    }
+  } catch (...) {
+    rethrow_for_example(index);
+  }
 }
 
 TENTER_BODY void ExampleReader::make(LoadedBatch& batch, std::size_t place) const {

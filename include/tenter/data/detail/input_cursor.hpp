@@ -48,15 +48,22 @@ class BatchPlan {
   Share select(std::int64_t batch);
   /// The example at a place in the order of the pass that was selected last.
   std::int64_t example(std::int64_t place) const {
-    return settings_.shuffle ? order_[static_cast<std::size_t>(place)] : place;
+    if (!settings_.shuffle) return place;
+    if (computes_order_) return shuffled_place(place, settings_.examples, settings_.seed, arranged_pass_);
+    return order_[static_cast<std::size_t>(place)];
   }
 
   /// Refuses a checkpoint whose batch numbers would mean something else.
-  void state(State& state, bool keeps_seed = true) const;
+  void state(State& state, bool keeps_seed = true);
 
  private:
+  bool is_too_large_for_table() const { return settings_.shuffle && settings_.examples > largest_shuffle_table; }
+  void visit_kind_of_shuffle(State& state);
+
   Settings settings_;
   std::int64_t per_pass_ = 0;
+  bool computes_order_ = false;
+  /// Empty if the order is computed.
   std::vector<std::int64_t> order_;
   std::int64_t arranged_pass_ = -1;
   std::int64_t rank_ = 0;
@@ -126,6 +133,7 @@ TENTER_BODY BatchPlan::BatchPlan(std::string_view owner, const Settings& setting
   per_pass_ =
       settings.examples / settings.size + (settings.examples % settings.size != 0 && !settings.drop_last ? 1 : 0);
   if (per_pass_ < 1) throw ValueError("{}: {} rows make no batch of {}", owner, settings.examples, settings.size);
+  computes_order_ = is_too_large_for_table();
 }
 
 TENTER_BODY void BatchPlan::shard(int rank, int workers) {
@@ -135,7 +143,7 @@ TENTER_BODY void BatchPlan::shard(int rank, int workers) {
 
 TENTER_BODY BatchPlan::Share BatchPlan::select(std::int64_t batch) {
   if (const std::int64_t pass = batch / per_pass_; settings_.shuffle && pass != arranged_pass_) {
-    order_.resize(static_cast<std::size_t>(settings_.examples));
+    order_.resize(computes_order_ ? 0 : static_cast<std::size_t>(settings_.examples));
     shuffled_order(order_, settings_.seed, pass);
     arranged_pass_ = pass;
   }
@@ -151,7 +159,7 @@ TENTER_BODY BatchPlan::Share BatchPlan::share_of(std::int64_t first, std::int64_
           static_cast<double>(own * workers_) / static_cast<double>(count)};
 }
 
-TENTER_BODY void BatchPlan::state(State& state, bool keeps_seed) const {
+TENTER_BODY void BatchPlan::state(State& state, bool keeps_seed) {
   const auto keep_unchanged = [&state](const char* field, const char* what, std::int64_t now) {
     std::int64_t saved = now;
     state(field, saved);
@@ -166,6 +174,19 @@ TENTER_BODY void BatchPlan::state(State& state, bool keeps_seed) const {
   state.setting("shuffle", settings_.shuffle);
   if (keeps_seed) state.identity("the seed", settings_.seed);
   state.setting("passes", settings_.passes);
+  if (is_too_large_for_table()) visit_kind_of_shuffle(state);
+}
+
+/// Earlier releases had a table for a set of any size, and their runs keep that order.
+TENTER_COLD_BODY void BatchPlan::visit_kind_of_shuffle(State& state) {
+  if (state.restoring()) {
+    InputCursor saved;
+    saved.state(state);
+    const bool has_shuffled = saved.next() > 0 && !state.setting_changed("shuffle", true);
+    computes_order_ = !has_shuffled;
+    arranged_pass_ = -1;
+  }
+  state("computes_order", computes_order_);
 }
 
 TENTER_BODY std::optional<std::int64_t> InputCursor::end(const BatchPlan& plan) const {

@@ -23,7 +23,9 @@ class SaveQueue {
   using Job = std::function<void()>;
   /// Stands for a job and all before it; 0 for none.
   using Ticket = std::int64_t;
-  /// With more than this of records in the queue, `push` waits for them to be written.
+  /// With more than this of records in the queue, `push` waits for a disk that is slow.
+  static constexpr std::size_t most_bytes_for_slow_disk = std::size_t{16} << 20U;
+  /// The same for one that is full.
   static constexpr std::size_t most_bytes = std::size_t{256} << 20U;
 
   SaveQueue();
@@ -89,6 +91,7 @@ TENTER_COLD_BODY void SaveQueue::use_thread() { jobs_->start_thread(); }
 TENTER_COLD_BODY bool SaveQueue::uses_thread() const { return jobs_->has_thread(); }
 
 TENTER_COLD_BODY SaveQueue::Ticket SaveQueue::push(Job job, std::size_t bytes) {
+  if (bytes > 0 && jobs_->bytes() > most_bytes_for_slow_disk) wait_unless_held(jobs_->last_number());
   if (bytes > 0 && jobs_->bytes() > most_bytes) wait_for_all();
   return jobs_->add(std::move(job), bytes);
 }

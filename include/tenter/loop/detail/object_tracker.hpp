@@ -27,33 +27,21 @@ void check_fits(const Tensor& saved, DType dtype, const Shape& shape);
 Tracker entry_tracker(const std::string& name, StateScope scope, std::function<Tensor()> save,
                       std::function<void(const Tensor&)> check, std::function<void(const Tensor&)> load);
 Tracker tensor_tracker(const std::string& name, Tensor& tensor);
-/// A tracker of the entries "name/FIELD".
-Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit);
+/// A tracker of the entries "name/FIELD". `object` is the memory of what is visited.
+Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit,
+                         std::span<const std::byte> object = {});
 Tracker text_tracker(const std::string& name, std::function<std::string()> save,
                      std::function<void(const std::string&)> load);
 
 template <EigenDense M>
 Tracker matrix_tracker(const std::string& name, M& matrix) {
   using T = typename M::Scalar;
-  const auto shape = [&matrix] {
-    return M::ColsAtCompileTime == 1 ? Shape{matrix.rows()} : Shape{matrix.rows(), matrix.cols()};
-  };
-  const auto save = [shape, &matrix]() -> Tensor {
-    if constexpr (Element<T> && (M::IsRowMajor || M::IsVectorAtCompileTime)) {
-      if (matrix.innerStride() == 1 && (M::IsVectorAtCompileTime || matrix.outerStride() == matrix.cols())) {
-        return Tensor::borrow(shape(), matrix.data());
-      }
-    } else {
-      static_cast<void>(shape);
-    }
-    return matrix;
-  };
   return entry_tracker(
-      name, StateScope::weights, save,
-      [shape](const Tensor& saved) {
+      name, StateScope::weights, [&matrix] { return view_of(matrix); },
+      [&matrix](const Tensor& saved) {
         // An axis whose size is not part of the type may have grown.
         constexpr bool is_resizable = requires(M & any) { any.conservativeResize(0, 0); };
-        Shape fitted = shape();
+        Shape fitted = shape_of_matrix(matrix);
         for (std::size_t axis = 0; is_resizable && axis < std::min(fitted.rank(), saved.shape().rank()); ++axis) {
           const std::int64_t fixed = axis == 0 ? int{M::RowsAtCompileTime} : int{M::ColsAtCompileTime};
           const std::int64_t most = axis == 0 ? int{M::MaxRowsAtCompileTime} : int{M::MaxColsAtCompileTime};
@@ -78,16 +66,33 @@ Tracker span_tracker(const std::string& name, std::span<T, N> memory) {
   return memory_tracker(name, [memory] { return memory_of(memory); });
 }
 
+/// Whether `saved` would fit `sequence`, told without a copy of either.
+template <class T>
+bool holds_items_of(const Tensor& saved, const T& sequence) try {
+  const std::size_t count = count_items<typename T::value_type>(saved);
+  if constexpr (requires { sequence.max_size(); }) return count <= sequence.max_size();
+  return false;
+} catch (const ValueError&) {
+  return false;
+}
+
 /// For a value that can be tried on a copy.
 template <class T>
 Tracker value_tracker(const std::string& name, T& value, StateScope scope) {
   const auto check = [name, &value](const Tensor& saved) {
+    if constexpr (PlainSequence<T> && !std::is_same_v<T, std::string>) {
+      if (holds_items_of(saved, value)) return;
+    }
     T trial = value;
     State::restoring_from({{name, saved}})(name, trial);
   };
-  return entry_tracker(
-      name, scope, [&value] { return encode_field(value); }, check,
-      [&value](const Tensor& saved) { decode_field(saved, value); });
+  const auto save = [&value] {
+    if constexpr (Viewable<T>) {
+      if (own_bytes(value).size() >= smallest_view) return view_of(value);
+    }
+    return encode_field(value);
+  };
+  return entry_tracker(name, scope, save, check, [&value](const Tensor& saved) { decode_field(saved, value); });
 }
 
 inline void set_scope(Tracker& tracker, std::optional<StateScope> given) {
@@ -122,10 +127,11 @@ Tracker tracker_for(const std::string& name, T& object) {
   } else if constexpr (RandomSource<T>) {
     return value_tracker(name, object, StateScope::random);
   } else if constexpr (HasState<T>) {
-    return visiting_tracker(name, [&object](State& state) { object.state(state); });
+    return visiting_tracker(
+        name, [&object](State& state) { object.state(state); }, bytes_of_object(object));
   } else if constexpr (Composite<T>) {
-    return visiting_tracker(name, [&object](State& state) { state("all", object); });
-
+    return visiting_tracker(
+        name, [&object](State& state) { state("all", object); }, bytes_of_object(object));
   } else if constexpr (std::is_same_v<T, Tensor>) {
     return tensor_tracker(name, object);
   } else if constexpr (std::is_scalar_v<T> || Duration<T> || Optional<T> || PlainSequence<T>) {
@@ -174,17 +180,19 @@ TENTER_BODY Tracker entry_tracker(const std::string& name, StateScope scope, std
           .check = [name, check = std::move(check)](const StateDict& state) { check(saved_entry(state, name)); }};
 }
 
-TENTER_BODY Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit) {
+TENTER_BODY Tracker visiting_tracker(const std::string& name, const std::function<void(State&)>& visit,
+                                     std::span<const std::byte> object) {
   const auto visit_in = [name, visit](const State& whole) {
     State part = whole.child(name);
     visit(part);
   };
-  const auto check = [name, visit_in](const StateDict& state) {
+  const auto save = [object, visit_in](StateDict& state) { save_without_copies(state, object, visit_in); };
+  const auto check = [name, save](const StateDict& state) {
     StateDict own;
-    visit_in(State::saving_to(own));
+    save(own);
     check_entries(state, name, own);
   };
-  return {.save = [visit_in](StateDict& state) { visit_in(State::saving_to(state)); },
+  return {.save = save,
           .load = [visit_in](const StateDict& state) { visit_in(State::restoring_from(state)); },
           .check = check,
           .mark = visit_in};
@@ -192,11 +200,7 @@ TENTER_BODY Tracker visiting_tracker(const std::string& name, const std::functio
 
 TENTER_BODY Tracker tensor_tracker(const std::string& name, Tensor& tensor) {
   // Borrowed and not shared: whoever keeps the state then copies it, and a span that the user holds writes to neither.
-  const auto save = [&tensor] {
-    if (!tensor.has_value()) return absent_field();
-    return dispatch(tensor.dtype(),
-                    [&](auto zero) { return Tensor::borrow(tensor.shape(), tensor.values<decltype(zero)>().data()); });
-  };
+  const auto save = [&tensor] { return tensor.has_value() ? view_of(tensor) : absent_field(); };
   const auto check = [&tensor](const Tensor& saved) {
     if (tensor.has_value() && !is_absent(saved))
       check_fits(saved, tensor.dtype(), tensor.borrows() ? tensor.shape() : saved.shape());

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,7 @@
 
 #ifdef TENTER_CORE_BODIES
 #include "tenter/stock/evaluate/detail/class_rows.hpp"
+#include "tenter/stock/evaluate/detail/decisions.hpp"
 #include "tenter/stock/evaluate/detail/label_columns.hpp"
 #include "tenter/stock/evaluate/detail/roc_curve.hpp"
 #endif
@@ -33,7 +35,7 @@ enum class Average {
 
 /// The results equal scikit-learn's with `zero_division=0`: an absent class has 0, and is left out of the mean if it is
 /// neither a label nor a prediction. A NaN among the scores makes the result NaN. `RocAuc` keeps all scores in memory,
-/// and the others two integers a label.
+/// and the others only counts.
 ///
 /// **Multi-label data.** As in scikit-learn, scores and labels that are both [examples, labels], with labels of 0 and
 /// 1, have a column for each label, and a label that is absent counts in the mean. Unless there is a `threshold`,
@@ -104,7 +106,8 @@ struct RocAuc : Score {
 
 /// A row for each label, and a column for each prediction.
 ///
-/// It is published as a table, for TensorBoard's text tab.
+/// It is published as a table, for TensorBoard's text tab; with over 100 classes, as a list of the cells that are not
+/// 0.
 struct ConfusionMatrix : Score {
   explicit ConfusionMatrix(const ClassScoreOptions& options) : Score(detail::confusion_score(options)) {}
 };
@@ -161,46 +164,46 @@ inline std::size_t label_count(const Tensor& batches, bool can_be, std::optional
              : 0;
 }
 
-/// Keeps the labels, the predicted classes, the number of scores in a row, and the `LabelColumns`.
-inline ScoreOptions score_of_decisions(const ClassScoreOptions& options, const char* name) {
+inline CountTable count_groups(std::span<const std::int64_t> labels, std::span<const std::int64_t> predictions,
+                               std::int64_t columns, Average average) {
+  CountTable groups;
+  for (std::int64_t first = 0; first < std::ssize(labels); first += columns) {
+    CountTable::Key example{};
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const std::int64_t labelled = labels[first + column] == 1 ? 1 : 0;
+      const std::int64_t predicted = predictions[first + column] == 1 ? 1 : 0;
+      example = {example[0] + labelled, example[1] + predicted, example[2] + labelled * predicted};
+      if (average != Average::samples && labelled + predicted > 0)
+        ++groups.counts[{average == Average::micro ? 0 : column, labelled, predicted}];
+    }
+    if (average == Average::samples) ++groups.counts[example];
+  }
+  return groups;
+}
+
+inline ScoreOptions score_of_decisions(const ClassScoreOptions& options, const char* name, bool keeps_mistakes) {
   ScoreOptions score = class_score(options, name);
-  score.condense = [options](std::span<const Tensor> batch) {
+  score.condense = [options, keeps_mistakes](std::span<const Tensor> batch) {
     const Tensor columns = columns_of_batch(batch[0], batch[1], options);
     const bool one_score_a_row = options.threshold || !is_floating(batch[0].dtype()) || options.multi_label == true;
     const ClassRows rows(batch[0], batch[1], one_score_a_row, options.ignore);
-    return std::vector<Tensor>{rows.labels(), rows.decisions(options.threshold), Tensor(rows.width()), columns};
+    const Tensor decisions = rows.decisions(options.threshold);
+    const auto labels = rows.labels().values<std::int64_t>();
+    const auto predictions = decisions.values<std::int64_t>();
+    const std::int64_t column_count = rows.width() == 1 ? LabelColumns(columns).count : 0;
+    const bool is_pooled = options.average == Average::automatic || options.average == Average::binary;
+    const CountTable groups = column_count > 0 && !is_pooled
+                                  ? count_groups(labels, predictions, column_count, options.average)
+                                  : CountTable();
+    return std::vector<Tensor>{count_pairs(labels, predictions, keeps_mistakes).rows(), groups.rows(),
+                               Tensor(rows.width()), columns};
+  };
+  score.merge = [](std::span<const Tensor> kept) {
+    return std::vector<Tensor>{CountTable(kept[kept_pairs]).rows(), CountTable(kept[kept_groups]).rows(),
+                               kept[kept_width], kept[kept_columns]};
   };
   return score;
 }
-
-/// The labels that were kept of the whole set.
-inline std::span<const std::int64_t> labels_of_set(const Tensor& kept) {
-  if (kept.size() == 0) throw InvalidArgumentError("there is nothing to score: every label is the one to 'ignore'");
-  return kept.values<std::int64_t>();
-}
-
-/// What `score_of_decisions` kept, for the whole set.
-struct Decisions {
-  explicit Decisions(std::span<const Tensor> whole)
-      : labels(labels_of_set(whole[0])), predictions(whole[1].values<std::int64_t>()) {
-    for (const Tensor& numbers : whole.first(2)) {
-      for (const std::int64_t number : numbers.values<std::int64_t>()) {
-        classes = std::max(classes, number + 1);
-        has_nan = has_nan || number == ClassRows::undecided;
-      }
-    }
-    const std::int64_t width = whole[2].values<std::int64_t>()[0];
-    classes = std::max(classes, width);
-    are_yes_or_no = width == 1 && classes == 2;
-  }
-
-  std::span<const std::int64_t> labels;
-  std::span<const std::int64_t> predictions;
-  std::int64_t classes = 2;
-  bool has_nan = false;
-  /// Each score is a decision of its own, between 0 and 1.
-  bool are_yes_or_no = false;
-};
 
 /// For data with one class to a row.
 inline Average resolved(Average average, std::int64_t classes) {
@@ -245,11 +248,15 @@ using Ratio = double (*)(const ClassCounts&);
 
 inline Tensor ratio_of_classes(const Decisions& decisions, Average average, Ratio ratio) {
   std::vector<ClassCounts> counts(static_cast<std::size_t>(decisions.classes));
-  for (std::size_t row = 0; row < decisions.labels.size() && !decisions.has_nan; ++row) {
-    const bool pooled = average == Average::micro;
-    ++counts[pooled ? 0 : decisions.labels[row]].labelled;
-    ++counts[pooled ? 0 : decisions.predictions[row]].predicted;
-    if (decisions.labels[row] == decisions.predictions[row]) ++counts[pooled ? 0 : decisions.labels[row]].right;
+  const auto counts_of = [&](std::int64_t number) -> ClassCounts& {
+    return counts[average == Average::micro ? 0 : number];
+  };
+  for (const auto& [pair, times] : decisions.pairs.counts) {
+    if (decisions.has_nan) break;
+    const auto count = static_cast<double>(times);
+    if (pair[0] != no_class) counts_of(pair[0]).labelled += count;
+    if (pair[1] != no_class) counts_of(pair[1]).predicted += count;
+    if (pair[0] == pair[1]) counts_of(pair[0]).right += count;
   }
   std::vector<double> scores;
   std::vector<double> weights;
@@ -261,32 +268,39 @@ inline Tensor ratio_of_classes(const Decisions& decisions, Average average, Rati
   return averaged(average, scores, weights);
 }
 
-inline Tensor ratio_of_labels(const Decisions& decisions, const LabelGroups& groups, Ratio ratio) {
-  std::vector<ClassCounts> counts(groups.count());
-  for (std::size_t i = 0; i < groups.size; ++i) {
-    ClassCounts& n = counts[groups.of(i)];
-    if (decisions.labels[i] == 1) ++n.labelled;
-    if (decisions.predictions[i] == 1) ++n.predicted;
-    if (decisions.labels[i] == 1 && decisions.predictions[i] == 1) ++n.right;
+inline Tensor ratio_of_labels(const Decisions& decisions, Average average, std::size_t labels, Ratio ratio) {
+  std::vector<ClassCounts> counts(average == Average::samples ? 0 : average == Average::micro ? 1 : labels);
+  std::vector<double> weights(counts.size(), 1);
+  bool has_labels = false;
+  for (const auto& [key, times] : decisions.groups.counts) {
+    const auto count = static_cast<double>(times);
+    if (average == Average::samples) {
+      counts.push_back({static_cast<double>(key[0]), static_cast<double>(key[1]), static_cast<double>(key[2])});
+      weights.push_back(count);
+      continue;
+    }
+    const auto [column, labelled, predicted] = key;
+    if (labelled == 1) counts[column].labelled += count;
+    if (predicted == 1) counts[column].predicted += count;
+    if (labelled == 1 && predicted == 1) counts[column].right += count;
+    has_labels = has_labels || labelled == 1;
   }
-  const bool has_labels = std::find(decisions.labels.begin(), decisions.labels.end(), 1) != decisions.labels.end();
-  std::vector<double> scores;
-  std::vector<double> weights;
-  for (const ClassCounts& n : counts) {
-    scores.push_back(decisions.has_nan ? not_a_number : n.right > 0 ? ratio(n) : 0);
-    weights.push_back(groups.average == Average::weighted && has_labels ? n.labelled : 1);
+  std::vector<double> scores(counts.size());
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    scores[i] = decisions.has_nan ? not_a_number : counts[i].right > 0 ? ratio(counts[i]) : 0;
+    if (average == Average::weighted && has_labels) weights[i] = counts[i].labelled;
   }
-  return averaged(groups.average, scores, weights);
+  return averaged(average, scores, weights);
 }
 
 TENTER_BODY ScoreOptions ratio_score(const ClassScoreOptions& options, const char* name, Ratio ratio) {
-  ScoreOptions score = score_of_decisions(options, name);
+  ScoreOptions score = score_of_decisions(options, name, false);
   score.function = [ratio, wanted = options.average, multi_label = options.multi_label](std::span<const Tensor> whole) {
     const Decisions decisions(whole);
     // Pooled, the decisions have the same score whether they are those of labels, of tokens or of pixels.
     const Average average = wanted == Average::automatic && decisions.are_yes_or_no ? Average::binary : wanted;
-    const std::size_t labels = label_count(whole[3], decisions.are_yes_or_no, multi_label, average);
-    return labels > 0 ? ratio_of_labels(decisions, {average, decisions.labels.size(), labels}, ratio)
+    const std::size_t labels = label_count(whole[kept_columns], decisions.are_yes_or_no, multi_label, average);
+    return labels > 0 ? ratio_of_labels(decisions, average, labels, ratio)
                       : ratio_of_classes(decisions, resolved(average, decisions.classes), ratio);
   };
   return score;
@@ -301,17 +315,13 @@ TENTER_BODY ScoreOptions confusion_score(const ClassScoreOptions& options) {
         "ConfusionMatrix: it is for one class to a label; for each of several labels, use Precision and Recall with "
         "Average::none");
   }
-  ScoreOptions score = score_of_decisions(options, "confusion");
+  ScoreOptions score = score_of_decisions(options, "confusion", true);
   score.several_values = true;
   score.function = [](std::span<const Tensor> whole) {
-    const Decisions decisions(whole);
-    Tensor matrix(DType::float64, {decisions.classes, decisions.classes});
-    const auto cells = matrix.mutable_values<double>();
-    if (decisions.has_nan) std::fill(cells.begin(), cells.end(), not_a_number);
-    for (std::size_t row = 0; row < decisions.labels.size() && !decisions.has_nan; ++row) {
-      ++cells[decisions.labels[row] * decisions.classes + decisions.predictions[row]];
-    }
-    return matrix;
+    Decisions decisions(whole);
+    if (decisions.has_nan) decisions.pairs.counts.clear();
+    return lazy_tensor(std::make_unique<SparseMatrix>(decisions.classes, std::move(decisions.pairs),
+                                                      decisions.has_nan ? not_a_number : 0));
   };
   return score;
 }
@@ -375,7 +385,8 @@ TENTER_BODY ScoreOptions auc_score(const ClassScoreOptions& options) {
     return std::vector<Tensor>{rows.labels(), rows.scores(), columns};
   };
   score.function = [wanted = options.average, multi_label = options.multi_label](std::span<const Tensor> whole) {
-    const auto labels = labels_of_set(whole[0]);
+    require_labels(whole[0]);
+    const auto labels = whole[0].values<std::int64_t>();
     const Tensor& scores = whole[1];
     const std::int64_t width = multi_label == true ? 0 : LabelColumns(whole[2]).count;
     if (const std::vector<std::int64_t> classes = one_hot_classes(labels, width); !classes.empty()) {

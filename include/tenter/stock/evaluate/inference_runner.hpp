@@ -194,17 +194,18 @@ class InferenceRunner : public TriggeredCallback<B> {
       number += context.worker_count();
     };
     detail::InputSeen seen;
+    StateDict account;
     detail::with_chiefs_weights(context, [&] {
       try {
         seen = options_.input.read({.visit = visit, .rank = context.rank(), .workers = context.worker_count()});
-        fields("seen", seen);
+        State::saving_to(account)("seen", seen);
       } catch (const OutOfRangeError&) {  // from a run: the model reads for itself, and so knows of no turns
       }
     });
 
-    std::vector<StateDict> all = context.gather(own);
-    for (StateDict& theirs : all)
-      can_split_ = can_split_ && theirs["seen"].has_value() && theirs["seen"] == all[0]["seen"];
+    for (const StateDict& theirs : context.gather(account))
+      can_split_ = can_split_ && !theirs.empty() && theirs == account;
+    std::vector<StateDict> all = context.gather_on_chief(own);
     if (context.rank() > 0) return;
     if (can_split_) return tallies.add_all(all, seen.batches);
     context.log().info("{}: the workers do not read the same batches, so the chief evaluates alone", state_key());

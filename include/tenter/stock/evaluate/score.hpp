@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/non_finite.hpp"
 #include "tenter/core/metrics.hpp"
 #include "tenter/stock/evaluate/predict.hpp"
 
@@ -20,7 +22,8 @@ struct ScoreOptions {
   /// The nodes that it is computed from.
   std::vector<NodeName> inputs{};
   /// Gets each input's values for the whole set, joined along the first axis. A scalar result is published as it is, a
-  /// vector as `name`/0, `name`/1..., and a matrix as a table in text.
+  /// vector as `name`/0, `name`/1..., and a matrix as a table in text. One of over 10,000 cells, most of which are 0,
+  /// becomes a list of the others.
   std::function<Tensor(std::span<const Tensor>)> function{};
   /// Optional, to save memory: turns one batch's values into those that are kept, and that `function` then gets.
   std::function<std::vector<Tensor>(std::span<const Tensor>)> condense{};
@@ -30,6 +33,9 @@ struct ScoreOptions {
   std::string settings{};
   /// A higher result is the better one, so a watcher of it needs no `mode`.
   bool rises = false;
+  /// Optional, so that memory need not grow with the set: gets what has been kept so far, joined, whenever that has
+  /// doubled. It returns as many tensors to keep instead, such as the sum of rows of counts.
+  std::function<std::vector<Tensor>(std::span<const Tensor>)> merge{};
 };
 
 namespace detail {
@@ -43,13 +49,18 @@ class ScoreTally {
   /// The halves of `add`. The first may give views of `batch`.
   std::vector<Tensor> condense(std::span<const Tensor> batch) const;
   void keep(std::span<const Tensor> condensed);
+  /// It may be lazy.
   Tensor result();
 
  private:
+  void append(std::span<const Tensor> rows);
+  std::vector<Tensor> take_all();
+  std::size_t byte_count() const;
   [[noreturn]] void rethrow_with_name() const;
 
   const ScoreOptions* options_;
   std::vector<GatheredRows> columns_;
+  std::size_t bytes_after_merge_ = 0;
 };
 
 void publish_score(Metrics& metrics, const std::string& tag, const Tensor& result);
@@ -67,7 +78,7 @@ class Score {
   Tensor over(Session<B>& session, const std::type_identity_t<InferenceInput<B>>& input) const {
     detail::ScoreTally tally(options_);
     detail::run_over<B>(session, input, options_.inputs, [&](std::span<const Tensor> batch) { tally.add(batch); });
-    return tally.result();
+    return tally.result().owned();
   }
 
  private:
@@ -90,13 +101,35 @@ TENTER_BODY std::vector<Tensor> detail::ScoreTally::condense(std::span<const Ten
   }
 }
 
+TENTER_BODY void detail::ScoreTally::append(std::span<const Tensor> rows) {
+  if (columns_.empty()) columns_.resize(rows.size());
+  if (columns_.size() != rows.size())
+    throw ValueError("'condense' must give as many tensors for every batch{}",
+                     options_->merge ? ", and so must 'merge'" : "");
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    columns_[i].add(rows[i], options_->condense ? options_->name : options_->inputs[i].str());
+  }
+}
+
+TENTER_BODY std::vector<Tensor> detail::ScoreTally::take_all() {
+  std::vector<Tensor> joined(columns_.size());
+  for (std::size_t i = 0; i < joined.size(); ++i) joined[i] = columns_[i].take();
+  return joined;
+}
+
+TENTER_BODY std::size_t detail::ScoreTally::byte_count() const {
+  std::size_t bytes = 0;
+  for (const GatheredRows& column : columns_) bytes += column.byte_count();
+  return bytes;
+}
+
 TENTER_BODY void detail::ScoreTally::keep(std::span<const Tensor> condensed) {
   try {
-    if (columns_.empty()) columns_.resize(condensed.size());
-    if (columns_.size() != condensed.size()) throw ValueError("'condense' must give as many tensors for every batch");
-    for (std::size_t i = 0; i < condensed.size(); ++i) {
-      columns_[i].add(condensed[i], options_->condense ? options_->name : options_->inputs[i].str());
-    }
+    append(condensed);
+    if (!options_->merge || byte_count() <= 2 * bytes_after_merge_) return;
+    const std::vector<Tensor> joined = take_all();
+    append(options_->merge(joined));
+    bytes_after_merge_ = byte_count();
   } catch (...) {
     rethrow_with_name();
   }
@@ -114,16 +147,41 @@ TENTER_BODY void detail::ScoreTally::rethrow_with_name() const {
 }
 
 TENTER_BODY Tensor detail::ScoreTally::result() {
-  std::vector<Tensor> whole(columns_.size());
-  for (std::size_t i = 0; i < whole.size(); ++i) whole[i] = columns_[i].take();
+  const std::vector<Tensor> whole = take_all();
   const Tensor result = options_->function(whole);
   if (!result.has_value() || result.shape().rank() > 2) {
     throw ValueError("the score '{}' must give a number, a vector or a matrix", options_->name);
   }
-  if (options_->several_values) return result.owned();
+  if (options_->several_values) return result.borrows() ? result.clone() : result;
   if (result.size() == 1) return result.scalar();
   throw ValueError("the score '{}' gives {} values; set its 'several_values'", options_->name, result.size());
 }
+
+namespace detail {
+
+/// Markdown for the cells of a matrix that are not 0, or where it starts with NaN, not that. Empty if over a fifth are.
+inline std::string list_of_cells(const Tensor& matrix) {
+  const std::int64_t width = matrix.shape()[1];
+  std::string list = "| row | column | value |\n|---|---|---|";
+  std::int64_t place = 0;
+  std::int64_t room = matrix.size() / 5;
+  bool starts_with_nan = false;
+  dispatch(matrix.dtype(), [&]<class T>(T) {
+    for_each_run<T>(matrix, [&](std::span<const T> cells) {
+      for (const T cell : cells) {
+        const auto value = static_cast<double>(cell);
+        if (place == 0) starts_with_nan = is_nan(value);
+        const bool is_listed = is_nan(value) ? !starts_with_nan : starts_with_nan || value != 0;
+        if (is_listed) --room;
+        if (is_listed && room >= 0) list += fmt::format("\n| {} | {} | {} |", place / width, place % width, value);
+        ++place;
+      }
+    });
+  });
+  return room < 0 ? "" : fmt::format("{}\n| all others | | {} |", list, starts_with_nan ? "nan" : "0");
+}
+
+}  // namespace detail
 
 TENTER_BODY void detail::publish_score(Metrics& metrics, const std::string& tag, const Tensor& result) {
   const Shape& shape = result.shape();
@@ -132,6 +190,9 @@ TENTER_BODY void detail::publish_score(Metrics& metrics, const std::string& tag,
     for (std::int64_t i = 0; i < shape[0]; ++i) metrics.scalar(fmt::format("{}/{}", tag, i), result.at(i));
     return;
   }
+  constexpr std::int64_t most_cells_to_draw = 10'000;
+  std::string list = result.size() > most_cells_to_draw ? list_of_cells(result) : "";
+  if (!list.empty()) return metrics.text(tag, std::move(list));
   // Markdown, which TensorBoard draws as a table.
   std::string table = "| |";
   std::string rule = "\n|---|";

@@ -20,6 +20,8 @@ struct MetricTableOptions {
   bool at_end = true;
   /// If given, it takes the place of `every` in a run that has no epochs.
   Every without_epochs{};
+  /// After 20 turns, an epoch that closes within a second of the last one gets none.
+  bool thins_out = false;
 };
 
 /// Each scalar's newest value, sorted by tag. With nothing new it prints nothing.
@@ -31,7 +33,9 @@ class MetricTable : public Callback<B> {
     detail::require_period(options.every, "MetricTable");
   }
 
-  Timing timing() const override { return {.every = options_.every, .without_epochs = options_.without_epochs}; }
+  Timing timing() const override {
+    return {.every = options_.every, .without_epochs = options_.without_epochs, .thins_out = options_.thins_out};
+  }
 
   void declare(Declarations& declarations) override {
     declarations.role(Role::metric_table);

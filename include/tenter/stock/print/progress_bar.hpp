@@ -34,7 +34,7 @@ struct ProgressBarOptions {
 ///     epoch 3/12  [=====>         ]   44% 210/469  412 steps/s  0.6s left  loss=0.3871
 ///
 /// It fits the terminal's width, and stays below log lines. Where the output is not a terminal it writes a plain line
-/// every `line_interval`, and one for each epoch, but after the first 20 at most one a second.
+/// every `line_interval`. After the first 20 epochs, at most one a second leaves its line.
 template <class B = Graph>
 class ProgressBar : public Callback<B> {
  public:
@@ -55,8 +55,7 @@ class ProgressBar : public Callback<B> {
   void setup_graph() override {
     if (options_.means) means_.open(this->context(), options_.names);
     if (!options_.means) nodes_ = this->get_tensors_maybe_in_tower(options_.names);
-    open_ = accumulates_ = false;
-    withheld_.clear();
+    open_ = accumulates_ = withholds_line_ = false;
     closing_lines_ = 0;
     session_start_ = last_line_ = now();
   }
@@ -99,11 +98,11 @@ class ProgressBar : public Callback<B> {
 
   void after_train() override {
     close();
-    if (!withheld_.empty()) this->context().log().info("{}", std::exchange(withheld_, ""));
+    if (withholds_line_) write_closing_line();
   }
 
  private:
-  /// Piped, this many epochs get their closing line however short they are; after that, one a second does.
+  /// This many epochs get their closing line however short they are; after that, one a second does.
   static constexpr double free_closing_lines = 20;
 
   Seconds now() const { return this->context().clock().now(); }
@@ -151,6 +150,9 @@ class ProgressBar : public Callback<B> {
   }
 
   void draw() {
+    const bool is_at_an_end = done_ == first_ || done_ == total();
+    if (withholds_line_ && is_at_an_end && start_ - last_draw_ < options_.refresh_interval) return;
+    last_draw_ = start_;
     Log& log = this->context().log();
     if (const int columns = log.columns(); columns > 0) return log.set_status(line(columns, false));
     if (done_ == first_ || done_ == total() || now() - last_line_ < options_.line_interval) return;
@@ -160,21 +162,29 @@ class ProgressBar : public Callback<B> {
 
   void close() {
     if (!std::exchange(open_, false)) return;
+    end_ = now();
+    withholds_line_ = true;
+    if (closing_lines_ < free_closing_lines + (end_ - session_start_).count()) write_closing_line();
+  }
+
+  void write_closing_line() {
     Log& log = this->context().log();
     const int columns = log.columns();
     if (columns > 0) log.set_status("");
-    withheld_ = line(columns, true);
-    values_.clear();
-    if (columns == 0 && closing_lines_ >= free_closing_lines + (now() - session_start_).count()) return;
+    withholds_line_ = false;
     ++closing_lines_;
-    last_line_ = now();
-    log.info("{}", std::exchange(withheld_, ""));
+    last_line_ = end_;
+    log.info("{}", line(columns, true));
+    values_.clear();
   }
 
   std::string line(int columns, bool closing) const {
     const SessionRunContext<B>& context = this->context();
-    detail::Progress progress{
-        .done = done_, .total = total(), .timed = done_ - first_, .elapsed = now() - start_, .closing = closing};
+    detail::Progress progress{.done = done_,
+                              .total = total(),
+                              .timed = done_ - first_,
+                              .elapsed = (closing ? end_ : now()) - start_,
+                              .closing = closing};
     if (accumulates_ && !follows_limit() && context.step() > 0) progress.step = context.step();
     if (context.has_epochs()) progress.title = fmt::format("epoch {}", context.epoch_num());
     if (context.max_epoch()) progress.title += fmt::format("/{}", *context.max_epoch());
@@ -208,13 +218,16 @@ class ProgressBar : public Callback<B> {
   std::int64_t first_ = 0;
   std::int64_t done_ = 0;
   Seconds start_{};
+  Seconds end_{};
+  /// The start of the last bar that was drawn.
+  Seconds last_draw_{};
   Seconds next_refresh_{};
 
   Seconds session_start_{};
   Seconds last_line_{};
   double closing_lines_ = 0;
-  /// The newest closing line, if it was not printed.
-  std::string withheld_;
+  /// The newest closing line was not printed.
+  bool withholds_line_ = false;
 };
 
 }  // namespace tenter

@@ -49,6 +49,8 @@ struct CheckpointSaverHookOptions {
   Every without_epochs{};
   /// Another run's checkpoint, or its folder, from which this run branches while `logdir` has no checkpoint of its own.
   std::filesystem::path start_from{};
+  /// After 20 checkpoints, an epoch that closes within a second of the last one gets none.
+  bool thins_out = false;
 };
 
 namespace detail {
@@ -74,7 +76,7 @@ class CheckpointSaverHook : public SessionRunHook<B> {
  public:
   using Options = CheckpointSaverHookOptions<B>;
   explicit CheckpointSaverHook(Options options, const detail::SaverPreset& preset = {})
-      : timing_{.every = options.every, .without_epochs = options.without_epochs},
+      : timing_{.every = options.every, .without_epochs = options.without_epochs, .thins_out = options.thins_out},
         saves_fresh_start_(preset.saves_fresh_start),
         files_(preset.name, options.logdir, options.keep, preset.keep, options.keep_every, options.background,
                options.start_from),

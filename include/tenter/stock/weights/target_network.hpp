@@ -1,6 +1,7 @@
 // Has one part of a model follow another, by a copy now and then or by a soft update.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -33,7 +34,7 @@ inline bool is_under(std::string_view name, std::string_view part) {
 
 }  // namespace detail
 
-/// At step 0 the target starts as a copy. On a `Loop`, a target that is tracked as weights is the cheapest to update.
+/// At step 0 the target starts as a copy. On a `Loop`, only the objects under `from` and `to` are visited.
 template <class B = Graph>
 class TargetNetwork : public detail::WeightFollower<B> {
  public:
@@ -75,21 +76,41 @@ class TargetNetwork : public detail::WeightFollower<B> {
       }
       return false;
     };
-    scope_ = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
-    pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope_), options_.from, options_.to);
+    const StateScope scope = is_weight(options_.from) && is_weight(options_.to) ? StateScope::weights : StateScope::all;
+    pairs_ = detail::target_pairs(detail::state_of(context.backend(), scope), options_.from, options_.to);
+    std::set<std::string> targets;
+    std::set<std::string> sources;
+    for (const auto& [target, source] : pairs_) {
+      targets.insert(target);
+      sources.insert(source);
+    }
+    targets_ = part_with(context.backend(), targets, scope);
+    sources_ = part_with(context.backend(), sources, scope);
     for (const NodeInfo& node : context.backend().describe()) {
       if (!node.is_trained || !detail::is_under(node.name, options_.to)) continue;
       throw ValueError("an optimizer trains the target '{}' too; put stop_gradient on the target's output", node.name);
     }
     // A checkpoint of step 0 may be amid an accumulation, in which running statistics have moved.
-    if (!std::exchange(started_, true) && context.step() == 0) follow(context, 1);
+    if (!std::exchange(started_, true) && context.step() == 0) follow(1);
   }
 
  private:
-  void tick(SessionRunContext<B>& context) override { follow(context, options_.rate); }
+  static detail::StatePart part_with(B& backend, const std::set<std::string>& entries, StateScope scope) {
+    if constexpr (requires { backend.part_with(entries); }) {
+      return backend.part_with(entries);
+    } else {
+      return {[&backend, scope](StateDict& state) { backend.save(state, scope); },
+              [&backend, scope](const StateDict& state) { backend.load(state, scope); }};
+    }
+  }
 
-  void follow(SessionRunContext<B>& context, double share) {
-    StateDict state = detail::state_of(context.backend(), scope_);
+  void tick(SessionRunContext<B>&) override { follow(options_.rate); }
+
+  void follow(double share) {
+    StateDict state;
+    StateDict sources;
+    targets_.save(state);
+    sources_.save(sources);
     if (share == 1) unrounded_.clear();
     for (const auto& [name, source] : pairs_) {
       Tensor& target = state.at(name);
@@ -97,25 +118,26 @@ class TargetNetwork : public detail::WeightFollower<B> {
           share < 1 && detail::is_floating(target.dtype()) && detail::stored_type_of(target).is_narrow();
       Tensor& moved = rounds ? unrounded_.try_emplace(name, target).first->second : target;
       // Bytes that change may well be a struct of numbers, which the user expects to be blended.
-      if (share < 1 && moved.dtype() == DType::uint8 && moved != state.at(source)) {
+      if (share < 1 && moved.dtype() == DType::uint8 && moved != sources.at(source)) {
         throw ValueError(
             "'{}' is stored as bytes, which cannot be blended; track a struct's numbers as a span, or visit them in a "
             "member state(State&)",
             name);
       }
-      detail::move_toward(moved, state.at(source), share);
+      detail::move_toward(moved, sources.at(source), share);
       if (rounds) target = moved;
     }
     // A tracked object may free the memory that its entries borrow before it has read them.
     for (auto& [name, tensor] : state) {
       if (tensor.borrows()) tensor = tensor.owned();
     }
-    context.backend().load(state, scope_);
+    targets_.load(state);
   }
 
   Options options_;
   bool started_ = false;
-  StateScope scope_ = StateScope::weights;
+  detail::StatePart targets_;
+  detail::StatePart sources_;
   std::vector<std::pair<std::string, std::string>> pairs_;
   /// In float32, for a target in half precision: a soft update is less than that can tell apart.
   StateDict unrounded_;

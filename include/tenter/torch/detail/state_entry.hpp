@@ -5,8 +5,11 @@
 #include <torch/csrc/autograd/variable.h>
 #include <vector>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,12 +31,22 @@ inline const StoredType& stored_type_for(const torch::Tensor& tensor) {
   return stored_type_of(on_host);
 }
 
+inline torch::Dtype torch_dtype(const StoredType& type) {
+  for (const auto& [dtype, name] : narrow_dtypes) {
+    if (name == type.name) return dtype;
+  }
+  return torch_dtype(type.dtype.value_or(DType::float32));
+}
+
 /// Views `stored`, which holds the elements in `type`.
 inline torch::Tensor torch_view(const Tensor& stored, const StoredType& type, const Shape& shape) {
-  for (const auto& [dtype, name] : narrow_dtypes) {
-    if (name == type.name) return torch_view(stored, dtype, shape);
-  }
-  return torch_view(stored);
+  return torch_view(stored, torch_dtype(type), shape);
+}
+
+/// Views a piece of a stored form, as a row.
+inline torch::Tensor torch_view(std::span<const std::byte> piece, const StoredType& type) {
+  const auto count = static_cast<std::int64_t>(piece.size() / (type.bits / 8));
+  return torch::from_blob(const_cast<std::byte*>(piece.data()), {count}, torch_dtype(type));
 }
 
 class TorchElements final : public ValueElements<torch::Tensor> {
@@ -50,6 +63,22 @@ class TorchElements final : public ValueElements<torch::Tensor> {
     Tensor copy = room_for_stored_form(type(), shape());
     torch_view(copy, type(), shape()).copy_(value().detach());
     return copy;
+  }
+
+  /// A large tensor on a device passes through one piece of the host's memory.
+  void read_pieces(const TakePiece& take) const override {
+    const auto width = static_cast<std::int64_t>(type().bits / 8);
+    const std::int64_t most = static_cast<std::int64_t>(piece_size) / width;
+    if (value().is_cpu() || value().numel() <= most || !value().is_contiguous())
+      return ValueElements::read_pieces(take);
+    const torch::Tensor row = value().detach().view({-1});
+    Tensor buffer = room_for_stored_form(type(), {most});
+    for (std::int64_t first = 0; first < row.numel(); first += most) {
+      const std::int64_t count = std::min(most, row.numel() - first);
+      const std::span<const std::byte> piece = buffer.mutable_bytes().first(static_cast<std::size_t>(count * width));
+      torch_view(piece, type()).copy_(row.narrow(0, first, count));
+      take(piece);
+    }
   }
 
   Tensor device_copy() const override { return lazy_tensor(std::make_unique<TorchElements>(detached(value()))); }
@@ -83,6 +112,17 @@ inline void restore(const Tensor& saved, const torch::Tensor& target) {
   const torch::NoGradGuard no_grad;
   if (const torch::Tensor* source = TorchElements::value_in(saved)) {
     if (!source->is_same(target)) copy_in_place(target, *source);
+    return;
+  }
+  if (is_in_file(saved) && stored_size(saved) > piece_size && target.is_contiguous() &&
+      saved.shape() == host_shape(target)) {
+    const torch::Tensor row = target.detach().view({-1});
+    std::int64_t first = 0;
+    for_each_piece(saved, [&](std::span<const std::byte> piece) {
+      const torch::Tensor elements = torch_view(piece, stored_type_of(saved));
+      row.narrow(0, first, elements.numel()).copy_(elements);
+      first += elements.numel();
+    });
     return;
   }
   const Tensor stored = stored_form(saved);
@@ -119,8 +159,8 @@ struct ForeignCodec<torch::Tensor> {
       tensor = torch::Tensor();
     } else if (!tensor.defined()) {
       const torch::Tensor* source = TorchElements::value_in(saved);
-      const Tensor stored = source ? Tensor() : stored_form(saved);
-      tensor = source ? source->detach().clone() : torch_view(stored, stored_type_of(saved), saved.shape()).clone();
+      tensor = source ? source->detach().clone()
+                      : restored_like(saved, torch::empty({0}, torch_dtype(stored_type_of(saved))));
     } else if (saved.shape() == host_shape(tensor)) {
       require_layout(saved, host_dtype(tensor), saved.shape());
       restore(saved, tensor);

@@ -36,6 +36,7 @@ class Coordinator {
   virtual void compare_pieces(std::span<HookSlot> /*slots*/) {}
   virtual void check_threads(std::string_view /*who*/) {}
   virtual std::vector<StateDict> gather(const StateDict& own) { return {own}; }
+  virtual std::vector<StateDict> gather_on_chief(const StateDict& own) { return {own}; }
 
   /// Makes the requests to stop, save and roll back the same everywhere.
   virtual void agree(Point /*point*/) { requests_.poll(); }
@@ -53,8 +54,9 @@ class Coordinator {
   /// Between the observers and the deciders of an event: gives everyone the same readings.
   virtual void share_metrics() {}
 
-  /// Gives everyone the snapshot that the first worker has found, if any.
-  virtual void distribute(std::optional<StateDict>& /*snapshot*/) {}
+  /// Gives everyone the snapshot that the first worker has found, if any. If it is of as many workers, each gets only
+  /// its own among the `others`.
+  virtual void distribute(std::optional<Snapshot>& /*snapshot*/) {}
   /// True if `state` now holds what `read` gave on another worker, the first.
   virtual bool read_chiefs(StateDict& /*state*/, const std::function<void(StateDict&)>& /*read*/) { return false; }
   /// Adds to the first worker's snapshot whatever differs in the others'.

@@ -75,6 +75,11 @@ class Team final : public Coordinator {
     return all;
   }
 
+  std::vector<StateDict> gather_on_chief(const StateDict& own) override {
+    vote(Point::gather, {});
+    return send_to_chief(own);
+  }
+
   void agree(Point point) override {
     vote_on_requests(point, true);
     if (point == Point::close) start_weighing(1);
@@ -123,9 +128,24 @@ class Team final : public Coordinator {
     }
   }
 
-  void distribute(std::optional<StateDict>& snapshot) override {
-    if (vote(Point::open, {{save, snapshot.has_value()}})[save] == 0) return;
-    broadcast(workers_, snapshot ? *snapshot : snapshot.emplace(), 0);
+  void distribute(std::optional<Snapshot>& snapshot) override {
+    const std::int64_t saved_workers =
+        vote(Point::open, {{save, snapshot ? std::ssize(snapshot->others) + 1 : 0}})[save];
+    if (saved_workers == 0) return;
+    const bool shares_out = saved_workers != workers_.size();
+    StateDict common;
+    if (snapshot) common = shares_out ? snapshot->to_tensors() : Snapshot{snapshot->chief}.to_tensors();
+    broadcast(workers_, common, 0);
+    if (!snapshot) snapshot = Snapshot::from_tensors(common);
+    if (shares_out) return;
+    std::vector<Entries>& others = snapshot->others;
+    others.resize(static_cast<std::size_t>(saved_workers - 1));
+    for (int to = 1; to < workers_.size(); ++to) {
+      Entries& theirs = others[static_cast<std::size_t>(to - 1)];
+      StateDict tensors = is_chief() ? Snapshot{theirs}.to_tensors() : StateDict();
+      send_state(workers_, tensors, 0, to);
+      if (workers_.rank() == to) theirs = Snapshot::from_tensors(tensors).chief;
+    }
   }
 
   bool read_chiefs(StateDict& state, const std::function<void(StateDict&)>& read) override {
@@ -140,24 +160,19 @@ class Team final : public Coordinator {
     const StateDict digests = digests_of(values_of(snapshot.chief));
     StateDict chiefs = digests;
     broadcast(workers_, chiefs, 0);
-    for (int from = 1; from < workers_.size(); ++from) {
-      StateDict differences;
-      StateDict lacking;
-      if (from == workers_.rank()) {
-        Snapshot own;
-        for (const auto& [key, digest] : digests) {
-          if (!chiefs.contains(key) || chiefs.at(key) != digest) own.chief[key] = snapshot.chief.at(key);
-        }
-        differences = own.to_tensors();
-        for (const auto& [key, digest] : chiefs) {
-          if (!digests.contains(key)) lacking[key] = true;
-        }
-      }
-      broadcast(workers_, differences, from);
-      broadcast(workers_, lacking, from);
-      if (!is_chief()) continue;
-      Entries& theirs = snapshot.others.emplace_back(Snapshot::from_tensors(differences).chief);
-      for (const auto& [key, ignored] : lacking) {
+    Snapshot own;
+    for (const auto& [key, digest] : digests) {
+      if (!chiefs.contains(key) || chiefs.at(key) != digest) own.chief[key] = snapshot.chief.at(key);
+    }
+    StateDict own_lacking;
+    for (const auto& [key, digest] : chiefs) {
+      if (!digests.contains(key)) own_lacking[key] = true;
+    }
+    const std::vector<StateDict> differences = send_to_chief(own.to_tensors());
+    const std::vector<StateDict> lacking = send_to_chief(own_lacking);
+    for (std::size_t from = 1; from < differences.size(); ++from) {
+      Entries& theirs = snapshot.others.emplace_back(Snapshot::from_tensors(differences[from]).chief);
+      for (const auto& [key, ignored] : lacking[from]) {
         Entry entry = snapshot.chief.at(key);
         entry.value = Tensor();
         if (every_worker_could_have(entry)) put_entry(theirs, std::move(entry));
@@ -189,6 +204,16 @@ class Team final : public Coordinator {
   using Ballot = std::array<std::int64_t, field_count>;
 
   bool is_chief() const { return workers_.rank() == 0; }
+
+  std::vector<StateDict> send_to_chief(const StateDict& own) {
+    std::vector<StateDict> all;
+    for (int from = 0; from < workers_.size(); ++from) {
+      StateDict theirs = from == workers_.rank() ? own : StateDict();
+      if (from > 0) send_state(workers_, theirs, from, 0);
+      if (is_chief()) all.push_back(std::move(theirs));
+    }
+    return all;
+  }
 
   bool every_worker_could_have(const Entry& entry) const {
     return entry.owner == Owner::model || (entry.owner == Owner::piece && common_pieces_.contains(entry.piece));

@@ -17,9 +17,11 @@ class GatheredRows {
   void add(const Tensor& rows, std::string_view name);
   /// No value if nothing was added. It leaves this empty.
   Tensor take();
+  std::size_t byte_count() const { return byte_count_; }
 
  private:
   std::vector<Tensor> parts_;
+  std::size_t byte_count_ = 0;
 };
 
 #ifdef TENTER_CORE_BODIES
@@ -27,6 +29,7 @@ class GatheredRows {
 TENTER_BODY void GatheredRows::add(const Tensor& rows, std::string_view name) {
   if (!rows.has_value()) throw ValueError("'{}' has no value to gather", name);
   const Tensor& part = parts_.emplace_back(rows.shape().rank() == 0 ? rows.reshaped({1}).clone() : rows.clone());
+  byte_count_ += part.bytes().size();
   Shape like_first = part.shape();
   like_first[0] = parts_[0].shape()[0];
   if (part.dtype() == parts_[0].dtype() && like_first == parts_[0].shape()) return;
@@ -49,6 +52,7 @@ TENTER_BODY Tensor GatheredRows::take() {
     part = Tensor();
   }
   parts_.clear();
+  byte_count_ = 0;
   return all;
 }
 

@@ -343,12 +343,12 @@ TENTER_COLD_BODY void Checkpointer::say_warnings() {
 TENTER_COLD_BODY bool Checkpointer::is_saved(std::int64_t step, const StateDict& snapshot) const {
   if (!file_exists(path(step))) return false;
   try {
-    const SafetensorsReader file = open_tensors(path(step));
+    const auto file = std::make_shared<const SafetensorsReader>(open_tensors(path(step)));
     const StateDict model = model_part(snapshot);
     for (const auto& [name, tensor] : snapshot) {
-      if (!model.contains(name) && (!file.contains(name) || file.read(name) != tensor)) return false;
+      if (!model.contains(name) && (!file->contains(name) || read_on_demand(file, name) != tensor)) return false;
     }
-    return CheckpointLabel::of(file).covers(label_for(step));
+    return CheckpointLabel::of(*file).covers(label_for(step));
   } catch (const DataLossError&) {
     return false;
   }
