@@ -7,6 +7,7 @@
 #include "support/snapshot_keeper.hpp"
 #include "support/temp_dir.hpp"
 #include "support/thread_workers.hpp"
+#include "tenter/core/engine/workers/wire.hpp"
 #include "tenter/tenter.hpp"
 
 namespace growth_test {

@@ -39,9 +39,12 @@ class HeldPoints {
 
   /// Whether the server's folder store would need one path both as a file and as a folder, as for "a" and "a/b".
   bool clashes_with(const std::string& key) const {
-    return !keys_.contains(key) && std::any_of(keys_.begin(), keys_.end(), [&](const auto& held) {
-      return key.starts_with(held.first + "/") || held.first.starts_with(key + "/");
-    });
+    if (keys_.contains(key)) return false;
+    for (std::size_t slash = key.find('/'); slash != std::string::npos; slash = key.find('/', slash + 1)) {
+      if (keys_.contains(key.substr(0, slash))) return true;
+    }
+    const auto first_within = keys_.lower_bound(key + "/");
+    return first_within != keys_.end() && first_within->first.starts_with(key + "/");
   }
   void note_key(const std::string& key) { keys_[key]; }
 
