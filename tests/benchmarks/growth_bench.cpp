@@ -8,6 +8,7 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <functional>
 
@@ -125,8 +126,12 @@ void report_short_epochs() {
     };
     return cost_of(launch).seconds;
   };
-  const double bare = std::min(seconds(false), seconds(false));
-  const double full = std::min(seconds(true), seconds(true));
+  double bare = HUGE_VAL;
+  double full = HUGE_VAL;
+  for (int round = 0; round < 3; ++round) {
+    bare = std::min(bare, seconds(false));
+    full = std::min(full, seconds(true));
+  }
   fmt::print(
       "\n10,000 epochs of one 100 us step: {:.3f} s, and {:.3f} s with add_defaults, which is {:.1f}% of the run\n",
       bare, full, 100 * (full - bare) / full);
@@ -261,12 +266,12 @@ void report_growth() {
       "\n| What grows | Usual size | ms | Ten times: ratio | Peak MB | Ten times: ratio "
       "|\n|---|---|---|---|---|---|\n");
   const ClassScoreOptions pixels{.scores = "x", .labels = "x"};
-  report_growth("steps, each recorded", 10'000, record_steps);
+  report_growth("steps, each recorded", 5'000, record_steps);
   report_growth(
-      "steps before a resume", 10'000, [](auto steps, auto& folder) { record_steps(steps + 1, folder); }, record_steps);
+      "steps before a resume", 5'000, [](auto steps, auto& folder) { record_steps(steps + 1, folder); }, record_steps);
   report_growth("tags in each of 100 steps", 300, record_tags);
   report_growth("images, saved in the background", 100, record_images);
-  report_growth("milestones", 50, keep_milestones);
+  report_growth("milestones", 30, keep_milestones);
   report_growth("tracked objects", 300, track_objects);
   report_growth("examples to shuffle, for 3,000 batches", 500'000'000, shuffle);
   report_growth("bytes of a stream's cursor, for 3,000 batches", 1'000'000, read_stream);
@@ -281,8 +286,10 @@ void report_growth() {
 
 }  // namespace
 
-int main() {
-  report_memory();
-  report_short_epochs();
-  report_growth();
+/// `[memory|epochs|sizes]`
+int main(int argc, char** argv) {
+  const std::string_view only = argc > 1 ? argv[1] : "";
+  if (only.empty() || only == "memory") report_memory();
+  if (only.empty() || only == "epochs") report_short_epochs();
+  if (only.empty() || only == "sizes") report_growth();
 }

@@ -87,7 +87,7 @@ class SafetensorsReader {
   /// A shard's is closed between reads, since there may be more shards than a process can have open files.
   detail::File file_;
   /// As the header was read.
-  detail::FileStatus status_;
+  std::uint64_t file_size_ = 0;
   std::uint64_t max_tensor_bytes_;
   std::uint64_t data_start_ = 0;
   std::shared_ptr<const detail::SafetensorsHeader> header_;
@@ -318,8 +318,8 @@ TENTER_COLD_BODY Tensor SafetensorsReader::read(std::string_view name, bool lazi
 
 TENTER_COLD_BODY detail::File SafetensorsReader::reopen() const {
   detail::File file(file_.path(), detail::OpenMode::read);
-  const detail::FileStatus now = file.status();
-  if (now.is_same_file(status_) && now.size == status_.size) return file;
+  // Not by its inode, since some file systems number their files anew.
+  if (file.size() == file_size_) return file;
   throw DataLossError("'{}' was replaced while it was read", file_.path());
 }
 
@@ -333,8 +333,8 @@ TENTER_ENTRY_BODY StateDict SafetensorsReader::read_all() const {
 }
 
 TENTER_COLD_BODY void SafetensorsReader::read_header(std::uint64_t limit) {
-  status_ = file_.status();
-  const std::uint64_t size = status_.size;
+  file_size_ = file_.size();
+  const std::uint64_t size = file_size_;
   std::uint64_t length = 0;
   if (file_.read(0, std::as_writable_bytes(std::span(&length, 1))) < sizeof(length) || size < sizeof(length)) {
     throw DataLossError("it is truncated: it has only {} bytes", size);

@@ -201,7 +201,9 @@ class Loop {
     if (scope == StateScope::all) tainted_ = replaying_ = false;
   }
   /// For a piece that changes these entries in every step, and so must leave the other objects alone.
-  detail::StatePart part_with(const std::set<std::string>& entries) const { return trackers_.part_with(entries); }
+  detail::StatePart part_with(const std::set<std::string>& entries, StateScope scope) const {
+    return trackers_.part_with(entries, scope);
+  }
   std::shared_ptr<void> evaluation_scope() { return trackers_.evaluation_scope(); }
 
   bool has_parameter(std::string_view name) const { return parameters_.contains(name); }

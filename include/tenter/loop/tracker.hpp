@@ -61,8 +61,8 @@ class TrackerList {
   std::string starting_shapes() const;
   void save(StateDict& state, StateScope scope) const;
   void load(const StateDict& state, StateScope scope) const;
-  /// The objects that have any of these entries.
-  StatePart part_with(const std::set<std::string>& entries) const;
+  /// The objects of `scope` that have any of these entries.
+  StatePart part_with(const std::set<std::string>& entries, StateScope scope) const;
   /// For a branch. It passes over each object that cannot take its entries, but for weights.
   void load_what_fits(const StateDict& state);
   /// The first call notes what the program starts with.
@@ -77,10 +77,14 @@ class TrackerList {
   std::shared_ptr<void> evaluation_scope() const;
 
  private:
+  bool is_in(StateScope scope, std::size_t number) const {
+    return scope == StateScope::all || scope == trackers_[number].second.scope;
+  }
+
   template <class Function>
   void each(StateScope scope, Function function) const {
     for (std::size_t i = 0; i < trackers_.size(); ++i) {
-      if (scope == StateScope::all || scope == trackers_[i].second.scope) with(i, function);
+      if (is_in(scope, i)) with(i, function);
     }
   }
 
@@ -132,9 +136,10 @@ TENTER_BODY void TrackerList::save(StateDict& state, StateScope scope) const {
   });
 }
 
-TENTER_COLD_BODY StatePart TrackerList::part_with(const std::set<std::string>& entries) const {
+TENTER_COLD_BODY StatePart TrackerList::part_with(const std::set<std::string>& entries, StateScope scope) const {
   std::vector<std::size_t> owners;
   for (std::size_t i = 0; i < trackers_.size(); ++i) {
+    if (!is_in(scope, i)) continue;
     StateDict own;
     with(i, [&](const Tracker& tracker) { tracker.save(own); });
     bool has_any = false;

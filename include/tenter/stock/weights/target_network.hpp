@@ -96,8 +96,8 @@ class TargetNetwork : public detail::WeightFollower<B> {
 
  private:
   static detail::StatePart part_with(B& backend, const std::set<std::string>& entries, StateScope scope) {
-    if constexpr (requires { backend.part_with(entries); }) {
-      return backend.part_with(entries);
+    if constexpr (requires { backend.part_with(entries, scope); }) {
+      return backend.part_with(entries, scope);
     } else {
       return {[&backend, scope](StateDict& state) { backend.save(state, scope); },
               [&backend, scope](const StateDict& state) { backend.load(state, scope); }};
