@@ -25,7 +25,7 @@ void for_each_recorded_scalar(const File& file, std::uint64_t size,
 #include <string_view>
 #include <utility>
 
-#include <nlohmann/json.hpp>
+#include "tenter/io/detail/json_events.hpp"
 
 namespace tenter::detail {
 
@@ -80,7 +80,7 @@ TENTER_COLD_BODY void for_each_recorded_scalar(const File& file, std::uint64_t s
     std::size_t start = 0;
     for (std::size_t end = unread.find('\n'); end != std::string::npos; end = unread.find('\n', start)) {
       ScalarLine line;
-      nlohmann::json::sax_parse(unread.data() + start, unread.data() + end, &line);
+      parse_json_events(std::string_view(unread).substr(start, end - start), line);
       if (line.step && line.tag && line.value) visit({.step = *line.step, .tag = *line.tag, .value = *line.value});
       start = end + 1;
     }

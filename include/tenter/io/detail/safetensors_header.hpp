@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 #include "tenter/core/detail/stored_type.hpp"
 #include "tenter/core/errors.hpp"
 #include "tenter/io/detail/excerpt.hpp"
+#include "tenter/io/detail/json_events.hpp"
 
 namespace tenter::detail {
 
@@ -151,7 +151,7 @@ TENTER_COLD inline SafetensorsHeader parse_safetensors_header(std::string_view t
   // The JSON parser would take a NUL for the end of the text.
   if (text.find('\0') != std::string_view::npos) throw DataLossError("its header holds a NUL byte");
   HeaderParser parser;
-  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
+  parse_json_events(text, parser);
 
   std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
   for (const auto& [name, tensor] : parser.header.tensors) {

@@ -74,7 +74,7 @@ class IndexParser {
 /// Throws `DataLossError`.
 TENTER_COLD inline ShardIndex parse_shard_index(std::string_view text) {
   IndexParser parser;
-  nlohmann::json::sax_parse(text.begin(), text.end(), &parser);
+  parse_json_events(text, parser);
   if (parser.index.files.empty()) throw DataLossError("it has no 'weight_map' with a tensor in it");
   return std::move(parser.index);
 }
