@@ -14,17 +14,16 @@ option(TENTER_CORE_ONLY "Provide only tenter::core, which needs nothing but fmt"
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/tenter-precompile.cmake)
+include(cmake/tenter-requirements.cmake)
 
 add_library(tenter_core INTERFACE)
 add_library(tenter::core ALIAS tenter_core)
 set_target_properties(tenter_core PROPERTIES EXPORT_NAME core)
 target_include_directories(tenter_core INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(tenter_core INTERFACE cxx_std_20)
 target_link_libraries(tenter_core INTERFACE fmt::fmt Threads::Threads)
-# libtorch brings the headers of another fmt. core/detail/format.hpp copes, unless a file includes fmt before tenter.
-target_compile_definitions(tenter_core INTERFACE
-                           "$<$<BOOL:$<FILTER:$<TARGET_PROPERTY:LINK_LIBRARIES>,INCLUDE,torch>>:FMT_HEADER_ONLY=1>")
+tenter_add_requirements(tenter_core)
 
 if(NOT TENTER_CORE_ONLY)
   add_library(tenter INTERFACE)
@@ -32,6 +31,7 @@ if(NOT TENTER_CORE_ONLY)
   target_link_libraries(tenter INTERFACE tenter::core Eigen3::Eigen nlohmann_json::nlohmann_json)
   include(cmake/tenter-compiled.cmake)
   include(cmake/tenter-mlflow.cmake)
+  include(cmake/tenter-torch.cmake)
 endif()
 
 if(TENTER_INSTALL)

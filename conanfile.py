@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from conan import ConanFile
-from conan.errors import ConanInvalidConfiguration
 from conan.tools.build import check_min_cppstd
 from conan.tools.files import copy
 from conan.tools.layout import basic_layout
@@ -19,7 +18,7 @@ class Tenter(ConanFile):
     license = "Apache-2.0"
     package_type = "header-library"
     settings: Any = "os", "arch", "compiler", "build_type"
-    exports_sources = "LICENSE", "include/*", "cmake/tenter-*.cmake"
+    exports_sources = "LICENSE", "include/*", "cmake/tenter-*.cmake", "cmake/*.hpp"
     no_copy_source = True
     test_package_folder = "tests/packaging/test_package"
 
@@ -39,8 +38,6 @@ class Tenter(ConanFile):
         self.info.clear()
 
     def validate(self) -> None:
-        if self.settings.os == "Windows":
-            raise ConanInvalidConfiguration("tenter needs a POSIX system")
         if self.settings.get_safe("compiler.cppstd"):
             check_min_cppstd(self, 20)
 
@@ -55,7 +52,8 @@ class Tenter(ConanFile):
         self.add_component("core", "tenter-core", "fmt")
         self.add_component("tenter", "tenter", "eigen", "nlohmann_json")
         self.cpp_info.components["tenter"].requires.append("core")
-        self.cpp_info.components["core"].system_libs = ["pthread"]
+        if self.settings.os != "Windows":
+            self.cpp_info.components["core"].system_libs = ["pthread"]
 
     def add_component(self, name: str, pkg_config_name: str, *dependencies: str) -> None:
         component = self.cpp_info.components[name]

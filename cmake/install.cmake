@@ -5,14 +5,18 @@ set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/tenter)
 set(bundled_dir ${CMAKE_INSTALL_INCLUDEDIR}/tenter-bundled)
 
 install(DIRECTORY include/tenter TYPE INCLUDE)
-install(DIRECTORY ${tenter_bundled_folders} DESTINATION ${bundled_dir})
+if(tenter_bundled_folders)
+  install(DIRECTORY ${tenter_bundled_folders} DESTINATION ${bundled_dir})
+endif()
 install(FILES LICENSE README.md TYPE DOC)
 install(TARGETS tenter_core EXPORT tenter-core-targets)
 install(EXPORT tenter-core-targets NAMESPACE tenter:: DESTINATION ${package_dir})
+install(FILES cmake/tenter-precompile.cmake cmake/tenter-precompiled.hpp DESTINATION ${package_dir})
 if(TARGET tenter)
   install(TARGETS tenter EXPORT tenter-targets)
   install(EXPORT tenter-targets NAMESPACE tenter:: DESTINATION ${package_dir})
-  install(FILES cmake/tenter-compiled.cmake cmake/tenter-mlflow.cmake DESTINATION ${package_dir})
+  install(FILES cmake/tenter-compiled.cmake cmake/tenter-mlflow.cmake cmake/tenter-torch.cmake
+          DESTINATION ${package_dir})
 endif()
 
 configure_package_config_file(cmake/tenter-config.cmake.in tenter-config.cmake INSTALL_DESTINATION ${package_dir}

@@ -10,12 +10,12 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenter_tool ${sources})
-target_link_libraries(tenter_tool PRIVATE tenter::compiled CLI11::CLI11)
+target_link_libraries(tenter_tool PRIVATE tenter_compiled CLI11::CLI11)
 # Two compilations: main.cpp, where optimizing CLI11 would only add time, and all the rest together.
 set_target_properties(tenter_tool PROPERTIES OUTPUT_NAME tenter RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools
                                              UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(tenter_tool PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS ${unoptimized} SKIP_UNITY_BUILD_INCLUSION ON)
 if(WIN32)
   # The macros of <windows.h> must not reach the other files.
   set_source_files_properties(system_windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(adapters main.cpp)
-target_link_libraries(adapters PRIVATE tenter::compiled)
+target_link_libraries(adapters PRIVATE tenter::graph)
+tenter_precompile(adapters)

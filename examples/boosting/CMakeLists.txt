@@ -8,5 +8,6 @@ find_path(XGBOOST_INCLUDE_DIR xgboost/c_api.h REQUIRED)
 find_library(XGBOOST_LIBRARY xgboost REQUIRED)
 
 add_executable(boosting main.cpp)
-target_link_libraries(boosting PRIVATE tenter::compiled ${XGBOOST_LIBRARY})
+target_link_libraries(boosting PRIVATE tenter::loop ${XGBOOST_LIBRARY})
 target_include_directories(boosting SYSTEM PRIVATE ${XGBOOST_INCLUDE_DIR})
+tenter_precompile(boosting)

@@ -21,4 +21,4 @@ add_executable(cuda main.cu)
 set_target_properties(cuda PROPERTIES CUDA_STANDARD 20)
 # Eigen is used on the host alone.
 target_compile_definitions(cuda PRIVATE EIGEN_NO_CUDA)
-target_link_libraries(cuda PRIVATE tenter::compiled)
+target_link_libraries(cuda PRIVATE tenter::loop)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(custom_hook main.cpp)
-target_link_libraries(custom_hook PRIVATE tenter::compiled)
+target_link_libraries(custom_hook PRIVATE tenter::graph)
+tenter_precompile(custom_hook)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(debug_nan main.cpp)
-target_link_libraries(debug_nan PRIVATE tenter::compiled)
+target_link_libraries(debug_nan PRIVATE tenter::graph)
+tenter_precompile(debug_nan)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(dqn main.cpp)
-target_link_libraries(dqn PRIVATE tenter::compiled)
+target_link_libraries(dqn PRIVATE tenter::graph)
+tenter_precompile(dqn)

@@ -18,11 +18,15 @@ if(NOT TARGET CLI11::CLI11)
   add_library(CLI11::CLI11 INTERFACE IMPORTED)
   target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
 endif()
-set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+# Optimizing CLI11 would only add compile time.
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
+                                                 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(fashion_mnist_demo OBJECT demo.cpp flags.cpp)
-target_link_libraries(fashion_mnist_demo PUBLIC tenter::compiled ZLIB::ZLIB PRIVATE CLI11::CLI11)
-if(TARGET tenter::mlflow)
+target_link_libraries(fashion_mnist_demo PUBLIC tenter::graph ZLIB::ZLIB PRIVATE CLI11::CLI11)
+tenter_precompile(fashion_mnist_demo)
+option(DEMO_MLFLOW "Let the demo report to MLflow, where libcurl is found" ON)
+if(DEMO_MLFLOW AND TARGET tenter::mlflow)
   target_link_libraries(fashion_mnist_demo PUBLIC tenter::mlflow)
   target_compile_definitions(fashion_mnist_demo PRIVATE DEMO_HAS_MLFLOW)
 endif()

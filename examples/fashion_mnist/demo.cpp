@@ -48,7 +48,7 @@ void report_to_mlflow(Trainer<>& trainer, [[maybe_unused]] const Flags& flags, [
                                       {"seed", flags.seed},
                                       {"augment", flags.augment}}});
 #else
-  trainer.log().warn("MLFLOW_TRACKING_URI is set, but this was built without libcurl; install that, and build again");
+  trainer.log().warn("MLFLOW_TRACKING_URI is set, but this build lacks libcurl or -DDEMO_MLFLOW=ON; build it again");
 #endif
 }
 

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(fine_tune main.cpp)
-target_link_libraries(fine_tune PRIVATE tenter::compiled)
+target_link_libraries(fine_tune PRIVATE tenter::graph)
+tenter_precompile(fine_tune)

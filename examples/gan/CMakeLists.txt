@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(gan main.cpp)
-target_link_libraries(gan PRIVATE tenter::compiled)
+target_link_libraries(gan PRIVATE tenter::graph)
+tenter_precompile(gan)

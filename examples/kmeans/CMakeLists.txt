@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(kmeans main.cpp)
-target_link_libraries(kmeans PRIVATE tenter::compiled)
+target_link_libraries(kmeans PRIVATE tenter::loop)
+tenter_precompile(kmeans)

@@ -14,7 +14,10 @@ if(NOT TARGET CLI11::CLI11)
   add_library(CLI11::CLI11 INTERFACE IMPORTED)
   target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
 endif()
-set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+# Optimizing CLI11 would only add compile time.
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
+                                                 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(language_model main.cpp flags.cpp)
-target_link_libraries(language_model PRIVATE tenter::compiled CLI11::CLI11)
+target_link_libraries(language_model PRIVATE tenter::graph CLI11::CLI11)
+tenter_precompile(language_model)

@@ -1,17 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
 project(libtorch CXX)
 
-if(NOT TARGET tenter::tenter)
-  find_package(tenter REQUIRED)
+if(NOT TARGET tenter::torch)
+  find_package(tenter REQUIRED COMPONENTS torch)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)
   endif()
 endif()
 find_package(ZLIB REQUIRED)
-include(${CMAKE_CURRENT_SOURCE_DIR}/libtorch.cmake)
-if(NOT TARGET libtorch::libtorch)
-  message(FATAL_ERROR "Say where libtorch is: add its folder to CMAKE_PREFIX_PATH")
-endif()
 
 find_package(CLI11 2.1 QUIET)
 if(NOT TARGET CLI11::CLI11)
@@ -22,7 +18,10 @@ if(NOT TARGET CLI11::CLI11)
   add_library(CLI11::CLI11 INTERFACE IMPORTED)
   target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
 endif()
-set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+# Optimizing CLI11 would only add compile time.
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
+                                                 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(libtorch main.cpp flags.cpp)
-target_link_libraries(libtorch PRIVATE tenter::compiled libtorch::libtorch ZLIB::ZLIB CLI11::CLI11)
+target_link_libraries(libtorch PRIVATE tenter::torch ZLIB::ZLIB CLI11::CLI11)
+tenter_precompile(libtorch)

@@ -1,9 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(libtorch_transformer CXX)
 
-if(NOT TARGET tenter::tenter)
-  find_package(tenter REQUIRED)
-  find_package(Torch REQUIRED)
+if(NOT TARGET tenter::torch)
+  find_package(tenter REQUIRED COMPONENTS torch)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)
   endif()
@@ -18,9 +17,10 @@ if(NOT TARGET CLI11::CLI11)
   add_library(CLI11::CLI11 INTERFACE IMPORTED)
   target_include_directories(CLI11::CLI11 INTERFACE ${cli11_SOURCE_DIR}/include)
 endif()
-set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)  # optimizing it would only add compile time
+# Optimizing CLI11 would only add compile time.
+set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
+                                                 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(libtorch_transformer main.cpp flags.cpp)
-target_link_libraries(libtorch_transformer PRIVATE tenter::compiled torch_library torch CLI11::CLI11)
-# conda-forge's libtorch asks for a newer libstdc++ than the compiler links; it finds its own when it runs.
-target_link_options(libtorch_transformer PRIVATE LINKER:--allow-shlib-undefined)
+target_link_libraries(libtorch_transformer PRIVATE tenter::torch CLI11::CLI11)
+tenter_precompile(libtorch_transformer)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(ppo main.cpp)
-target_link_libraries(ppo PRIVATE tenter::compiled)
+target_link_libraries(ppo PRIVATE tenter::loop)
+tenter_precompile(ppo)

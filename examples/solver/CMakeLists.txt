@@ -10,5 +10,6 @@ find_library(CERES_LIBRARY ceres REQUIRED)
 find_library(GLOG_LIBRARY glog REQUIRED)
 
 add_executable(solver main.cpp)
-target_link_libraries(solver PRIVATE tenter::compiled ${CERES_LIBRARY} ${GLOG_LIBRARY})
+target_link_libraries(solver PRIVATE tenter::loop ${CERES_LIBRARY} ${GLOG_LIBRARY})
 target_include_directories(solver SYSTEM PRIVATE ${CERES_INCLUDE_DIR})
+tenter_precompile(solver)

@@ -1,13 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(splats CXX)
 
-if(NOT TARGET tenter::tenter)
-  find_package(tenter REQUIRED)
-endif()
-include(${CMAKE_CURRENT_SOURCE_DIR}/libtorch.cmake)
-if(NOT TARGET libtorch::libtorch)
-  message(FATAL_ERROR "Say where libtorch is: add its folder to CMAKE_PREFIX_PATH")
+if(NOT TARGET tenter::torch)
+  find_package(tenter REQUIRED COMPONENTS torch)
 endif()
 
 add_executable(splats main.cpp)
-target_link_libraries(splats PRIVATE tenter::compiled libtorch::libtorch)
+target_link_libraries(splats PRIVATE tenter::torch)
+tenter_precompile(splats)

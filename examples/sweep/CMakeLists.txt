@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(sweep main.cpp)
-target_link_libraries(sweep PRIVATE tenter::compiled)
+target_link_libraries(sweep PRIVATE tenter::graph)
+tenter_precompile(sweep)

@@ -6,4 +6,5 @@ if(NOT TARGET tenter::tenter)
 endif()
 
 add_executable(text_classifier main.cpp)
-target_link_libraries(text_classifier PRIVATE tenter::compiled)
+target_link_libraries(text_classifier PRIVATE tenter::graph)
+tenter_precompile(text_classifier)

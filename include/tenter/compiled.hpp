@@ -8,6 +8,7 @@
 #error "<tenter/compiled.hpp> must come before any other header of tenter; give it a file of its own"
 #endif
 
+#define TENTER_LIBRARY_FILE
 #define TENTER_CORE_BODIES
 #define TENTER_GRAPH_BODIES
 #define TENTER_GRAPH_INSTANCES

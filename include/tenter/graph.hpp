@@ -1,7 +1,9 @@
 // The graph backend with all of its ops, layers and optimizers.
 #pragma once
 
+#ifndef TENTER_LIBRARY_FILE  // Eigen is here for the program's own matrices
 #include <Eigen/Core>
+#endif
 
 #include "tenter/graph/detail/loss_digest.hpp"
 #include "tenter/graph/gradients.hpp"

@@ -29,7 +29,7 @@ void export_onnx(const std::filesystem::path& path, const ExportOnnxOptions& opt
 
 }  // namespace tenter
 
-#ifdef TENTER_CORE_BODIES
+#ifdef TENTER_GRAPH_BODIES
 
 #include <algorithm>
 

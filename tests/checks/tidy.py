@@ -42,6 +42,15 @@ def joined(programs):
     return "\n".join([*dict.fromkeys(outside), body])
 
 
+def is_program(file):
+    return re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT)))
+
+
+def includes_another_folder(file):
+    """Such a file is checked alone: among the joined programs, that folder's namespace would take the header."""
+    return re.search(r'^#include "\.\./', file.read_text(), re.MULTILINE)
+
+
 def units_of(build):
     """Maps each file to check to its flags."""
     units, groups = {}, {}
@@ -51,14 +60,14 @@ def units_of(build):
             continue
         if "mpich_driver.dir" in entry["command"]:  # mpi_driver again
             continue
-        if file.stem.startswith("tenter_"):  # the parts of tenter::compiled: checked together, as headers alone
+        if file.stem == "tenter_torch":  # the bodies of torch/, which the joined programs bring along
+            continue
+        if file.stem.startswith("tenter_"):  # tenter's libraries: checked together, as headers alone
             units[build / "all_headers.cpp"] = [flag for flag in flags if flag != "-DTENTER_COMPILED"]
             (build / "all_headers.cpp").write_text(ALL_HEADERS)
         elif "torch/csrc/api" in entry["command"]:
-            groups.setdefault("torch", []).append((file, flags))
-        elif file.stem == "onnx_driver":  # it includes the examples' headers, which their own folders have taken
-            units[file] = flags
-        elif re.match("/(examples|tests/integration|tests/benchmarks)/", str(file).removeprefix(str(ROOT))):
+            groups.setdefault("torch", []).append((file, [flag for flag in flags if flag != "-DTENTER_TORCH_COMPILED"]))
+        elif is_program(file) and not includes_another_folder(file):
             groups.setdefault("programs", []).append((file, flags))
         else:
             units[file] = flags

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "conformance/trace.hpp"
-#include "tenter/core/run_values.hpp"
-#include "tenter/graph/graph.hpp"
+#include "tenter/tenter.hpp"  // whole, since it says which templates the library has compiled
 
 namespace behaviour {
 

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from consumers_test import ROOT, run
+from libtorch_test import stand_in
 
 TOOLS = Path(os.environ.get("TENTER_TOOLS", os.path.expanduser("~/.cache/tenter")))
 CONAN = shutil.which("conan", path=TOOLS / "conan/bin")
@@ -75,7 +76,10 @@ def main(build):
         platform = "".join(f"{name}/{version}\n" for name, (version, *_) in DEPENDENCIES.items())
         assert "WRAPPED" not in create(work, "platform", f"[platform_requires]\n{platform}")
         export_wrappers(work, build)
+        os.environ.update(TENTER_COMPONENTS="torch", Torch_DIR=str(stand_in(work / "libtorch") / "share/cmake/Torch"))
         flags = create(work, "packages", "")
+        assert "tenter_torch.cpp" in flags and "cmake_pch" in flags, flags
+        assert list(home.rglob("p/cmake/tenter-precompiled.hpp"))
         assert all(f"WRAPPED_{package}" in flags for _, _, package, _ in DEPENDENCIES.values()), flags
     return 0
 

@@ -25,6 +25,17 @@ int main() { tenter::detail::mlflow::CurlTransport().cancel(); }
 VERSION_CHECK = """#include <tenter/version.hpp>
 static_assert(TENTER_VERSION_MAJOR == {} && TENTER_VERSION_MINOR == {} && TENTER_VERSION_PATCH == {});
 """
+LIBRARY = """
+cmake_minimum_required(VERSION 3.22)
+project(library CXX)
+{lines}
+add_library(library STATIC library.cpp)
+target_link_libraries(library PUBLIC {target})
+set_target_properties(library PROPERTIES OPTIMIZE_DEPENDENCIES ON)  # an archive need not wait for tenter's
+install(TARGETS library EXPORT targets)
+install(EXPORT targets NAMESPACE library:: DESTINATION share/library)
+install(FILES library-config.cmake DESTINATION share/library)
+"""
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 
 
@@ -51,14 +62,39 @@ def project(folder, lines, program, *options, target):
     commands = json.loads((folder / "build/compile_commands.json").read_text())
     for entry in commands:
         assert Path(entry["file"]).is_relative_to(folder), f"{folder.name}: tenter's own programs joined the build"
-        assert not re.search(r" -(W|O|march|DNDEBUG)", entry["command"]), f"{folder.name}: imposed flags: {entry}"
+        imposed = re.search(r" -(W(?!invalid-pch)|O|march|DNDEBUG)", entry["command"])
+        assert not imposed, f"{folder.name}: imposed flags: {entry}"
     return commands
+
+
+def refusal(folder, lines, *options):
+    """What CMake says of a project that it must refuse, on one line."""
+    try:
+        project(folder, lines, "", *options, target="tenter::tenter")
+    except AssertionError as error:
+        return " ".join(str(error).split())
+    raise AssertionError(f"{folder.name} was not refused")
+
+
+def exported_library(folder, lines, target, source, *options, components=""):
+    """Builds a library that links `target`, and installs it with an export set. Returns the prefix."""
+    folder.mkdir()
+    (folder / "library.cpp").write_text(source)
+    (folder / "CMakeLists.txt").write_text(LIBRARY.format(lines=lines, target=target))
+    (folder / "library-config.cmake").write_text(
+        f"include(CMakeFindDependencyMacro)\nfind_dependency(tenter {components})\n"
+        'include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")')
+    configure(folder, *options)
+    run("cmake", "--build", folder / "build")
+    run("cmake", "--install", folder / "build", "--prefix", folder / "prefix")
+    shutil.rmtree(folder / "build")
+    return folder / "prefix"
 
 
 def consume(folder, lines, program, *options, target="tenter::tenter"):
     project(folder, lines, program, *options, target=target)
     run("cmake", "--build", folder / "build")
-    assert not list(folder.rglob("*tenter_compiled.a")), f"{folder.name}: tenter::compiled was built unasked"
+    assert not list(folder.rglob("libtenter_*.a")), f"{folder.name}: tenter's libraries were built unasked"
     run(folder / "build/app", cwd=folder)
     print(f"{folder.name}: ok")
 
@@ -77,15 +113,21 @@ def compiled_parts(commands):
 
 
 def check_ways_to_compile(work, prefix, build):
-    """The README's program with tenter::compiled, with the one file that stands for it, and with headers alone."""
+    """The README's program with tenter::compiled, with the one file that stands for it, and with headers alone.
+
+    The first is the `main` of an installed library, so its user gets tenter through that library's export set."""
     programs = re.findall(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     (readme,) = (program for program in programs if "Graph graph" in program)
+    library = exported_library(work / "library", "find_package(tenter REQUIRED)", "tenter::compiled", readme,
+                               f"-DCMAKE_PREFIX_PATH={prefix}")
     folder = work / "compiled"
     shutil.copytree(ROOT / "examples/kmeans", folder / "kmeans")
-    lines = ("find_package(tenter REQUIRED)\nadd_subdirectory(kmeans)\n"
+    lines = ("find_package(library REQUIRED)\nadd_subdirectory(kmeans)\n"
              "get_target_property(type fmt::fmt TYPE)\nif(NOT type STREQUAL INTERFACE_LIBRARY)\n"
              'file(GENERATE OUTPUT fmt.txt CONTENT "$<TARGET_LINKER_FILE:fmt::fmt>")\nendif()')
-    installed = project(folder, lines, readme, f"-DCMAKE_PREFIX_PATH={prefix}", target="tenter::compiled")
+    installed = project(folder, lines, "", f"-DCMAKE_PREFIX_PATH={prefix};{library}", target="library::library")
+    run("cmake", "--build", folder / "build", "--target", "kmeans")
+    assert not list(folder.rglob("tenter_graph.cpp.o")), "a program on tenter::loop compiled the graph's kernels"
     run("cmake", "--build", folder / "build")
     run(folder / "build/kmeans/kmeans", cwd=folder)
 
@@ -103,9 +145,10 @@ def check_ways_to_compile(work, prefix, build):
         fmt = Path((folder / "build/fmt.txt").read_text())
         libraries = [fmt, f"-Wl,-rpath,{fmt.parent}"]
     (folder / "tenter.cpp").write_text("#include <tenter/compiled.hpp>\n")
-    run(*compiler, "-DTENTER_COMPILED", "build/CMakeFiles/app.dir/main.cpp.o", "tenter.cpp", *libraries,
+    run(*compiler, "-DTENTER_COMPILED", *library.rglob("liblibrary.a"), "tenter.cpp", *libraries,
         "-o", "build/one_file", cwd=folder)
     # A function that lacks `inline` is defined by both files, and fails the link.
+    (folder / "main.cpp").write_text(readme)
     (folder / "second.cpp").write_text("#include <tenter/tenter.hpp>\n")
     run(*compiler, "main.cpp", "second.cpp", *libraries, "-o", "build/header_only", cwd=folder)
 
@@ -186,12 +229,8 @@ def check_mlflow(work, prefix, build):
         consume(work / "mlflow_subdirectory", f'add_subdirectory("{ROOT}" tenter)', CURL_PROGRAM,
                 target="tenter::mlflow")
     hidden = (f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_DISABLE_FIND_PACKAGE_CURL=ON")
-    refusal = ""
-    try:
-        project(work / "no_curl", find, CURL_PROGRAM, *hidden, target="tenter::mlflow")
-    except AssertionError as error:
-        refusal = str(error)
-    assert "libcurl4-openssl-dev" in refusal, refusal
+    message = refusal(work / "no_curl", find, *hidden)
+    assert "libcurl4-openssl-dev" in message, message
 
     demo = Path(shutil.copytree(ROOT / "examples/fashion_mnist", work / "demo_without_curl"))
     configure(demo, *hidden)
@@ -225,18 +264,6 @@ def check_fetched_cli11(work, prefix):
               f"-DFETCHCONTENT_SOURCE_DIR_CLI11={work / 'cli11'}")
     assert str(work / "cli11/include") in (copy / "build/compile_commands.json").read_text()
     assert not [path for path in prefix.rglob("*.cmake") if "CLI11" in path.read_text()], "the library needs no CLI11"
-
-
-def check_libtorch_examples(work, prefix, build):
-    """They find libtorch by CMAKE_PREFIX_PATH alone, and keep libtorch.so, which brings in CUDA."""
-    found = re.search(r"^Torch_DIR:PATH=(.*)/share/cmake/Torch$", (Path(build) / "CMakeCache.txt").read_text(),
-                      re.MULTILINE)
-    for example in [*ROOT.glob("examples/libtorch*"), ROOT / "examples/splats"] if found else []:
-        copy = Path(shutil.copytree(example, work / "examples" / example.name))
-        configure(copy, f"-DCMAKE_PREFIX_PATH={found[1]};{prefix}")
-        rules = "".join(path.read_text() for name in ("build.ninja", "link.txt") for path in copy.rglob(name))
-        assert re.search(r'--no-as-needed,"[^"]*/libtorch\.so"', rules), example.name
-        print(f"{example.name}: ok")
 
 
 def main(build):
@@ -273,7 +300,6 @@ def main(build):
         check_mlflow(work, prefix, build)
         check_examples(work, prefix, build)
         check_fetched_cli11(work, prefix)
-        check_libtorch_examples(work, prefix, build)
 
 
 if __name__ == "__main__":

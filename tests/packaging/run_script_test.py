@@ -45,12 +45,13 @@ def run_script(command, missing, stand_ins):
 def main():
     output, calls = run_script("demo", "catch2 ninja-build python3 g++ cmake", STAND_INS | REFUSING_SUDO)
     assert output == "trained\n" and "sudo" not in calls, output + calls
-    assert "-DTENTER_BUILD_TESTS=OFF" in calls and "Ninja" not in calls, calls
+    assert "-DTENTER_BUILD_TESTS=OFF" in calls and "Ninja" not in calls and "-DDEMO_MLFLOW=OFF" in calls, calls
 
     for sudo in ({}, REFUSING_SUDO):
         output, calls = run_script("test", "libfmt-dev catch2", STAND_INS | sudo)
         assert "As root, run: apt-get install libfmt-dev catch2\n" in output and output.endswith("tested\n"), output
         assert "-DTENTER_BUILD_TESTS=ON" in calls and ("sudo" in calls) == bool(sudo), calls
+        assert "-DDEMO_MLFLOW=ON" in calls, calls
 
     # A cache that cannot be written would fail every compilation.
     _, calls = run_script("demo", "", STAND_INS | {"ccache": 'echo "$HOME/ccache"'})

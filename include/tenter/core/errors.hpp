@@ -28,7 +28,7 @@ class Error : public std::runtime_error {
   /// Hundreds of places throw, so all that they have in common is here. Not in `tenter::compiled`, whose fmt may be of
   /// another version than this file's.
   TENTER_NOINLINE TENTER_COLD Error(fmt::format_args arguments, fmt::string_view format)
-      : Error(fmt::vformat(format, arguments)) {}
+      : Error(detail::formatted(format, arguments)) {}
 
   bool located_ = false;
 };

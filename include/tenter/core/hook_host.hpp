@@ -88,12 +88,8 @@ class HookHost {
   const Outcome& outcome() const { return engine_.outcome(); }
 
  protected:
-  HookHost(B& backend, SessionOptions&& options)
-      : binding_(backend, std::move(options)),
-        engine_(binding_, binding_.parts(), binding_.hooks(), binding_.session().options()) {
-    if (is_rehearsal()) add(detail::Rehearsal<B>(binding_, binding_.hooks()));
-  }
-  ~HookHost() { engine_.abandon(); }
+  HookHost(B& backend, SessionOptions&& options);
+  ~HookHost();
 
   detail::Engine& engine() { return engine_; }
 
@@ -102,5 +98,18 @@ class HookHost {
  private:
   detail::Engine engine_;
 };
+
+// These two are not inline, so that a program which links a library of tenter's does not compile the engine's parts.
+template <class B>
+HookHost<B>::HookHost(B& backend, SessionOptions&& options)
+    : binding_(backend, std::move(options)),
+      engine_(binding_, binding_.parts(), binding_.hooks(), binding_.session().options()) {
+  if (is_rehearsal()) add(detail::Rehearsal<B>(binding_, binding_.hooks()));
+}
+
+template <class B>
+HookHost<B>::~HookHost() {
+  engine_.abandon();
+}
 
 }  // namespace tenter

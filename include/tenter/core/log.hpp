@@ -37,7 +37,7 @@ class Log {
  private:
   /// Not in `tenter::compiled`, whose fmt may be of another version than this file's.
   TENTER_NOINLINE void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
-    write_escaped(level, fmt::vformat(format, arguments));
+    write_escaped(level, detail::formatted(format, arguments));
   }
   void write_escaped(Level level, const std::string& message);
 };

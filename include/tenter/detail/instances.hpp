@@ -1,5 +1,6 @@
-// Under `tenter::compiled`: the templates that are compiled once for `Graph` and for `Loop<>`. Part of tenter.hpp.
-// A piece that few programs use is left out, so that only those compile it.
+// The templates that `tenter::graph`, `tenter::loop` and `tenter::torch` compile once, each for its backend: the
+// engine, what `add_defaults` adds, and a few pieces that most programs have. Part of tenter.hpp.
+// Any other piece is compiled by the program that names it.
 #pragma once
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -19,48 +20,25 @@
   TEMPLATE class detail::WithPeriod<Callback<B>>;                   \
   TEMPLATE class CallbackToHook<B>;                                 \
   TEMPLATE class HookToCallback<B>;                                 \
-  TEMPLATE class ProxyCallback<B>;                                  \
-  TEMPLATE class CallbackFactory<B>;                                \
   TEMPLATE class PeriodicHook<B>;                                   \
   TEMPLATE class TriggeredCallback<B>;                              \
-  TEMPLATE class MetricWatcher<B>;                                  \
   TEMPLATE class detail::NodeReadings<B>;                           \
   TEMPLATE class detail::ReadingCollector<B>;                       \
-  TEMPLATE class InterruptorHook<B>;                                \
   TEMPLATE class detail::FetchingHook<B>;                           \
   TEMPLATE class detail::ScheduleSetter<B>;                         \
-  TEMPLATE class detail::BestSaver<B>;                              \
-  TEMPLATE class detail::GatedCallback<B>;                          \
   TEMPLATE class Batches<B>;                                        \
   TEMPLATE class InferenceRunner<B>;                                \
-  TEMPLATE class PeriodicEvalHook<B>;                               \
   TEMPLATE class ProgressBar<B>;                                    \
   TEMPLATE class MetricTable<B>;                                    \
-  TEMPLATE class LoggingTensorHook<B>;                              \
   TEMPLATE class SummarySaverHook<B>;                               \
-  TEMPLATE class StepCounterHook<B>;                                \
-  TEMPLATE class WeightHistogramHook<B>;                            \
   TEMPLATE class Sink<B>;                                           \
   TEMPLATE class TensorBoardSink<B>;                                \
   TEMPLATE class JsonLinesSink<B>;                                  \
   TEMPLATE class CsvSink<B>;                                        \
   TEMPLATE class CheckpointSaverHook<B>;                            \
-  TEMPLATE class ModelSaver<B>;                                     \
-  TEMPLATE class MinSaver<B>;                                       \
-  TEMPLATE class MaxSaver<B>;                                       \
-  TEMPLATE class EarlyStopping<B>;                                  \
-  TEMPLATE class StopAtStepHook<B>;                                 \
   TEMPLATE class SignalHook<B>;                                     \
   TEMPLATE class HyperParamSetterWithFunc<B>;                       \
-  TEMPLATE class ScheduledHyperParamSetter<B>;                      \
-  TEMPLATE class StatMonitorParamSetter<B>;                         \
-  TEMPLATE class HumanHyperParamSetter<B>;                          \
-  TEMPLATE class NanTensorHook<B>;                                  \
   TEMPLATE class NonFiniteGuard<B>;                                 \
-  TEMPLATE class ProfilerHook<B>;                                   \
-  TEMPLATE class TimingReportHook<B>;                               \
-  TEMPLATE class PeriodicCallback<B>;                               \
-  TEMPLATE class PeriodicTrigger<B>;                                \
   TEMPLATE void add_defaults(HookHost<B>&, const DefaultsOptions&);
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -79,5 +57,3 @@ TENTER_INSTANCES(extern template, Loop<>)
 #endif
 
 }  // namespace tenter
-
-#undef TENTER_INSTANCES

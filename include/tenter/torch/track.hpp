@@ -1,18 +1,13 @@
 // `track` for libtorch's modules, optimizers, tensors and generators. Each must outlive the loop's sessions.
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <string>
-#include <utility>
+#include <torch/nn/module.h>
+#include <torch/optim.h>
 
-#include "tenter/torch/detail/generator_tracker.hpp"
-#include "tenter/torch/detail/group_rates.hpp"
-#include "tenter/torch/detail/module_tracker.hpp"
-#include "tenter/torch/detail/optimizer_tracker.hpp"
-#include "tenter/torch/detail/scheduler_state.hpp"
+#include <string>
+
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/torch/detail/script_module_tracker.hpp"
-#include "tenter/torch/detail/tensor_tracker.hpp"
 #include "tenter/torch/value_traits.hpp"
 
 namespace tenter {
@@ -25,16 +20,8 @@ struct TrackModuleOptions {
 };
 
 /// Parameters and buffers are weights, under PyTorch's names: "fc1.weight". Evaluations put the module in eval mode.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module,
-                  const TrackModuleOptions& options = {}) {
-  loop.track(name, detail::module_tracker(name, module, options.prefix));
-  const auto parameters = [&module] { return module.named_parameters().pairs(); };
-  if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", parameters));
-  loop.track(name + "/training", detail::training_tracker(loop, name, module));
-  loop.track(name + "/modes", detail::modes_tracker(loop, name + "/modes", module));
-  loop.track(name + "/generators", detail::device_generators_tracker(
-                                       name + "/generators", [&module] { return detail::named_weights(module, ""); }));
-}
+void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module,
+           const TrackModuleOptions& options = {});
 
 /// The same for a holder, such as `torch::nn::Linear`, and for a TorchScript module.
 template <class Module>
@@ -53,7 +40,53 @@ void track(Loop<torch::Tensor>& loop, const std::string& name, const Module& mod
 /// Setting it scales every parameter group's own base rate. The other options are parameters too, as in
 /// "<name>/groups/0/weight_decay". Groups that are added during training are restored, and so are
 /// parameters that nothing else tracks.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer) {
+void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer);
+
+/// A tensor outside any module, with its gradient. The program may assign another to the variable, of any shape, and
+/// the variable may be undefined at first.
+void track(Loop<torch::Tensor>& loop, const std::string& name, torch::Tensor& tensor,
+           StateScope scope = StateScope::weights);
+
+/// The same for a tensor that is no variable of the program's.
+void track(Loop<torch::Tensor>& loop, const std::string& name, const torch::Tensor& tensor,
+           StateScope scope = StateScope::weights);
+
+/// The count of `StepLR`, or of a scheduler of your own on the same base. Track its optimizer too, which has the rates.
+void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::LRScheduler& scheduler);
+void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::ReduceLROnPlateauScheduler& scheduler);
+
+/// A generator other than the CPU's global one, which every such loop tracks.
+void track(Loop<torch::Tensor>& loop, const std::string& name, const at::Generator& generator);
+
+}  // namespace tenter
+
+#ifdef TENTER_TORCH_BODIES
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "tenter/torch/detail/generator_tracker.hpp"
+#include "tenter/torch/detail/group_rates.hpp"
+#include "tenter/torch/detail/module_tracker.hpp"
+#include "tenter/torch/detail/optimizer_tracker.hpp"
+#include "tenter/torch/detail/scheduler_state.hpp"
+#include "tenter/torch/detail/tensor_tracker.hpp"
+
+namespace tenter {
+
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, torch::nn::Module& module,
+                             const TrackModuleOptions& options) {
+  loop.track(name, detail::module_tracker(name, module, options.prefix));
+  const auto parameters = [&module] { return module.named_parameters().pairs(); };
+  if (options.gradients) loop.track(name + "/gradients", detail::gradient_tracker(name + "/gradients", parameters));
+  loop.track(name + "/training", detail::training_tracker(loop, name, module));
+  loop.track(name + "/modes", detail::modes_tracker(loop, name + "/modes", module));
+  loop.track(name + "/generators", detail::device_generators_tracker(
+                                       name + "/generators", [&module] { return detail::named_weights(module, ""); }));
+}
+
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::Optimizer& optimizer) {
   const auto groups = std::make_shared<detail::ParameterGroups>(loop, name, optimizer);
   Tracker tracker = detail::optimizer_tracker(name, optimizer, groups);
   // In this scope, a resumed epoch's code finds the groups that it found the first time.
@@ -91,35 +124,33 @@ inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::opt
   track(loop, name + "/rates", *rates, StateScope::all);  // the parameter keeps it alive
 }
 
-/// A tensor outside any module, with its gradient. The program may assign another to the variable, of any shape, and
-/// the variable may be undefined at first.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::Tensor& tensor,
-                  StateScope scope = StateScope::weights) {
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, torch::Tensor& tensor,
+                             StateScope scope) {
   detail::track_variable(loop, name, detail::TensorVariable::follow(&loop, tensor), scope);
 }
 
-/// The same for a tensor that is no variable of the program's.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, const torch::Tensor& tensor,
-                  StateScope scope = StateScope::weights) {
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, const torch::Tensor& tensor,
+                             StateScope scope) {
   if (!tensor.defined()) throw ValueError("cannot track '{}': the tensor is undefined", name);
   detail::track_variable(loop, name, detail::TensorVariable::hold(tensor), scope);
 }
 
-/// The count of `StepLR`, or of a scheduler of your own on the same base. Track its optimizer too, which has the rates.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::LRScheduler& scheduler) {
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, torch::optim::LRScheduler& scheduler) {
   loop.track(name, detail::visiting_tracker(
                        name, [&scheduler](State& state) { detail::SchedulerCount::visit(scheduler, state); }));
 }
-inline void track(Loop<torch::Tensor>& loop, const std::string& name,
-                  torch::optim::ReduceLROnPlateauScheduler& scheduler) {
+
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name,
+                             torch::optim::ReduceLROnPlateauScheduler& scheduler) {
   loop.track(name,
              detail::visiting_tracker(name, [&scheduler](State& state) { detail::visit_plateau(scheduler, state); }));
 }
 
-/// A generator other than the CPU's global one, which every such loop tracks.
-inline void track(Loop<torch::Tensor>& loop, const std::string& name, const at::Generator& generator) {
+TENTER_TORCH_BODY void track(Loop<torch::Tensor>& loop, const std::string& name, const at::Generator& generator) {
   if (!generator.defined()) throw ValueError("cannot track '{}': the generator is undefined", name);
   loop.track(name, detail::generator_tracker(name, generator));
 }
 
 }  // namespace tenter
+
+#endif

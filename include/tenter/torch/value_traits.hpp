@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/loop/loop.hpp"
 #include "tenter/torch/detail/generator_tracker.hpp"
 #include "tenter/torch/detail/tensors.hpp"
@@ -45,7 +46,9 @@ struct ValueTraits<torch::Tensor> {
   static void track_defaults(Loop<torch::Tensor>& loop);
 };
 
-inline void ValueTraits<torch::Tensor>::track_defaults(Loop<torch::Tensor>& loop) {
+#ifdef TENTER_TORCH_BODIES
+
+TENTER_TORCH_BODY void ValueTraits<torch::Tensor>::track_defaults(Loop<torch::Tensor>& loop) {
   Tracker tracker = detail::generator_tracker("torch/generator", at::detail::getDefaultCPUGenerator());
   // Autocast keeps its casts of the weights, which an evaluation makes without gradients, and maybe of other weights.
   struct Scope {
@@ -61,5 +64,7 @@ inline void ValueTraits<torch::Tensor>::track_defaults(Loop<torch::Tensor>& loop
   };
   loop.track("torch/generator", std::move(tracker));
 }
+
+#endif
 
 }  // namespace tenter

@@ -14,6 +14,14 @@
 #define TENTER_GRAPH_BODIES
 #endif
 
+// The same for torch/. Only `tenter::torch` compiles these bodies, so `tenter::compiled` leaves them inline.
+#ifdef TENTER_TORCH_COMPILED
+#define TENTER_TORCH_BODY
+#else
+#define TENTER_TORCH_BODY inline
+#define TENTER_TORCH_BODIES
+#endif
+
 /// For a body that runs seldom, or waits for the system anyway. It is optimized for size, which compiles faster.
 #define TENTER_COLD_BODY TENTER_COLD TENTER_BODY
 

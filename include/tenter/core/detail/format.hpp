@@ -12,6 +12,8 @@
 #include <fmt/format.h>
 #endif
 
+#include <string>
+
 #include "tenter/core/detail/compiler.hpp"
 
 namespace tenter::detail {
@@ -24,6 +26,12 @@ TENTER_ALWAYS_INLINE inline fmt::string_view text_of_format(const Format& format
 #else
   return format;
 #endif
+}
+
+/// `fmt::vformat`, as a template that a library can compile for the files that have the same fmt.
+template <int version = FMT_VERSION>
+std::string formatted(fmt::string_view format, fmt::format_args arguments) {
+  return fmt::vformat(format, arguments);
 }
 
 }  // namespace tenter::detail

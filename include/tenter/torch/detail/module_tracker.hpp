@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/torch/detail/state_entry.hpp"
 
 namespace tenter::detail {
@@ -21,6 +22,15 @@ namespace tenter::detail {
 using NamedTensors = std::vector<std::pair<std::string, torch::Tensor>>;
 /// Tensors are looked up at each use, since `Module::to` and the user may replace them.
 using ListTensors = std::function<NamedTensors()>;
+
+/// A weight takes its saved shape, as a table does that has grown.
+Tracker weights_tracker(const ListTensors& weights);
+/// A leaf with no saved gradient is left with none.
+Tracker gradient_tracker(const std::string& name, const ListTensors& parameters);
+/// The global generators of the devices that the tensors are on. One that a checkpoint lacks stays as it is.
+Tracker device_generators_tracker(const std::string& name, const ListTensors& tensors);
+
+#ifdef TENTER_TORCH_BODIES
 
 inline NamedTensors named_weights(const torch::nn::Module& module, const std::string& prefix) {
   NamedTensors weights;
@@ -63,8 +73,7 @@ inline std::string module_tree(const torch::nn::Module& module) {
   return tree;
 }
 
-/// A weight takes its saved shape, as a table does that has grown.
-inline Tracker weights_tracker(const ListTensors& weights) {
+TENTER_TORCH_BODY Tracker weights_tracker(const ListTensors& weights) {
   Tracker tracker{.scope = StateScope::weights, .is_model = true};
   tracker.save = [weights](StateDict& state) {
     for (const auto& [name, weight] : weights()) state[name] = state_entry(weight);
@@ -115,8 +124,7 @@ inline void restore_gradient(const StateDict& state, const std::string& key, con
   }
 }
 
-/// A leaf with no saved gradient is left with none.
-inline Tracker gradient_tracker(const std::string& name, const ListTensors& parameters) {
+TENTER_TORCH_BODY Tracker gradient_tracker(const std::string& name, const ListTensors& parameters) {
   const auto each = [name, parameters](auto visit) {
     for (const auto& [key, parameter] : parameters()) {
       if (parameter.defined() && parameter.is_leaf()) visit(fmt::format("{}/{}", name, key), parameter);
@@ -233,8 +241,7 @@ inline std::optional<at::Generator> default_generator(const torch::Device& devic
   }
 }
 
-/// The global generators of the devices that the tensors are on. One that a checkpoint lacks stays as it is.
-inline Tracker device_generators_tracker(const std::string& name, const ListTensors& tensors) {
+TENTER_TORCH_BODY Tracker device_generators_tracker(const std::string& name, const ListTensors& tensors) {
   const auto each = [name, tensors](auto visit) {
     std::set<std::string> seen;
     for (const auto& [key, weight] : tensors()) {
@@ -256,5 +263,7 @@ inline Tracker device_generators_tracker(const std::string& name, const ListTens
   };
   return tracker;
 }
+
+#endif
 
 }  // namespace tenter::detail

@@ -14,9 +14,20 @@
 #include <string_view>
 #include <utility>
 
+#include "tenter/core/detail/bodies.hpp"
 #include "tenter/torch/value_traits.hpp"
 
 namespace tenter::detail {
+
+/// A tensor in `state()`, in a container or in a variable of the program's.
+template <>
+struct ForeignCodec<torch::Tensor> {
+  static Tensor encode(const torch::Tensor& tensor);
+  /// One of another shape keeps its identity, so that an optimizer which holds it stays bound to it.
+  static void decode(const Tensor& saved, torch::Tensor& tensor);
+};
+
+#ifdef TENTER_TORCH_BODIES
 
 /// The types that a host `Tensor` widens, and a file need not.
 inline constexpr std::pair<torch::Dtype, std::string_view> narrow_dtypes[] = {
@@ -148,32 +159,31 @@ void forget_accumulator(void (*set)(const torch::Tensor&, Weak), const torch::Te
   set(tensor, Weak(decltype(std::declval<Weak>().lock())()));
 }
 
-/// A tensor in `state()`, in a container or in a variable of the program's.
-template <>
-struct ForeignCodec<torch::Tensor> {
-  static Tensor encode(const torch::Tensor& tensor) { return tensor.defined() ? state_entry(tensor) : absent_field(); }
+TENTER_TORCH_BODY Tensor ForeignCodec<torch::Tensor>::encode(const torch::Tensor& tensor) {
+  return tensor.defined() ? state_entry(tensor) : absent_field();
+}
 
-  /// One of another shape keeps its identity, so that an optimizer which holds it stays bound to it.
-  static void decode(const Tensor& saved, torch::Tensor& tensor) {
-    if (is_absent(saved)) {
-      tensor = torch::Tensor();
-    } else if (!tensor.defined()) {
-      const torch::Tensor* source = TorchElements::value_in(saved);
-      tensor = source ? source->detach().clone()
-                      : restored_like(saved, torch::empty({0}, torch_dtype(stored_type_of(saved))));
-    } else if (saved.shape() == host_shape(tensor)) {
-      require_layout(saved, host_dtype(tensor), saved.shape());
-      restore(saved, tensor);
-    } else if (tensor.is_leaf()) {
-      require_layout(saved, host_dtype(tensor), saved.shape());
-      tensor.set_data(restored_like(saved, tensor));
-      tensor.mutable_grad() = torch::Tensor();
-      // A graph that the program still holds keeps the tensor's accumulator alive, and that knows the old shape.
-      if (tensor.requires_grad()) forget_accumulator(&torch::autograd::impl::set_grad_accumulator, tensor);
-    } else {
-      tensor = restored_like(saved, tensor);
-    }
+TENTER_TORCH_BODY void ForeignCodec<torch::Tensor>::decode(const Tensor& saved, torch::Tensor& tensor) {
+  if (is_absent(saved)) {
+    tensor = torch::Tensor();
+  } else if (!tensor.defined()) {
+    const torch::Tensor* source = TorchElements::value_in(saved);
+    tensor =
+        source ? source->detach().clone() : restored_like(saved, torch::empty({0}, torch_dtype(stored_type_of(saved))));
+  } else if (saved.shape() == host_shape(tensor)) {
+    require_layout(saved, host_dtype(tensor), saved.shape());
+    restore(saved, tensor);
+  } else if (tensor.is_leaf()) {
+    require_layout(saved, host_dtype(tensor), saved.shape());
+    tensor.set_data(restored_like(saved, tensor));
+    tensor.mutable_grad() = torch::Tensor();
+    // A graph that the program still holds keeps the tensor's accumulator alive, and that knows the old shape.
+    if (tensor.requires_grad()) forget_accumulator(&torch::autograd::impl::set_grad_accumulator, tensor);
+  } else {
+    tensor = restored_like(saved, tensor);
   }
-};
+}
+
+#endif
 
 }  // namespace tenter::detail
