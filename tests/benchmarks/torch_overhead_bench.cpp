@@ -83,7 +83,7 @@ void transformer() {
   time.print("transformer", steps, static_cast<double>(steps) / every.steps);
 }
 
-void classifier() {
+void classifier(bool background) {
   constexpr std::int64_t epochs = 3;
   constexpr std::int64_t batches = 429;
   nn::Sequential model(nn::Linear(784, 256), nn::BatchNorm1d(256), nn::ReLU(), nn::Dropout(0.2), nn::Linear(256, 128),
@@ -99,7 +99,7 @@ void classifier() {
   track(loop, "optimizer", optimizer);
   Trainer trainer(loop, {.max_epoch = epochs, .session = {.log = std::make_shared<HiddenTerminal>()}});
   trainer.add<HyperParamSetterWithFunc>({.factor = cosine_decay(epochs * batches)});
-  add_defaults(trainer, {.logdir = folder.path(), .names = {{"loss"}}});
+  add_defaults(trainer, {.logdir = folder.path(), .names = {{"loss"}}, .background = background});
   trainer.session();  // opening is no part of a step
 
   Accounts time;
@@ -120,13 +120,19 @@ void classifier() {
     time.charge(time.hooks);
   }
   time.charge(time.saves);
-  time.print("classifier", static_cast<double>(trainer.close().step), epochs);
+  time.print(background ? "classifier, in the background" : "classifier", static_cast<double>(trainer.close().step),
+             epochs);
 }
 
 }  // namespace
 
-int main() {
+/// `[classifier|transformer]`
+int main(int argc, char** argv) {
+  const std::string_view only = argc > 1 ? argv[1] : "";
   torch::set_num_threads(1);
-  classifier();
-  transformer();
+  if (only != "transformer") {
+    classifier(false);
+    classifier(true);
+  }
+  if (only != "classifier") transformer();
 }

@@ -94,6 +94,22 @@ TEST_CASE("add_defaults saves each of the first 20 epochs, and then at most once
   CHECK((rig.log->text().find("epoch 30, step 30\n") != std::string::npos) == (epoch_seconds == 1));
 }
 
+TEST_CASE("a monitor that follows no hooks hears of the runs alone, however many hooks there are") {
+  struct Monitor : SessionRunHook<Loop<>>, ActivityMonitor {
+    void begin(SessionRunContext<Loop<>>& context) override { context.add_monitor(*this); }
+    bool follows_hooks() const override { return false; }
+    void enter(const Activity& activity) override { heard += fmt::format("{} ", activity.phase); }
+    void leave(const Activity&) override {}
+    std::string heard;
+  };
+  Rig<Loop<>> rig;
+  Trainer trainer(rig.backend, "train", rig.epochs(1, 2));
+  const Monitor& monitor = trainer.add(Monitor());
+  trainer.add(Recorder<Loop<>>());
+  trainer.train();
+  CHECK(monitor.heard == "run run ");
+}
+
 TEST_CASE("records wait for a slow disk once 16 MiB are queued", "[threads]") {
   detail::SaveQueue queue;
   queue.use_thread();

@@ -31,6 +31,9 @@ class ActivityMonitor {
   virtual void leave(const Activity& activity) = 0;
   /// Someone has taken an `evaluation_scope()`, within an activity or between two.
   virtual void evaluate() {}
+  /// False makes a step cheaper: of the calls of `Kind::hook`, it need then be told only of those that save, and of the
+  /// end of one that evaluates.
+  virtual bool follows_hooks() const { return true; }
 };
 
 }  // namespace tenter

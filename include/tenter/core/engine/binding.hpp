@@ -165,7 +165,7 @@ Binding<B>::Binding(B& backend, SessionOptions&& options)
 
 template <class B>
 void Binding<B>::finalize() {
-  const auto joins_runs = [&](const HookSlot& slot) { return slot.wants.runs || parts_.calls.monitored(); };
+  const auto joins_runs = [&](const HookSlot& slot) { return slot.wants.runs || parts_.calls.follows_hooks(); };
   std::size_t count = 0;
   for (const HookSlot& slot : hooks_.slots()) count += (joins_runs(slot) ? 1 : 0) + (slot.base_part ? 1 : 0);
   requests_ = std::vector<Request>(count);

@@ -80,17 +80,27 @@ class Calls {
   void note_evaluation() {
     has_evaluated_ = true;
     for (ActivityMonitor* monitor : monitors_) monitor->evaluate();
+    if (hook_ && told_ == 0 && !follows_hooks_) told_ = monitors_.size();
   }
 
   void clear_hook() { hook_ = nullptr; }
 
-  void add_monitor(ActivityMonitor& monitor) { monitors_.push_back(&monitor); }
-  void drop_monitors() { monitors_.clear(); }
+  void add_monitor(ActivityMonitor& monitor) {
+    monitors_.push_back(&monitor);
+    follows_hooks_ = follows_hooks_ || monitor.follows_hooks();
+  }
+  void drop_monitors() {
+    monitors_.clear();
+    follows_hooks_ = false;
+  }
+  /// Whether a monitor is to hear of every call of every hook.
+  bool follows_hooks() const { return follows_hooks_; }
   bool monitored() const { return !monitors_.empty(); }
 
   /// Activities do not nest. A monitor that is added during one hears nothing of its end.
   void enter(Activity::Kind kind, std::string_view who, Phase phase) {
-    if (monitored()) [[unlikely]]
+    const bool saves = phase >= Phase::may_save && phase <= Phase::save;
+    if (monitored() && (follows_hooks_ || kind != Activity::Kind::hook || saves)) [[unlikely]]
       tell_of_entry(kind, who, phase);
   }
   void leave() {
@@ -117,6 +127,7 @@ class Calls {
   bool has_evaluated_ = false;
   Phase event_of_tick_ = Phase::begin;
   std::size_t told_ = 0;
+  bool follows_hooks_ = false;
   std::vector<ActivityMonitor*> monitors_;
   Activity activity_;
   std::set<std::string> topics_;

@@ -183,7 +183,7 @@ TENTER_BODY void HookList::send_pending_event() {
   const Phase event = position.pending() == Boundary::after_step    ? Phase::after_step
                       : position.pending() == Boundary::after_epoch ? Phase::after_epoch
                                                                     : Phase::trigger_epoch;
-  const bool to_all = event != Phase::after_step || parts_.calls.monitored();
+  const bool to_all = event != Phase::after_step || parts_.calls.follows_hooks();
   if (!to_all && !any_wants_after_step_) return parts_.coordinator->share_metrics();
   std::size_t next = 0;
   const HookSlot* has_had_event = nullptr;

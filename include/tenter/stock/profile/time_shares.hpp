@@ -43,7 +43,7 @@ class TimeShares : public SessionRunHook<B>, private ActivityMonitor {
 
   void enter(const Activity& activity) override {
     const bool begins_step = activity.phase == "before_run" || activity.phase == "next";
-    if (task_ == opening && !begins_step) return;
+    if (task_ == opening && !begins_step && activity.kind != Activity::Kind::compute) return;
     const bool saves = activity.phase == "may_save" || activity.phase == "sync" || activity.phase == "save";
     turn_to(saves ? saving : begins_step && activity.kind == Activity::Kind::input ? input : steps);
   }
@@ -53,6 +53,7 @@ class TimeShares : public SessionRunHook<B>, private ActivityMonitor {
   void evaluate() override {
     if (task_ != opening) turn_to(evaluation);
   }
+  bool follows_hooks() const override { return false; }
 
   /// The clock is read only when the task changes.
   void turn_to(Task task) {

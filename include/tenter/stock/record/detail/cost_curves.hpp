@@ -34,6 +34,7 @@ class CostCurves {
   };
 
   std::map<std::string, Unit> units_;
+  Seconds next_search_for_device_ = Seconds::min();
 };
 
 }  // namespace tenter::detail
@@ -60,7 +61,11 @@ TENTER_BODY void CostCurves::publish(Metrics& metrics, const Clock& clock, doubl
     if (bytes) metrics.scalar(tag, static_cast<double>(*bytes) / (1U << 20U), MetricOrigin::training);
   };
   publish_bytes(memory_tag, resident_memory());
-  publish_bytes(device_memory_tag, device_memory());
+  // Looking for a driver that is not loaded searches the disk.
+  if (clock.now() < next_search_for_device_) return;
+  const std::optional<std::uint64_t> on_device = device_memory();
+  publish_bytes(device_memory_tag, on_device);
+  if (!on_device) next_search_for_device_ = clock.now() + Seconds(10);
 }
 
 }  // namespace tenter::detail
