@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 #include <string_view>
-#include <utility>
 
 namespace tenter::detail {
 
@@ -15,8 +14,8 @@ void parse_json_events(std::string_view text, Receiver& receiver) {
 #if NLOHMANN_JSON_VERSION_MAJOR == 3 && NLOHMANN_JSON_VERSION_MINOR <= 12
   // That function would also compile readers of five binary formats for each receiver. This is its branch for text,
   // which only the releases up to 3.12 are known to have in this form.
-  auto input = nlohmann::detail::input_adapter(begin, end);
-  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&receiver);
+  using Parser = nlohmann::detail::parser<nlohmann::json, decltype(nlohmann::detail::input_adapter(begin, end))>;
+  Parser(nlohmann::detail::input_adapter(begin, end)).sax_parse(&receiver);
 #else
   nlohmann::json::sax_parse(begin, end, &receiver);
 #endif
