@@ -18,13 +18,13 @@
 
 namespace tenter {
 
-TENTER_TEMPLATE class Loop<torch::Tensor>;
-TENTER_INSTANCES(TENTER_TEMPLATE, Loop<torch::Tensor>)
-
 // libtorch's fmt is header-only, so each file that can throw would otherwise compile the whole formatter.
 #ifdef TENTER_TORCH_FMT_VERSION
 TENTER_TEMPLATE std::string detail::formatted<TENTER_TORCH_FMT_VERSION>(fmt::string_view, fmt::format_args);
 #endif
+
+TENTER_TEMPLATE class Loop<torch::Tensor>;
+TENTER_INSTANCES(TENTER_TEMPLATE, Loop<torch::Tensor>)
 
 }  // namespace tenter
 

@@ -78,7 +78,9 @@ def main(tag_file):
     for compound in ElementTree.parse(tag_file).getroot():
         name = compound.findtext("name").split("<")[0].split("::")[-1]
         members.setdefault(name, set()).update(member.findtext("name") for member in compound.iter("member"))
-    wanted = [found for header in sorted((ROOT / "include").rglob("*.hpp")) for found in public_names(code_of(header))]
+    # What os/windows/ declares outside `detail` is the system's.
+    headers = [header for header in sorted((ROOT / "include").rglob("*.hpp")) if header.parent.name != "windows"]
+    wanted = [found for header in headers for found in public_names(code_of(header))]
     if not {"Trainer", "Backend", "Seconds", "DType", "dtype_of", "relu"} <= {name for name, _ in wanted}:
         print("the headers were not understood: a kind of declaration went unnoticed")
         return 1
