@@ -72,7 +72,7 @@ TEST_CASE("a confusion matrix of many classes is published as the cells that are
   tally.add(std::vector{Tensor::of<std::int64_t>({3}, {5, 5, 799}), Tensor::of<std::int64_t>({3}, {0, 0, 798})});
   Metrics metrics([] { return 0; });
   CHECK(largest_allocation_in([&] { detail::publish_score(metrics, "it", tally.result()); }) <
-        800 * 800 * sizeof(double));
+        sizeof(double) * 800 * 800);
   CHECK(metrics.pending()[0].text ==
         "| row | column | value |\n|---|---|---|\n| 0 | 5 | 2 |\n| 798 | 799 | 1 |\n| all others | | 0 |");
 }

@@ -1,4 +1,5 @@
 // libtorch models that are not on the CPU: on a simulated GPU, and on a real one where there is one.
+#include "support/allocations.hpp"
 #include "torch/helpers.hpp"
 #include "torch/simulated_gpu.hpp"
 
@@ -17,6 +18,26 @@ TEST_CASE("the largest magnitude shows any value that is not finite") {
   values[10] = NAN;
   CHECK(std::isnan(largest(values, torch::tensor(INFINITY))));
   CHECK(std::isnan(largest(torch::tensor(INFINITY), values)));
+}
+
+TEST_CASE("a large tensor passes between its device and a checkpoint in pieces") {
+  const torch::Device device = GENERATE(true, false) ? simulated_gpu::open() : torch::Device(torch::kCPU);
+  const auto dtype = GENERATE(torch::kFloat32, torch::kBFloat16);
+  const torch::Tensor values = torch::rand({3, 1'500'000}).to(dtype);
+  torch::Tensor from = values.to(device);
+  torch::Tensor to = torch::zeros_like(values).to(device).requires_grad_();
+  TorchLoop saving;
+  TorchLoop restoring;
+  track(saving, "it", from);
+  track(restoring, "it", to);
+  const support::TempDir dir;
+  const std::string path = (dir / "file").string();
+  const std::size_t largest = support::largest_allocation_in([&] {
+    tenter::detail::write_checkpoint(path, tenter::detail::state_of(saving));
+    restoring.load(tenter::detail::open_checkpoint(path), StateScope::all);
+  });
+  CHECK(largest < 2 * tenter::detail::piece_size);
+  CHECK(to.cpu().equal(values));
 }
 
 TEST_CASE("LBFGS gets its state back on its parameters' device") {
