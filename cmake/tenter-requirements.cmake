@@ -11,4 +11,8 @@ function(tenter_add_requirements target)
   set(mingw $<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<PLATFORM_ID:Windows>>)
   target_compile_options(${target} INTERFACE $<${msvc}:/utf-8> $<${msvc}:/bigobj> $<${mingw}:-Wa,-mbig-obj>
                          $<${nvcc_on_msvc}:-Xcompiler=/utf-8,/bigobj>)
+  # See `machine_has` in graph/kernels/kernel_set.hpp. The assembler needs binutils 2.38, which is older than GCC 12.
+  set(mingw_12 $<AND:${mingw},$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,12>>)
+  target_compile_options(${target} INTERFACE $<${mingw_12}:-Wa,-muse-unaligned-vector-move>)
+  target_compile_definitions(${target} INTERFACE $<${mingw_12}:TENTER_UNALIGNED_VECTOR_MOVES>)
 endfunction()

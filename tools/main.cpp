@@ -47,6 +47,7 @@ int run(int argc, char** argv) {
                                         std::to_string(TENTER_VERSION_MINOR) + "." +
                                         std::to_string(TENTER_VERSION_PATCH));
   app.require_subcommand(0, 1);
+  app.allow_windows_style_options(false);  // "/runs" is a path
   const auto add_command = [&](const char* name, const char* purpose, const char* examples) {
     return app.add_subcommand(name, purpose)->footer(examples);
   };

@@ -89,17 +89,18 @@ TEST_CASE("a file may have the longest name that its folder allows") {
   CHECK(File(path_text(dir / "new" / std::string(255, 'a')), File::Mode::read).size() == 5);
 }
 
+#ifndef _WIN32  // which has no process 1
 TEST_CASE("only the temporaries of unfinished atomic writes count as leftovers") {
-  constexpr int system_process = detail::is_windows ? 4 : 1;
   const support::TempDir dir;
   support::write_file(dir / "notes.tmp", "mine");
   const AtomicFile first(path_text(dir / "a"));
   const AtomicFile second(path_text(dir / "a"));
-  support::write_file(dir / fmt::format("of a live process.{}-0.tenter-tmp", system_process), "");
+  support::write_file(dir / "of a live process.1-0.tenter-tmp", "");
   CHECK(count_files(dir) == 4);
   detail::remove_leftovers(path_text(dir.path()));
   CHECK(count_files(dir) == 2);
 }
+#endif
 
 #ifdef __linux__
 TEST_CASE("a writer that has ended counts as gone before anybody has collected it") {

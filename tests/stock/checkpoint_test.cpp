@@ -173,7 +173,7 @@ BACKEND_TEST("a damaged checkpoint is named, set aside and passed over", "") {
   }
   Launch<TestType> launch(dir.path(), 2);
   CHECK(launch.trainer.step() == 3);
-  CHECK_THAT(launch.log->text(), has("warning: '" + newest.string()));
+  CHECK_THAT(launch.log->text(), has("warning: '" + newest.generic_string()));
   CHECK(std::filesystem::exists(newest.string() + ".damaged"));
   launch.trainer.train();
   CHECK(read_checkpoint(newest).at("w").scalar() == 4);

@@ -170,7 +170,8 @@ TEST_CASE("a hyperparameter file that cannot be read is one warning, and trainin
   write_file(dir / "hyper.txt", std::string(100000, '#'));
   launch.trainer.add<HumanHyperParamSetter>({.file = dir / "hyper.txt", .every = {.epochs = 1}});
   CHECK(launch.train() == Rates{1, 1, 1});
-  CHECK(launch.log->text() == "warning: '" + (dir / "hyper.txt").string() + "' is not read: it has over 65536 bytes\n");
+  CHECK(launch.log->text() ==
+        "warning: '" + (dir / "hyper.txt").generic_string() + "' is not read: it has over 65536 bytes\n");
 }
 
 TEST_CASE("a hyperparameter file in another encoding is one warning that asks for UTF-8") {
@@ -180,8 +181,8 @@ TEST_CASE("a hyperparameter file in another encoding is one warning that asks fo
   write_file(dir / "hyper.txt", GENERATE("\xFF\xFEl\0r\0"s, "l\0r\0"s, "learning_rate: 2 # gr\xF6\xDF"s));
   launch.trainer.add<HumanHyperParamSetter>({.file = dir / "hyper.txt", .every = {.epochs = 1}});
   CHECK(launch.train() == Rates{1, 1, 1});
-  CHECK(launch.log->text() ==
-        "warning: '" + (dir / "hyper.txt").string() + "' is not read: it is not UTF-8 text; save it as UTF-8\n");
+  CHECK(launch.log->text() == "warning: '" + (dir / "hyper.txt").generic_string() +
+                                  "' is not read: it is not UTF-8 text; save it as UTF-8\n");
 }
 
 TEST_CASE("a setting is read as people type it") {

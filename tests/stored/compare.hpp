@@ -45,6 +45,9 @@ inline bool close_to(const tenter::Tensor& got, const tenter::Tensor& expected) 
 
 /// Whether a checkpoint's entry is the model's or the position, which keep their names in every format.
 inline bool is_public_entry(const std::string& name) {
+#ifndef __GLIBC__
+  if (name == "c/rand") return false;  // the stored one is glibc's
+#endif
   if (!name.starts_with("tenter/")) return !name.ends_with("@setting") && !name.ends_with("@per_worker");
   return name == "tenter/step" || name == "tenter/position/epoch" || name == "tenter/position/local_step" ||
          name == "tenter/position/epoch_open";

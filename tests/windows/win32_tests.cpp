@@ -36,7 +36,7 @@ OwnedHandle hold(const std::filesystem::path& path) {
 /// Each step sets a new best score.
 struct Launch : Rig<B> {
   Launch(const std::filesystem::path& logdir, std::int64_t steps, const std::string& metric = "score")
-      : trainer(backend, "train", {.max_steps = steps, .session = {.clock = clock, .log = log}}) {
+      : trainer(backend, "train", {.session = {.clock = clock, .log = log}, .max_steps = steps}) {
     trainer.add(Recorder<B>([this, metric](const std::string& event, SessionRunContext<B>& context) {
       if (event == "after_step") context.metrics().scalar(metric, w);
     }));
@@ -127,7 +127,7 @@ TEST_CASE("a resume goes back to its checkpoint while readers hold the metric fi
   CHECK(again.trainer.step() == 2);
   CHECK(again.trainer.train().ok());
   CHECK(read_file(held).empty());
-  CHECK_THAT(read_file(dir / "metrics.csv"), has("4,score,4") && !has("\r"));
+  CHECK_THAT(read_file(dir / "metrics.csv"), has("4,\"score\",4") && !has("\r"));
 }
 
 TEST_CASE("the best weights wait for a program that has their file open, while training goes on") {
@@ -167,8 +167,22 @@ TEST_CASE("the machine tells its name and its memory, and a variable keeps its c
   CHECK(detail::environment_variable("TENTER_TEST") == "\xE8\xA8\x93" + std::string(300, 'x'));
 }
 
-TEST_CASE("a console shows UTF-8 whatever its code page, and is asked to heed escape sequences") {
-  ::AllocConsole();  // unless there is one
+TEST_CASE("a process counts as gone once it has ended, though a handle to it is open") {
+  STARTUPINFOW options{};
+  options.cb = sizeof options;
+  PROCESS_INFORMATION child{};
+  std::wstring command = L"cmd.exe";
+  REQUIRE(::CreateProcessW(nullptr, command.data(), nullptr, nullptr, FALSE, CREATE_SUSPENDED, nullptr, nullptr,
+                           &options, &child));
+  const OwnedHandle handles[] = {{child.hProcess, &::CloseHandle}, {child.hThread, &::CloseHandle}};
+  CHECK(detail::process_is_alive(static_cast<int>(child.dwProcessId)));
+  ::TerminateProcess(child.hProcess, 1);
+  ::WaitForSingleObject(child.hProcess, INFINITE);
+  CHECK_FALSE(detail::process_is_alive(static_cast<int>(child.dwProcessId)));
+}
+
+// It needs a console, which under_wine.py gives it.
+TEST_CASE("a console shows UTF-8 whatever its code page, and is asked to heed escape sequences", "[.console]") {
   const HANDLE screen =
       ::CreateConsoleScreenBuffer(GENERIC_READ | GENERIC_WRITE, 0, nullptr, CONSOLE_TEXTMODE_BUFFER, nullptr);
   REQUIRE(screen != INVALID_HANDLE_VALUE);

@@ -57,7 +57,9 @@ constexpr bool windows_forbids(char letter) {
 
 /// Such as "nul" or "COM1.txt".
 inline bool is_windows_device(std::string_view name) {
-  const std::string stem = in_capitals(name.substr(0, name.find('.')));
+  name = name.substr(0, name.find('.'));
+  if (name.size() > 4) return false;
+  const std::string stem = in_capitals(name);
   if (stem.size() == 4 && stem[3] >= '1' && stem[3] <= '9') return stem.starts_with("COM") || stem.starts_with("LPT");
   return stem == "CON" || stem == "PRN" || stem == "AUX" || stem == "NUL";
 }

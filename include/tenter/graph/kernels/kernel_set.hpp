@@ -22,7 +22,10 @@ inline std::string_view name_of(KernelSet set) {
 }
 
 TENTER_NOINLINE inline bool machine_has(KernelSet set) {
-#if defined(TENTER_GNU_X86)
+#if defined(_WIN32) && !defined(__clang__) && !defined(TENTER_UNALIGNED_VECTOR_MOVES)
+  // GCC for Windows puts AVX values on a stack that it has not aligned for them (its bug 54412). Their kernels would
+  // crash without -Wa,-muse-unaligned-vector-move, which that macro vouches for. tenter's CMake targets set both.
+#elif defined(TENTER_GNU_X86)
   const bool avx2 = TENTER_PROCESSOR_HAS("avx2") && TENTER_PROCESSOR_HAS("fma");
   if (set == KernelSet::avx2) return avx2;
   if (set == KernelSet::avx512) return avx2 && TENTER_PROCESSOR_HAS("avx512f") && TENTER_PROCESSOR_HAS("avx512dq");

@@ -43,11 +43,22 @@ TENTER_COLD inline int failure() {
 inline int result_of(Bool has_succeeded) { return has_succeeded != 0 ? 0 : failure(); }
 
 /// Others may read, write, rename and remove the file meanwhile, as on other systems. No child inherits the handle.
-inline int open_shared(const std::wstring& path, Dword access, Dword disposition, Dword flags) {
-  const Handle file =
-      kernel32().create_file(path.c_str(), access, file_share_read | file_share_write | file_share_delete, nullptr,
-                             disposition, flags, nullptr);
+inline int open_shared(const wchar_t* path, Dword access, Dword disposition, Dword flags) {
+  const Handle file = kernel32().create_file(path, access, file_share_read | file_share_write | file_share_delete,
+                                             nullptr, disposition, flags, nullptr);
   return file == handle_of(-1) ? failure() : static_cast<int>(reinterpret_cast<std::intptr_t>(file));
+}
+
+/// With no access asked for, even a file that another program keeps to itself can be opened. The sinks do this for
+/// each flush, so a path of ordinary length costs no allocation.
+inline int open_to_inspect(const std::string& path) {
+  constexpr int room = 260;
+  wchar_t given[room];
+  wchar_t full[room];
+  const bool is_short = kernel32().multi_byte_to_wide_char(cp_utf8, 0, path.c_str(), -1, given, room) > 0 &&
+                        kernel32().get_full_path_name(given, room, full, nullptr) < Dword{room};
+  if (is_short) return open_shared(given, 0, open_existing, file_flag_backup_semantics);
+  return open_shared(long_path(path).c_str(), 0, open_existing, file_flag_backup_semantics);
 }
 
 inline bool is_folder(const std::wstring& path) {
@@ -74,8 +85,8 @@ inline constexpr std::uint64_t locked_byte = 1U << 30U;
 
 /// Replaces a file that is open elsewhere, if its readers allow that. It needs NTFS and Windows 10.
 TENTER_COLD inline int replace_open_file(const std::wstring& from, const std::wstring& to) {
-  const int file =
-      open_shared(from, delete_access, open_existing, file_flag_backup_semantics | file_flag_open_reparse_point);
+  const int file = open_shared(from.c_str(), delete_access, open_existing,
+                               file_flag_backup_semantics | file_flag_open_reparse_point);
   if (file < 0) return file;
   const auto name_bytes = static_cast<Dword>(to.size() * sizeof(wchar_t));
   const FileRenameInfo start{
@@ -102,12 +113,12 @@ TENTER_COLD_BODY int FileSystem::open(const std::string& path, OpenMode mode) {
   constexpr Dword access[] = {generic_read, generic_write, generic_read | generic_write, generic_read | generic_write};
   constexpr Dword disposition[] = {open_existing, create_always, open_always, create_new};
   const std::wstring name = long_path(path);
-  const int file = open_shared(name, access[static_cast<int>(mode)], disposition[static_cast<int>(mode)], 0);
+  const int file = open_shared(name.c_str(), access[static_cast<int>(mode)], disposition[static_cast<int>(mode)], 0);
   if (file >= 0 || !is_folder(name)) return file;
   if (mode != OpenMode::read) return mode == OpenMode::create ? -EEXIST : -EISDIR;
   // A folder is opened to be synced, and only a handle that may write can be.
-  const int folder = open_shared(name, generic_read | generic_write, open_existing, file_flag_backup_semantics);
-  return folder >= 0 ? folder : open_shared(name, generic_read, open_existing, file_flag_backup_semantics);
+  const int folder = open_shared(name.c_str(), generic_read | generic_write, open_existing, file_flag_backup_semantics);
+  return folder >= 0 ? folder : open_shared(name.c_str(), generic_read, open_existing, file_flag_backup_semantics);
 }
 
 TENTER_COLD_BODY int FileSystem::close(int file) {
@@ -163,8 +174,7 @@ TENTER_BODY int FileSystem::inspect(int file, FileStatus& status) { return win32
 TENTER_BODY int FileSystem::inspect_path(const std::string& path, FileStatus& status) {
   using namespace win32;
   if (!windows_allows(path)) return -EILSEQ;
-  // With no access asked for, even a file that another program keeps to itself can be opened.
-  const int file = open_shared(long_path(path), 0, open_existing, file_flag_backup_semantics);
+  const int file = open_to_inspect(path);
   if (file < 0) return file;
   const int result = status_of(file, status);
   kernel32().close_handle(handle_of(file));
