@@ -184,7 +184,7 @@ std::vector<std::string> diagnosis(const Difference& difference, const Trace& un
     return {fmt::format("{}{}: what sets the rate is not tracked", findings.same_so_far(true),
                         findings.contrast({Kind::rate, rates[0]})),
             "(a scheduler or its counter)",
-            "compute the rate from trainer.step(), or put a schedule in the scheduler's place:",
+            "add track(loop, \"scheduler\", scheduler), compute the rate from trainer.step(), or use a schedule:",
             "trainer.add<tenter::HyperParamSetterWithFunc>({.factor = tenter::step_decay(STEPS, FACTOR)});"};
   }
   for (const Kind kind : {Kind::weight, Kind::state}) {

@@ -203,6 +203,18 @@ BACKEND_TEST("a rate that is set by hand is used as it is", "[promise10]") {
   CHECK(moved == Approx(42));
 }
 
+BACKEND_TEST("an edited rate that replaces one set by hand says so", "[promise10]") {
+  RampLaunches<TestType> run;
+  run.launch({.epochs = 1}, [](Trainer<TestType>& trainer) {
+    trainer.template add<CallbackFactory>(
+        {.before_epoch = [&] { trainer.backend().set_parameter("learning_rate", 0.25); }});
+  });
+  CHECK(run.launch({.rate = 0.5, .epochs = 2}) == 0.5);
+  CHECK_THAT(run.log, has("the program's value wins, also over the 0.25 that training had set"));
+  run.launch({.rate = 2, .epochs = 3});
+  CHECK_THAT(run.log, has("the program's value wins\n"));
+}
+
 TEST_CASE("state is not handed out by position", "[promise10]") {
   struct Counter : SessionRunHook<Loop<>> {
     void state(State& state) override { state("count", count); }

@@ -133,6 +133,9 @@ class Hyperparameter {
   bool has_lost_setters() const { return was_driven() && !is_driven(); }
   /// False if the checkpoint does not tell what the program gave. Another value may then be an edit or training's work.
   bool has_known_history() const { return adopted_ || was_driven(); }
+  std::optional<double> base_or_value() const { return was_driven() ? base() : value(); }
+  /// By the user's code, as a libtorch scheduler does.
+  bool was_set_by_hand() const { return adopted_ && !has_lost_setters() && base_or_value() != adopted_; }
   /// A sentence with both values, if the program gives another one than the run has gone by.
   std::optional<std::string> difference_from_checkpoint() const;
   bool program_wins(std::optional<bool> apply_settings) const;
@@ -387,8 +390,11 @@ TENTER_COLD_BODY void Hyperparameters::resume_row(Hyperparameter& row, State sav
 TENTER_COLD_BODY void Hyperparameters::announce_edit(const Hyperparameter& row, const std::string& difference,
                                                      const Say& say) {
   const bool is_scheduled = row.has_schedule_ && row.scheduled_;
-  say(Log::Level::info,
-      difference + (is_scheduled ? "; the schedule's value wins wherever it gives one" : "; the program's value wins"));
+  std::string line =
+      difference + (is_scheduled ? "; the schedule's value wins wherever it gives one" : "; the program's value wins");
+  if (!is_scheduled && row.was_set_by_hand())
+    line += fmt::format(", also over the {} that training had set", *row.base_or_value());
+  say(Log::Level::info, line);
   if (!row.has_lost_setters()) note_edit(difference);
 }
 

@@ -53,7 +53,7 @@ TENTER_COLD inline std::string items_only_in(std::string_view text, std::string_
     ++count;
     if (count <= most) list.append(list.empty() ? "" : ", ").append(item);
   }
-  return count == 0 ? "nothing" : count > most ? fmt::format("{} and {} more", list, count - most) : list;
+  return count > most ? fmt::format("{} and {} more", list, count - most) : list;
 }
 
 TENTER_COLD inline std::string describe_difference(const Entry& now, const Entry& before) {
@@ -64,8 +64,12 @@ TENTER_COLD inline std::string describe_difference(const Entry& now, const Entry
   if (items_of(text).size() == 1 && items_of(saved).size() == 1) {
     return fmt::format("{} is {} in the program and {} in the checkpoint", what, text, saved);
   }
-  return fmt::format("{} has {} only in the program, and {} only in the checkpoint", what, items_only_in(text, saved),
-                     items_only_in(saved, text));
+  const std::string added = items_only_in(text, saved);
+  const std::string removed = items_only_in(saved, text);
+  if (added.empty() && removed.empty()) return what + " differs";
+  if (removed.empty()) return fmt::format("{} has {} only in the program", what, added);
+  if (added.empty()) return fmt::format("{} has {} only in the checkpoint", what, removed);
+  return fmt::format("{} has {} only in the program, and {} only in the checkpoint", what, added, removed);
 }
 
 TENTER_COLD_BODY std::vector<std::string> identity_differences(const Entries& program, const Entries& saved,
