@@ -34,7 +34,7 @@ struct DefaultsOptions {
   /// When `names`, the model's summary ops, its learning rates and the speed are recorded.
   Every summary_every{.steps = 100};
   /// If empty, every ten minutes, and under a `Trainer` after each epoch too, or each 1,000 steps of a run by steps.
-  /// After a launch's first 20 checkpoints, short epochs get at most one a second.
+  /// Short epochs get at most one a second: after a launch's first 20, or from its start if `max_epoch` is over 100.
   Every checkpoint_every{};
   /// How many of the newest checkpoints stay, besides milestones; 0 makes each one a milestone. If empty, 3 stay, and
   /// so does the one with the lowest mean loss, so that a run which blows up can go back.

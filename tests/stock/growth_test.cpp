@@ -94,6 +94,16 @@ TEST_CASE("add_defaults saves each of the first 20 epochs, and then at most once
   CHECK((rig.log->text().find("epoch 30, step 30\n") != std::string::npos) == (epoch_seconds == 1));
 }
 
+TEST_CASE("a run of many short epochs is saved once a second from its start") {
+  const TempDir dir;
+  Rig<Loop<>> rig;
+  rig.during_train = [&] { rig.clock->advance(Seconds(1.0 / 64)); };
+  Trainer trainer(rig.backend, "train", rig.epochs(150, 1));
+  add_defaults(trainer, {.logdir = dir.path(), .keep = 0});
+  trainer.train();
+  CHECK(detail::checkpoint_steps(dir.path().string()) == std::vector<std::int64_t>{0, 64, 128, 150});
+}
+
 TEST_CASE("a monitor that follows no hooks hears of the runs alone, however many hooks there are") {
   struct Monitor : SessionRunHook<Loop<>>, ActivityMonitor {
     void begin(SessionRunContext<Loop<>>& context) override { context.add_monitor(*this); }

@@ -32,7 +32,8 @@ struct Timing {
   /// Also ticks after `after_loop` or `end`, unless it has at that step.
   bool at_end = false;
   Moment moment = Moment::after_step;
-  /// Once the launch has had 20 ticks, an epoch that closes within a second of the last one gets none.
+  /// An epoch that closes within a second of the last tick gets none: once the launch has had 20 ticks, or from its
+  /// start if `max_epoch` is over 100.
   bool thins_out = false;
 
   bool empty() const { return every.empty() && !at_start && !at_end; }
@@ -119,8 +120,8 @@ class Ticker {
  private:
   template <class Context>
   bool is_due_for_epoch(const Context& context) const {
-    constexpr std::int64_t ticks_before_thinning = 20;
     if (!cadence_.due_epoch(context)) return false;
+    const std::int64_t ticks_before_thinning = context.max_epoch().value_or(0) > 100 ? 1 : 20;
     return ticks_ < ticks_before_thinning || context.now() - time_of_last_tick_ >= Seconds(1);
   }
 

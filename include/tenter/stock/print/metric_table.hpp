@@ -20,7 +20,7 @@ struct MetricTableOptions {
   bool at_end = true;
   /// If given, it takes the place of `every` in a run that has no epochs.
   Every without_epochs{};
-  /// After 20 turns, an epoch that closes within a second of the last one gets none.
+  /// Of many short epochs, at most one a second gets a table, as `Timing::thins_out` says.
   bool thins_out = false;
 };
 

@@ -49,7 +49,7 @@ struct CheckpointSaverHookOptions {
   Every without_epochs{};
   /// Another run's checkpoint, or its folder, from which this run branches while `logdir` has no checkpoint of its own.
   std::filesystem::path start_from{};
-  /// After 20 checkpoints, an epoch that closes within a second of the last one gets none.
+  /// Of many short epochs, at most one a second is saved, as `Timing::thins_out` says.
   bool thins_out = false;
 };
 
