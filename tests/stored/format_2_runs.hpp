@@ -62,8 +62,9 @@ inline tenter::Outcome train_on_shuffled_epochs(const Launch& launch) {
                           {.max_epoch = 5});
 }
 
-inline tenter::Outcome train_on_large_shuffle(const Launch& launch) {
-  return train_classifier(launch, {.example = labelled_example, .examples = 1'200'000, .shuffle = true, .seed = 3},
+template <std::int64_t Examples>
+tenter::Outcome train_on_large_shuffle(const Launch& launch) {
+  return train_classifier(launch, {.example = labelled_example, .examples = Examples, .shuffle = true, .seed = 3},
                           {.max_steps = 25});
 }
 
@@ -170,7 +171,8 @@ inline tenter::Outcome train_on_collected_data(const Launch& launch) {
 inline std::map<std::string, tenter::Outcome (*)(const Launch&)> killed_trainings() {
   return {{"every_piece", train_graph},
           {"shuffled_epochs", train_on_shuffled_epochs},
-          {"large_shuffle", train_on_large_shuffle},
+          {"large_shuffle", train_on_large_shuffle<1'200'000>},
+          {"huge_shuffle", train_on_large_shuffle<4'200'000>},
           {"stream", train_on_stream},
           {"collected_data", train_on_collected_data}};
 }

@@ -37,6 +37,10 @@ TEST_CASE("a run that was killed in format 2 goes on as it did there", "[promise
   }
 }
 
+TEST_CASE("a run that 0.3.0 began goes on in the order that it computed without a table", "[promise7]") {
+  check_resume("0.3.0/huge_shuffle", killed_trainings().at("huge_shuffle"), 25);
+}
+
 TEST_CASE("a run that finished in format 2 is left as it is", "[promise7]") {
   for (const auto& [name, train] : killed_trainings()) {
     const support::TempDir folder;
