@@ -46,7 +46,7 @@ Cost cost_of(const std::function<void()>& job) {
 
 // Memory
 
-constexpr std::int64_t weight_count = 50'000'000;
+constexpr std::int64_t weight_count = 25'000'000;
 
 struct Net {
   void state(State& state) { state("weights", weights); }
@@ -89,7 +89,7 @@ void report_memory(const char* name, Make make, Add add) {
 
 void report_memory() {
   fmt::print(
-      "| Peak MB, with 200 MB of weights in | The run | A save | A resume | A resume amid an epoch "
+      "| Peak MB, with 100 MB of weights in | The run | A save | A resume | A resume amid an epoch "
       "|\n|---|---|---|---|---|\n");
   const auto whole = [](Loop<>& loop, auto& model) { track(loop, "model", model, StateScope::weights); };
   report_memory(
@@ -97,7 +97,7 @@ void report_memory() {
   report_memory(
       "a member of an object", [] { return Net(); }, whole);
   report_memory(
-      "400 column-major matrices", [] { return std::vector(400, Eigen::MatrixXf::Ones(250, 500).eval()); },
+      "200 column-major matrices", [] { return std::vector(200, Eigen::MatrixXf::Ones(250, 500).eval()); },
       [](Loop<>& loop, auto& matrices) {
         for (std::size_t i = 0; i < matrices.size(); ++i) track(loop, std::to_string(i), matrices[i]);
       });
