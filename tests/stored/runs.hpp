@@ -2,6 +2,7 @@
 // train must not change: the stored files were written by exactly these programs.
 #pragma once
 
+#include <Eigen/Core>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
