@@ -24,6 +24,7 @@
 
 namespace tenter::detail::win32 {
 
+// MinGW's headers lack FileRenameInfoEx and ERROR_DISK_QUOTA_EXCEEDED.
 static_assert(generic_read == GENERIC_READ && generic_write == GENERIC_WRITE && synchronize == SYNCHRONIZE &&
               delete_access == DELETE);
 static_assert(file_share_read == FILE_SHARE_READ && file_share_write == FILE_SHARE_WRITE &&
@@ -37,7 +38,7 @@ static_assert(file_flag_backup_semantics == FILE_FLAG_BACKUP_SEMANTICS &&
               file_flag_open_reparse_point == FILE_FLAG_OPEN_REPARSE_POINT);
 static_assert(movefile_replace_existing == MOVEFILE_REPLACE_EXISTING &&
               movefile_write_through == MOVEFILE_WRITE_THROUGH);
-static_assert(file_end_of_file_info == FileEndOfFileInfo && file_rename_info_ex == FileRenameInfoEx);
+static_assert(file_end_of_file_info == FileEndOfFileInfo);
 static_assert(file_rename_flag_replace_if_exists == FILE_RENAME_FLAG_REPLACE_IF_EXISTS &&
               file_rename_flag_posix_semantics == FILE_RENAME_FLAG_POSIX_SEMANTICS);
 static_assert(lockfile_fail_immediately == LOCKFILE_FAIL_IMMEDIATELY &&
@@ -58,8 +59,7 @@ static_assert(error_invalid_function == ERROR_INVALID_FUNCTION && error_file_not
               error_dir_not_empty == ERROR_DIR_NOT_EMPTY && error_already_exists == ERROR_ALREADY_EXISTS &&
               error_filename_exced_range == ERROR_FILENAME_EXCED_RANGE &&
               error_file_too_large == ERROR_FILE_TOO_LARGE && error_directory == ERROR_DIRECTORY &&
-              error_user_mapped_file == ERROR_USER_MAPPED_FILE &&
-              error_disk_quota_exceeded == ERROR_DISK_QUOTA_EXCEEDED);
+              error_user_mapped_file == ERROR_USER_MAPPED_FILE);
 
 static_assert(sizeof(Overlapped) == sizeof(OVERLAPPED) && offsetof(Overlapped, offset) == offsetof(OVERLAPPED, Offset));
 static_assert(sizeof(ByHandleFileInformation) == sizeof(BY_HANDLE_FILE_INFORMATION) &&
