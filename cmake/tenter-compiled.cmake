@@ -9,6 +9,8 @@ function(tenter_add_library target header)
   file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp" CONTENT "${content}")
   add_library(${target} STATIC EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp")
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  # Otherwise GCC inlines no function of a position-independent file into another.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-semantic-interposition>)
 endfunction()
 
 # Adds tenter::NAME, which is what one backend needs on top of tenter_compiled. It takes the options of that target.
