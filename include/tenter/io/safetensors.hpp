@@ -372,7 +372,7 @@ TENTER_COLD_BODY void SafetensorsReader::read_index(const Options& options) {
     if (!shard) {
       const std::string path = detail::path_in(detail::folder_of(file_.path()), file);
       if (!detail::file_exists(path)) throw NotFoundError("'{}' lists '{}', which is missing", file_.path(), path);
-      const auto reader = std::make_shared<SafetensorsReader>(path, options);
+      const auto reader = std::make_shared<SafetensorsReader>(detail::path_from(path), options);
       reader->file_.close();
       shard = reader;
       header->metadata.insert(shard->metadata().begin(), shard->metadata().end());
