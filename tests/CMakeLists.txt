@@ -191,6 +191,13 @@ foreach(script ${scripts})
   add_python_test(${script})
 endforeach()
 
+# The longest tests start first, so that no core waits for them at the end.
+foreach(name stock/crash packaging/consumers)
+  if(TEST ${name})
+    set_tests_properties(${name} PROPERTIES COST 1000)
+  endif()
+endforeach()
+
 # The short examples check their own results, and get no warning. That of debug_nan is the warning that it must get.
 if(TENTER_BUILD_EXAMPLES)
   file(GLOB examples CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/examples/*/main.cpp)
