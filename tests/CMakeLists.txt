@@ -194,7 +194,7 @@ endforeach()
 # The longest tests start first, so that no core waits for them at the end.
 foreach(name stock/crash packaging/consumers)
   if(TEST ${name})
-    set_tests_properties(${name} PROPERTIES COST 1000)
+    set_tests_properties(${name} PROPERTIES COST 1000 TIMEOUT 1800)
   endif()
 endforeach()
 
