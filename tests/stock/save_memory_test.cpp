@@ -1,5 +1,7 @@
 // A save and a resume copy no large object: it passes through pieces of 4 MiB.
 #include <deque>
+#include <memory>
+#include <mutex>
 
 #include "support/allocations.hpp"
 #include "support/rig.hpp"
@@ -90,6 +92,26 @@ TEST_CASE("what lasts only for the visit is copied") {
   CHECK_FALSE(state.at("it/local").borrows());
   CHECK(state.at("it/first").borrows() == !packer.reuses_scratch);
   CHECK(state.at("it/first").at(0) == 2);
+}
+
+TEST_CASE("what a lock guards is copied while it is held") {
+  struct Replay {
+    void state(State& state) {
+      const std::lock_guard lock(*mutex);
+      state("items", items);
+    }
+    std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();
+    std::vector<std::uint8_t> items = std::vector<std::uint8_t>(detail::smallest_view, 1);
+  };
+  Replay alone;
+  std::vector<Replay> shards(1);
+  Loop<> loop;
+  track(loop, "alone", alone);
+  track(loop, "shards", shards);
+  const StateDict state = detail::state_of(loop);
+  alone.items[0] = shards[0].items[0] = 2;  // as another thread may, before the file is written
+  CHECK(state.at("alone/items").at(0) == 1);
+  CHECK(state.at("shards/all/0/items").at(0) == 1);
 }
 
 TEST_CASE("the items of a deque may lie across two pieces") {

@@ -81,6 +81,7 @@ class State {
   void operator()(std::string_view name, T& field) {
     if constexpr (detail::HasState<T>) {
       State part = child(name);
+      if constexpr (detail::MayHoldLock<T>) part.lasting_ = {};
       field.state(part);
     } else if (marks_only_) {
       return;

@@ -41,8 +41,9 @@ struct Untrackable {
 /// struct of weights is refused unless it has a member `state(State&)`.
 ///
 /// A save reads large vectors, arrays, matrices and tensors where they are, also those that are members of the object
-/// or of the items of its short vectors. It copies all else, such as a deque, a map, or over 16 items that are not
-/// plain.
+/// or of the items of its short vectors. It copies all else, such as a deque, a map, over 16 items that are not plain,
+/// and the members of a class that cannot be assigned. So if other threads change an object, make its mutex a member
+/// and lock that in `state`. That does not guard a span or a `torch::Tensor`, which is read later: visit a copy.
 template <class V, detail::Trackable T>
 void track(Loop<V>& loop, const std::string& name, T& object, std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::tracker_for(name, object);

@@ -24,6 +24,11 @@ concept Viewable = !Foreign<T> && !std::is_same_v<T, std::string> &&
                    (std::is_same_v<T, Tensor> || OwningMatrix<T> || ContiguousSequence<T> ||
                     (sizeof(T) >= smallest_view && !EigenDense<T> && !Optional<T> && !RandomSource<T> && Plain<T>));
 
+/// Its `state` may take a lock, and other threads may change its members once that has returned. So they are copied
+/// meanwhile. A mutex shows in the type, since neither it nor a reference or a `unique_ptr` to it can be assigned.
+template <class T>
+concept MayHoldLock = !std::is_copy_assignable_v<T>;
+
 template <class T>
 std::span<const std::byte> bytes_of_object(const T& object) {
   return {reinterpret_cast<const std::byte*>(std::addressof(object)), sizeof(T)};

@@ -127,8 +127,8 @@ Tracker tracker_for(const std::string& name, T& object) {
   } else if constexpr (RandomSource<T>) {
     return value_tracker(name, object, StateScope::random);
   } else if constexpr (HasState<T>) {
-    return visiting_tracker(
-        name, [&object](State& state) { object.state(state); }, bytes_of_object(object));
+    const auto visit = [&object](State& state) { object.state(state); };
+    return MayHoldLock<T> ? visiting_tracker(name, visit) : visiting_tracker(name, visit, bytes_of_object(object));
   } else if constexpr (Composite<T>) {
     return visiting_tracker(
         name, [&object](State& state) { state("all", object); }, bytes_of_object(object));
