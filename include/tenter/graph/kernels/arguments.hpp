@@ -113,6 +113,8 @@ constexpr std::int64_t whole_lines(std::int64_t elements) { return (elements + 1
 /// A product works on one panel of b at a time. No set's panels are larger.
 inline constexpr std::int64_t widest_panel = 64;
 inline constexpr std::int64_t panel_depth = 256;
+/// The rows of a that meet a panel together: a multiple of the rows of every tile.
+inline constexpr std::int64_t band_height = 24;
 /// Where a product finds b: element (p, j) of panel i is `start[i * step + p * stride + j]`.
 template <class T>
 struct Panels {

@@ -174,12 +174,17 @@ TENTER_KERNEL void map_row(const Row& operands) {
   const Row row = operands;  // the stores below could otherwise alias it
   const auto* x = static_cast<const T*>(row.a);
   const auto* y = static_cast<const T*>(row.b);
+  auto* out = static_cast<T*>(row.out);
+  constexpr std::int64_t ahead = 1024;
   const Pack<T> first_x = splat(*x);
   const Pack<T> first_y = splat(*y);
   for (std::int64_t i = 0; i < row.size; i += lanes<T>) {
     const std::int64_t left = row.size - i;
+    if (row.a_step) prefetch_if_wide(x + i, ahead);
+    if (row.b_step) prefetch_if_wide(y + i, ahead);
+    prefetch_if_wide(out + i, ahead);
     const Pack<T> result =
         evaluate<F>(row.a_step ? load(x + i, left) : first_x, row.b_step ? load(y + i, left) : first_y);
-    store(static_cast<T*>(row.out) + i, result, left);
+    store(out + i, result, left);
   }
 }

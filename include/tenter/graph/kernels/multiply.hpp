@@ -13,9 +13,6 @@
 
 namespace tenter::detail::kernels {
 
-/// The rows of a that meet a panel together: a multiple of the rows of every tile.
-inline constexpr std::int64_t band_height = 24;
-
 /// The copy of a band lies in strips as high as the fastest tile, column by column.
 struct BandCopy {
   static constexpr std::int64_t strip_height = 6;

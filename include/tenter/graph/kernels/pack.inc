@@ -58,10 +58,22 @@ TENTER_INLINE void store(T* to, Pack<T> pack, std::int64_t count) {
   TENTER_LIKELY(count >= lanes<T>) ? store(to, pack) : store_first(to, pack, count);
 }
 
+/// `place + elements`, for a prefetch, which may point beyond the array.
+template <class T>
+TENTER_INLINE const T* displaced(const T* place, std::int64_t elements) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<const T*>(reinterpret_cast<std::uintptr_t>(place) + elements * sizeof(T));
+}
+
 /// Asks for the memory that a pass will come to soon. The processor's own guess ends at each page.
 TENTER_INLINE void prefetch_after(const void* place, std::int64_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
+  prefetch(displaced(static_cast<const char*>(place), bytes));
+}
+
+/// The same for a pass that outruns the third-level cache only where a pack is as wide as a cache line.
+template <class T>
+TENTER_INLINE void prefetch_if_wide([[maybe_unused]] const T* place, [[maybe_unused]] std::int64_t elements) {
+  if constexpr (register_bytes == 64) prefetch_far(displaced(place, elements));
 }
 
 /// The first `count` lanes of `pack`, and those of `rest` after them.

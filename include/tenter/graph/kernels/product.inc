@@ -70,7 +70,12 @@ TENTER_KERNEL void whole_tiles(const Product<T>& p) {
 
     const T* b = p.b;
     const std::int64_t b_stride = p.b_stride;
+    // The largest tiles have time to ask for the rows of a that lie one band further down, each in its turn.
+    const std::int64_t a_stride = p.a_rows[top + 1] - p.a_rows[top];
+    [[maybe_unused]] const T* const next_band = displaced(a[0], band_height * a_stride);
+    [[maybe_unused]] std::int64_t turn = 0;
     for (const std::int64_t *column = p.a_columns, *end = column + p.k; column < end; ++column, b += b_stride) {
+      if constexpr (Rows * Packs >= 24) prefetch_if_wide(next_band, (turn++ & 7) * a_stride + *column);
       Pack<T> row[Packs];
       TENTER_UNROLL(4)
       for (int j = 0; j < Packs; ++j) row[j] = Packs == 1 ? load_tile<1>(b, 0, last) : load(b + j * lanes<T>);

@@ -125,6 +125,7 @@ TENTER_KERNEL void softmax_gradient_row(const T* p, T* gradient, std::int64_t si
 
 /// Each sum along a row waits for its own last addition, so layer norm takes this many rows side by side.
 inline constexpr std::int64_t norm_group = 4;
+inline constexpr std::int64_t norm_rows_ahead = 4 * norm_group;
 #define TENTER_EACH_ROW TENTER_UNROLL(4) for (int row = 0; row < norm_group; ++row)
 
 template <class T>
@@ -181,6 +182,8 @@ TENTER_KERNEL void normalize_rows(NormRows<T> r) {
     const Pack<T> scale = splat(moments.scales[row % norm_group]);
     for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
       const std::int64_t left = r.width - i;
+      prefetch_if_wide(r.x + i, norm_rows_ahead * r.width);
+      prefetch_if_wide(r.out + i, norm_rows_ahead * r.width);
       store(r.out + i, fma((load(r.x + i, left) - mean) * scale, load(r.gamma + i, left), load(r.beta + i, left)),
             left);
     }
@@ -205,6 +208,9 @@ TENTER_KERNEL void normalize_gradient_rows(NormRows<T> r) {
     Pack<T> stretch{};
     for (std::int64_t i = 0; i < r.width; i += lanes<T>) {
       const std::int64_t left = r.width - i;
+      prefetch_if_wide(r.x + at + i, norm_rows_ahead * r.width);
+      prefetch_if_wide(r.upstream + at + i, norm_rows_ahead * r.width);
+      prefetch_if_wide(r.out + at + i, norm_rows_ahead * r.width);
       const Pack<T> upstream = load(r.upstream + at + i, left);
       const Pack<T> gamma = load(r.gamma + i, left);
       shift = fma(upstream, gamma, shift);
