@@ -21,9 +21,9 @@ TEST_CASE("the tiled product agrees with plain sums at every edge of its tiles a
                                    {9, 5, 2 * detail::panel_depth + 1},
                                    {26, wide + 8, 2},
                                    {32, wide - 4, 2},
-                                   {4 * detail::kernels::band_height + 9, 4, 3},
+                                   {4 * detail::band_height + 9, 4, 3},
                                    // Wide enough for a copy of a transposed a, and then for two blocks of b.
-                                   {detail::kernels::band_height + 7, 7 * wide + 3, 3},
+                                   {detail::band_height + 7, 7 * wide + 3, 3},
                                    {2, detail::kernels::block_size / 16 + 5, 2}};
   for (const auto& [m, n, k] : sizes) {
     for (const auto [ta, tb] : {MatmulOptions{false, false}, {false, true}, {true, false}, {true, true}}) {
