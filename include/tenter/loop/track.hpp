@@ -43,7 +43,7 @@ struct Untrackable {
 /// A save reads large vectors, arrays, matrices and tensors where they are, also those that are members of the object
 /// or of the items of its short vectors. It copies all else, such as a deque, a map, over 16 items that are not plain,
 /// and the members of a class that cannot be assigned. So if other threads change an object, make its mutex a member
-/// and lock that in `state`. That does not guard a span or a `torch::Tensor`, which is read later: visit a copy.
+/// and lock that in `state`. A span or a `torch::Tensor` is read later even so: visit a vector, or a clone.
 template <class V, detail::Trackable T>
 void track(Loop<V>& loop, const std::string& name, T& object, std::optional<StateScope> scope = std::nullopt) {
   Tracker tracker = detail::tracker_for(name, object);

@@ -70,7 +70,7 @@ TENTER_INLINE void prefetch_after(const void* place, std::int64_t bytes) {
   prefetch(displaced(static_cast<const char*>(place), bytes));
 }
 
-/// The same for a pass that outruns the third-level cache only where a pack is as wide as a cache line.
+/// Fetches `place + elements` into the second-level cache, but only where a pack is as wide as a cache line.
 template <class T>
 TENTER_INLINE void prefetch_if_wide([[maybe_unused]] const T* place, [[maybe_unused]] std::int64_t elements) {
   if constexpr (register_bytes == 64) prefetch_far(displaced(place, elements));
